@@ -1,0 +1,1 @@
+//! Definitions of the objects in a SluiceDB database (internal).

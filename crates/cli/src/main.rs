@@ -1,0 +1,3 @@
+//! The sluicedb command.
+
+fn main() {}

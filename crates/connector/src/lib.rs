@@ -1,0 +1,1 @@
+//! The traits that SluiceDB sources implement (internal).

@@ -1,0 +1,1 @@
+//! SQL expressions and aggregates with PostgreSQL's meaning (internal).

@@ -1,0 +1,1 @@
+//! Transactions and state for incremental operators.

@@ -1,0 +1,1 @@
+//! Cuts stream plans into fragments and schedules them on workers.

@@ -1,0 +1,1 @@
+//! Transactions over source offsets that commit together with your data.

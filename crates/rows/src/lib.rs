@@ -1,0 +1,1 @@
+//! Column types, row encodings and change batches of SluiceDB (internal).

@@ -1,0 +1,1 @@
+//! Runs fragment graphs on timely dataflow and commits epochs (internal).

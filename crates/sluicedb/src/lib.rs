@@ -1,0 +1,1 @@
+//! An embeddable streaming SQL database.

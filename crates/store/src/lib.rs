@@ -1,0 +1,1 @@
+//! Versioned, ordered keys with atomic batches, in memory or on disk.

@@ -1,0 +1,1 @@
+//! The Tarantool journal source of SluiceDB (internal).

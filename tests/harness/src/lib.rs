@@ -1,0 +1,1 @@
+//! Starts real Tarantool and PostgreSQL servers for tests and benchmarks.

@@ -1,0 +1,3 @@
+//! Build, lint, test and benchmark commands.
+
+fn main() {}
