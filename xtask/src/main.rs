@@ -1,3 +1,71 @@
-//! Build, lint, test and benchmark commands.
+//! Build, lint, test and benchmark commands: the same ones locally and in CI.
+//!
+//! Every heavy call to Cargo selects the whole workspace. Selecting less changes the features of
+//! shared dependencies, and Cargo would then build DataFusion a second time.
 
-fn main() {}
+mod cargo;
+mod layers;
+mod lint;
+mod test;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use cargo::{Workspace, cargo, run};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  test [ARGS]        run all tests; ARGS go to `cargo test`
+  lint               rustfmt, layers, clippy, each light crate alone, rustdoc
+  layers             check that crates depend only on the layers beneath them
+  build              make the optimised binary
+  bench NAME [ARGS]  run a benchmark; `bench --help` lists them";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let outcome = match arguments.as_slice() {
+        ["test", rest @ ..] => test::run_all(rest),
+        ["lint"] => lint::run_all(),
+        ["layers"] => Workspace::load().and_then(|workspace| layers::check(&workspace)),
+        ["build"] => build(),
+        ["bench", rest @ ..] if !rest.is_empty() => bench(rest),
+        ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn build() -> Result {
+    println!(
+        "{}",
+        build_release(&["sluicedb"])?.join("sluicedb").display()
+    );
+    Ok(())
+}
+
+fn bench(arguments: &[&str]) -> Result {
+    let binaries = build_release(&["sluicedb", "sluicedb-benches"])?;
+    run(Command::new(binaries.join("sluicedb-benches")).args(arguments))
+}
+
+/// Builds the named binaries and gives the folder that holds them.
+fn build_release(binaries: &[&str]) -> Result<PathBuf> {
+    let selection = binaries.iter().flat_map(|binary| ["--bin", binary]);
+    run(cargo(&["build", "--release", "--workspace"]).args(selection))?;
+    Ok(Workspace::load()?.target_dir.join("release"))
+}
