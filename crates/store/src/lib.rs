@@ -1,1 +1,42 @@
 //! Versioned, ordered keys with atomic batches, in memory or on disk.
+//!
+//! A [`Store`] maps byte keys to byte values. Each [`Batch`] that it commits becomes the next
+//! [`Version`], and a [`Snapshot`] reads one version for as long as it is held.
+//!
+//! **Promise:** nobody sees part of a version, before or after a crash, and a commit that was
+//! acknowledged as [`Durability::Synced`] is on disk. What keys and values mean is unknown here.
+//!
+//! ```
+//! use sluicedb_store::{Batch, Durability, MemoryStore, Store};
+//!
+//! let store = MemoryStore::new();
+//! let mut batch = Batch::new();
+//! batch.put("fruit/apple", "3");
+//! batch.put("fruit/pear", "5");
+//! store.commit(batch, Durability::Synced)?;
+//! let before = store.snapshot()?;
+//!
+//! let mut batch = Batch::new();
+//! batch.remove("fruit/apple");
+//! store.commit(batch, Durability::Synced)?;
+//!
+//! assert_eq!(store.snapshot()?.get(b"fruit/apple")?, None);
+//! assert_eq!(before.prefix(b"fruit/").count(), 2);
+//! # Ok::<(), sluicedb_store::Error>(())
+//! ```
+
+mod batch;
+mod error;
+mod history;
+mod memory;
+mod range;
+mod snapshot;
+mod store;
+
+pub use batch::{Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
+pub use bytes::Bytes;
+pub use error::{Cause, Error, Result};
+pub use memory::MemoryStore;
+pub use range::KeyRange;
+pub use snapshot::{Direction, Entries, Scan, Snapshot, View};
+pub use store::{Durability, Store, Version};
