@@ -84,7 +84,8 @@ impl Schedule {
     /// Places one more job, and moves no other.
     ///
     /// It takes the place of a job with the same id, and then its state tables stay on their
-    /// workers where that is possible.
+    /// workers where that is possible. It is an error if its no-shuffle edges join jobs that are
+    /// placed differently; [`new`](Self::new) places such jobs alike.
     pub fn add<O>(&mut self, job: &SealedGraph<O>) -> Result<(), Error> {
         let replaced = self
             .fragments
