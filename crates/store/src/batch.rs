@@ -7,8 +7,8 @@ use bytes::Bytes;
 
 use crate::{Error, KeyRange, Result};
 
-/// The longest key that can be written. The empty key is allowed.
-pub const MAX_KEY_BYTES: usize = 65_000;
+/// The longest key that can be written: 32,000 bytes. The empty key is allowed.
+pub const MAX_KEY_BYTES: usize = 32_000;
 
 /// The longest value that can be written: 1 GiB.
 pub const MAX_VALUE_BYTES: usize = 1 << 30;

@@ -60,15 +60,9 @@ pub enum Error {
         oldest: Version,
     },
     /// The directory is open elsewhere.
-    #[error("the store in {} is already open, in this or another process; close that one first", path.display())]
+    #[error("the store in {} is already open, in this or another process; close it there first, and drop its snapshots", path.display())]
     InUse {
         /// The store's directory.
-        path: PathBuf,
-    },
-    /// The directory holds something other than a store.
-    #[error("{} is not empty and holds no store; choose an empty or new directory", path.display())]
-    NotAStore {
-        /// The directory.
         path: PathBuf,
     },
     /// A later release wrote the store.
@@ -82,7 +76,7 @@ pub enum Error {
         supported: u32,
     },
     /// Commits that were acknowledged as durable are gone.
-    #[error("the store in {} opens at version {found}, but version {synced} was synced: its files are damaged or incomplete; restore it from a backup", path.display())]
+    #[error("the store in {} opens at version {found}, behind its last sync at version {synced}: its files are damaged or incomplete; restore it from a backup", path.display())]
     LostCommits {
         /// The store's directory.
         path: PathBuf,

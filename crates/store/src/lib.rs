@@ -26,6 +26,8 @@
 //! ```
 
 mod batch;
+#[cfg(feature = "fjall")]
+mod disk;
 mod error;
 mod history;
 mod memory;
@@ -35,6 +37,8 @@ mod store;
 
 pub use batch::{Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
 pub use bytes::Bytes;
+#[cfg(feature = "fjall")]
+pub use disk::{FjallOptions, FjallStore};
 pub use error::{Cause, Error, Result};
 pub use memory::MemoryStore;
 pub use range::KeyRange;

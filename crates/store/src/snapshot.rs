@@ -1,5 +1,6 @@
 //! Reading one version.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub enum Direction {
 pub type Entries = Box<dyn Iterator<Item = Result<(Bytes, Bytes)>> + Send>;
 
 /// What a backend supplies behind a [`Snapshot`]: contents that never change.
-pub trait View: Send + Sync + 'static {
+pub trait View: Any + Send + Sync {
     /// The value of `key`, which is at most [`MAX_KEY_BYTES`] long.
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
 
@@ -30,7 +31,7 @@ pub trait View: Send + Sync + 'static {
     }
 
     /// The entries of `range`, which is not empty but may have bounds of any length.
-    fn scan(&self, range: KeyRange, direction: Direction) -> Entries;
+    fn scan(self: Arc<Self>, range: KeyRange, direction: Direction) -> Entries;
 }
 
 /// One version of a store. It cannot be collected while a clone or a scan of it is alive.
@@ -87,9 +88,14 @@ impl Snapshot {
     /// The entries of `range` in the given order.
     pub fn scan(&self, range: KeyRange, direction: Direction) -> Scan {
         Scan {
-            entries: (!range.is_empty()).then(|| self.view.scan(range, direction)),
+            entries: (!range.is_empty()).then(|| Arc::clone(&self.view).scan(range, direction)),
             snapshot: self.clone(),
         }
+    }
+
+    /// The backend's own view, if it is a `V`.
+    pub fn view<V: View>(&self) -> Option<&V> {
+        (&*self.view as &dyn Any).downcast_ref()
     }
 
     /// Whether anyone else holds this snapshot.

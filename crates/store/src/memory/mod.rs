@@ -6,16 +6,16 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use self::tree::Tree;
-use crate::history::{History, check_retained};
+use crate::history::History;
 use crate::{Batch, Durability, Result, Snapshot, Store, Version};
 
 /// A store that lasts as long as the value does. It has nothing to sync.
 pub struct MemoryStore {
     writer: Mutex<Contents>,
-    readers: RwLock<Readers>,
+    history: History,
 }
 
 /// All that a store holds. A clone shares the keys and values.
@@ -26,12 +26,6 @@ pub(crate) struct Contents {
     staged: Option<Tree>,
     /// The retained versions below the newest, in order; `None` if retention is off.
     retained: Option<VecDeque<Tree>>,
-}
-
-struct Readers {
-    history: History,
-    staged: Option<Snapshot>,
-    floor: Option<Version>,
 }
 
 impl Contents {
@@ -59,22 +53,14 @@ impl MemoryStore {
     pub(crate) fn holding(mut contents: Contents) -> Self {
         contents.staged = None;
         let floor = contents.floor();
-        let mut version = floor.unwrap_or(contents.version);
-        let mut trees = contents.retained.iter().flatten().chain([&contents.newest]);
-        let oldest = trees.next().unwrap_or(&contents.newest);
-        let mut history = History::new(snapshot_of(version, oldest));
-        for tree in trees {
-            version = version.next();
-            history.push(snapshot_of(version, tree));
-        }
-        let staged = None;
+        let versions = (floor.unwrap_or(contents.version).get()..).map(Version::new);
+        let trees = contents.retained.iter().flatten().chain([&contents.newest]);
+        let snapshots = versions
+            .zip(trees)
+            .map(|(version, tree)| snapshot_of(version, tree));
         Self {
+            history: History::new(snapshots.collect(), floor),
             writer: Mutex::new(contents),
-            readers: RwLock::new(Readers {
-                history,
-                staged,
-                floor,
-            }),
         }
     }
 }
@@ -102,16 +88,8 @@ impl Store for MemoryStore {
             retained.push_back(previous);
         }
         contents.version = contents.version.next();
-
-        let mut readers = self.readers.write();
-        readers
-            .history
-            .push(snapshot_of(contents.version, &contents.newest));
-        let _unused = (
-            readers.staged.take(),
-            readers.history.collect(contents.floor()),
-        );
-        drop(readers);
+        self.history
+            .publish(snapshot_of(contents.version, &contents.newest));
         Ok(contents.version)
     }
 
@@ -120,15 +98,15 @@ impl Store for MemoryStore {
         let mut contents = self.writer.lock();
         let mut tree = contents.take_head();
         tree.apply(&batch);
-        let head = snapshot_of(contents.version.next(), &tree);
+        self.history
+            .stage(snapshot_of(contents.version.next(), &tree));
         contents.staged = Some(tree);
-        let _unused = self.readers.write().staged.replace(head);
         Ok(())
     }
 
     fn discard_staged(&self) -> Result<()> {
         let mut contents = self.writer.lock();
-        let _unused = self.readers.write().staged.take();
+        self.history.rewind(contents.version)?;
         contents.staged = None;
         Ok(())
     }
@@ -138,57 +116,43 @@ impl Store for MemoryStore {
     }
 
     fn synced_version(&self) -> Version {
-        self.readers.read().history.newest().version()
+        self.history.newest().version()
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
-        Ok(self.readers.read().history.newest().clone())
+        Ok(self.history.newest())
     }
 
     fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
-        let mut readers = self.readers.write();
-        let floor = readers.floor;
-        let _unused = readers.history.collect(floor);
-        let snapshot = readers.history.at(version);
-        drop(readers);
-        snapshot
+        self.history.at(version)
     }
 
     fn head(&self) -> Result<Snapshot> {
-        let readers = self.readers.read();
-        Ok(readers
-            .staged
-            .as_ref()
-            .unwrap_or(readers.history.newest())
-            .clone())
+        Ok(self.history.head())
     }
 
     fn retain_from(&self, version: Option<Version>) -> Result<()> {
         let mut contents = self.writer.lock();
         match version {
             Some(version) => {
-                check_retained(version, contents.floor(), contents.version)?;
+                self.history.check_retained(version)?;
                 let kept = (contents.version.get() - version.get()) as usize;
                 let retained = contents.retained.get_or_insert_default();
                 retained.drain(..retained.len() - kept);
             }
             None => contents.retained = None,
         }
-        let mut readers = self.readers.write();
-        readers.floor = version;
-        let _unused = readers.history.collect(version);
-        drop(readers);
+        self.history.set_floor(version);
         Ok(())
     }
 
     fn retained_from(&self) -> Option<Version> {
-        self.readers.read().floor
+        self.history.floor()
     }
 
     fn drop_above(&self, version: Version) -> Result<()> {
-        let mut guard = self.writer.lock();
-        let contents = &mut *guard;
-        check_retained(version, contents.floor(), contents.version)?;
+        let contents = &mut *self.writer.lock();
+        self.history.rewind(version)?;
         let dropped = (contents.version.get() - version.get()) as usize;
         if let Some(retained) = &mut contents.retained
             && let Some(tree) = retained.drain(retained.len() - dropped..).next()
@@ -197,11 +161,6 @@ impl Store for MemoryStore {
         }
         contents.version = version;
         contents.staged = None;
-
-        let newest = snapshot_of(version, &contents.newest);
-        let mut readers = self.readers.write();
-        let _unused = (readers.staged.take(), readers.history.rewind(newest));
-        drop(readers);
         Ok(())
     }
 }

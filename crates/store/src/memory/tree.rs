@@ -93,7 +93,7 @@ impl View for Tree {
         }
     }
 
-    fn scan(&self, range: KeyRange, direction: Direction) -> Entries {
+    fn scan(self: Arc<Self>, range: KeyRange, direction: Direction) -> Entries {
         Box::new(self.entries(range, direction).map(Ok))
     }
 }

@@ -1,0 +1,97 @@
+//! The keys as they were after one step.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use fjall::Slice;
+use parking_lot::RwLock;
+
+use super::hot_keys::HotKeys;
+use super::layout::{Span, Step, with_data_key};
+use super::lsm::Base;
+use super::scan::ChunkedScan;
+use super::undo;
+use crate::{Direction, Entries, KeyRange, Result, View};
+
+/// Shorter values are copied, so that they do not keep a whole block of a file in memory.
+pub(super) const SHARED_VALUE_BYTES_MIN: usize = 512;
+
+/// What the writer shares with all views.
+pub(super) struct Common {
+    /// fjall after the last step.
+    pub(super) latest: RwLock<Base>,
+    pub(super) hot_keys: HotKeys,
+}
+
+pub(super) struct StepView {
+    /// Read-locked during a read, so that the undo records it needs cannot be swept meanwhile.
+    pub(super) position: RwLock<Position>,
+    pub(super) common: Arc<Common>,
+}
+
+pub(super) struct Position {
+    pub(super) step: Step,
+    /// fjall at that step. Once it is taken away, all later changes have undo records.
+    pub(super) base: Option<Base>,
+}
+
+/// Where one read of a view finds its answer.
+pub(super) struct Source<'a> {
+    pub(super) base: &'a Base,
+    /// Set if `base` is newer than the view, whose step this is.
+    pub(super) undo_to: Option<Step>,
+}
+
+impl Source<'_> {
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        if let Some(step) = self.undo_to
+            && let Some(old) = undo::value_after(self.base, key, step)?
+        {
+            return Ok(old);
+        }
+        Ok(with_data_key(key, |key| self.base.get(key))?.map(to_bytes))
+    }
+}
+
+pub(super) fn to_bytes(value: Slice) -> Bytes {
+    match value.len() < SHARED_VALUE_BYTES_MIN {
+        true => Bytes::copy_from_slice(&value),
+        false => Bytes::from_owner(value),
+    }
+}
+
+impl StepView {
+    pub(super) fn read<T>(&self, read: impl FnOnce(Source<'_>) -> T) -> T {
+        let position = self.position.read();
+        match &position.base {
+            Some(base) => read(Source {
+                base,
+                undo_to: None,
+            }),
+            None => {
+                let base = &self.common.latest.read().clone();
+                read(Source {
+                    base,
+                    undo_to: Some(position.step),
+                })
+            }
+        }
+    }
+}
+
+impl View for StepView {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        self.read(|source| source.get(key))
+    }
+
+    fn contains(&self, key: &[u8]) -> Result<bool> {
+        self.read(|source| match source.undo_to {
+            Some(_) => Ok(source.get(key)?.is_some()),
+            None => with_data_key(key, |key| source.base.contains(key)),
+        })
+    }
+
+    fn scan(self: Arc<Self>, range: KeyRange, direction: Direction) -> Entries {
+        Box::new(ChunkedScan::new(self, Span::of(&range), direction))
+    }
+}
