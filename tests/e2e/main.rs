@@ -1,0 +1,10 @@
+//! The library and the binary from end to end, judged by real Tarantool and PostgreSQL.
+//!
+//! `SLUICEDB_SEED` replaces the fixed seeds. It decides the workload and the delays before kills,
+//! but not how the processes interleave.
+
+mod corpus;
+mod crashes;
+mod example;
+mod live;
+mod support;
