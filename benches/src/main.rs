@@ -1,3 +1,36 @@
-//! Benchmarks beside their peers.
+//! Benchmarks beside their peers, run with `cargo xtask bench NAME`.
+//!
+//! Each checks its answers and fails on a wrong one. A missed target is printed, and is no failure.
 
-fn main() {}
+mod catch_up;
+mod machine;
+mod measure;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+// The same allocator as the binary's, for what is measured through the library.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Benchmarks beside their peers.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+enum Benchmark {
+    /// A journal through a join and an aggregate, beside Tarantool's own recovery
+    CatchUp(catch_up::Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Benchmark::parse() {
+        Benchmark::CatchUp(options) => catch_up::run(&options),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
