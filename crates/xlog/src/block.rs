@@ -76,6 +76,22 @@ impl Fixheader {
         })
     }
 
+    pub(crate) fn encode(&self) -> [u8; FIXHEADER_BYTES] {
+        let mut bytes = [0; FIXHEADER_BYTES];
+        let (magic, mut rest) = bytes.split_at_mut(PLAIN_MAGIC.len());
+        magic.copy_from_slice(if self.is_compressed {
+            &ZSTD_MAGIC
+        } else {
+            &PLAIN_MAGIC
+        });
+        for number in [self.payload_len, 0, self.checksum] {
+            rmp::encode::write_uint(&mut rest, number.into()).expect("they take at most 11 bytes");
+        }
+        // The padding is a string of zeros.
+        rest[0] = 0xa0 + (rest.len() - 1) as u8;
+        bytes
+    }
+
     /// The size of the whole block.
     #[inline(always)]
     pub(crate) fn block_len(&self) -> usize {

@@ -164,6 +164,14 @@ impl Names {
     }
 }
 
+/// The directory that holds a file.
+pub(crate) fn parent_of(path: &Path) -> &Path {
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
+    parent.unwrap_or(Path::new("."))
+}
+
 /// Opens a file of a directory, and checks that its header agrees with its name.
 pub(crate) fn open_named(
     directory: &Path,

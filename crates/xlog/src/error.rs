@@ -231,6 +231,14 @@ pub enum ErrorKind {
         /// The position of the next file.
         next: Box<VClock>,
     },
+    /// A log that is to be continued ends before the position that it should have reached.
+    #[error("the log ends at {reached}, before {wanted}")]
+    Behind {
+        /// The position after the log's last whole transaction.
+        reached: Box<VClock>,
+        /// The position asked for.
+        wanted: Box<VClock>,
+    },
     /// A file no longer holds blocks that were read from it.
     #[error("the file shrank to {size} bytes and lost rows that were already read")]
     Shrunk {

@@ -2,21 +2,22 @@
 
 use std::{fmt, ops};
 
+use crate::encode::Map;
 use crate::msgpack::Cursor;
-use crate::{DecodeError, VClock};
+use crate::{DecodeError, Error, ErrorKind, VClock};
 
 /// Tarantool holds LSNs as signed numbers.
 pub(crate) const LSN_MAX: u64 = i64::MAX as u64;
 
 mod key {
-    pub(super) const TYPE: u64 = 0x00;
-    pub(super) const REPLICA_ID: u64 = 0x02;
-    pub(super) const LSN: u64 = 0x03;
-    pub(super) const TIMESTAMP: u64 = 0x04;
-    pub(super) const GROUP_ID: u64 = 0x07;
-    pub(super) const TSN_OFFSET: u64 = 0x08;
-    pub(super) const FLAGS: u64 = 0x09;
-    pub(super) const STREAM_ID: u64 = 0x0a;
+    pub(super) const TYPE: u8 = 0x00;
+    pub(super) const REPLICA_ID: u8 = 0x02;
+    pub(super) const LSN: u8 = 0x03;
+    pub(super) const TIMESTAMP: u8 = 0x04;
+    pub(super) const GROUP_ID: u8 = 0x07;
+    pub(super) const TSN_OFFSET: u8 = 0x08;
+    pub(super) const FLAGS: u8 = 0x09;
+    pub(super) const STREAM_ID: u8 = 0x0a;
 }
 
 /// What a row does. It displays as its name, or as its number if it has none.
@@ -222,28 +223,74 @@ impl<'a> Row<'a> {
         let mut row = Self::new(RowType(0), &[]);
         let (mut row_type, mut tsn_offset, mut flags) = (None, None, 0);
         for _ in 0..cursor.read_map_len()? {
-            match cursor.read_u64()? {
-                key::TYPE => row_type = Some(RowType(cursor.read_u32()?)),
-                key::REPLICA_ID => row.replica_id = cursor.read_u32()?,
-                key::LSN => row.lsn = cursor.read_u64()?,
-                key::TIMESTAMP => row.timestamp = cursor.read_f64()?,
-                key::GROUP_ID => row.group_id = cursor.read_u32()?,
-                key::TSN_OFFSET => tsn_offset = Some(cursor.read_u64()?),
-                key::FLAGS => flags = cursor.read_u64()?,
-                key::STREAM_ID => row.stream_id = cursor.read_u64()?,
+            match u8::try_from(cursor.read_u64()?) {
+                Ok(key::TYPE) => row_type = Some(RowType(cursor.read_u32()?)),
+                Ok(key::REPLICA_ID) => row.replica_id = cursor.read_u32()?,
+                Ok(key::LSN) => row.lsn = cursor.read_u64()?,
+                Ok(key::TIMESTAMP) => row.timestamp = cursor.read_f64()?,
+                Ok(key::GROUP_ID) => row.group_id = cursor.read_u32()?,
+                Ok(key::TSN_OFFSET) => tsn_offset = Some(cursor.read_u64()?),
+                Ok(key::FLAGS) => flags = cursor.read_u64()?,
+                Ok(key::STREAM_ID) => row.stream_id = cursor.read_u64()?,
                 _ => cursor = after_value(cursor)?,
             }
         }
         if row.replica_id >= VClock::REPLICAS || row.lsn > LSN_MAX || flags > u8::MAX.into() {
             return Err(DecodeError::OutOfRange);
         }
-        row.row_type = row_type.ok_or(DecodeError::MissingKey(key::TYPE as u8))?;
+        row.row_type = row_type.ok_or(DecodeError::MissingKey(key::TYPE))?;
         row.tsn = row.lsn.wrapping_sub(tsn_offset.unwrap_or(0));
         row.flags = Flags(flags as u8 | u8::from(tsn_offset.is_none()));
         if row.row_type != RowType::NOP {
             row.body = cursor.read_raw()?;
         }
         Ok((row, bytes.len() - cursor.remaining().len()))
+    }
+
+    /// Checks that the row would read back as it is. Rows have no lengths, so a body that is not
+    /// exactly one value would spoil those after it too.
+    pub(crate) fn validate(&self, nesting: u32) -> Result<(), Error> {
+        let mut body = Cursor::new(self.body).with_nesting_limit(nesting);
+        if self.row_type != RowType::NOP {
+            body.skip()?;
+        }
+        let fault = if !body.is_empty() {
+            "a row's body must be one MessagePack value, and a NOP's must be empty"
+        } else if self.replica_id >= VClock::REPLICAS {
+            "replica ids go from 0 to 31"
+        } else if self.lsn > LSN_MAX {
+            "LSNs go from 0 to 2^63 - 1"
+        } else {
+            return Ok(());
+        };
+        Err(ErrorKind::InvalidInput(fault).into())
+    }
+
+    /// Appends the row as Tarantool encodes it.
+    #[inline]
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        fn unless_zero(header: &mut Map<'_>, key: u8, value: u64) {
+            if value != 0 {
+                header.uint(key, value);
+            }
+        }
+        let header = &mut Map::start(out);
+        header.uint(key::TYPE, self.row_type.0.into());
+        unless_zero(header, key::REPLICA_ID, self.replica_id.into());
+        unless_zero(header, key::GROUP_ID, self.group_id.into());
+        unless_zero(header, key::LSN, self.lsn);
+        if self.timestamp != 0.0 {
+            header.float(key::TIMESTAMP, self.timestamp);
+        }
+        let mut flags = self.flags.0;
+        if self.is_commit() && self.tsn == self.lsn {
+            flags &= !Flags::COMMIT.0;
+        } else {
+            header.uint(key::TSN_OFFSET, self.lsn.wrapping_sub(self.tsn));
+        }
+        unless_zero(header, key::STREAM_ID, self.stream_id);
+        unless_zero(header, key::FLAGS, flags.into());
+        out.extend_from_slice(self.body);
     }
 }
 

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::msgpack::Cursor;
-use crate::{DecodeError, Row};
+use crate::{DecodeError, Error, ErrorKind, Row};
 
 /// The last LSN seen from each replica.
 ///
@@ -86,6 +86,43 @@ impl VClock {
         (0..)
             .zip(self.0.iter().copied())
             .filter(|(_, lsn)| *lsn != 0)
+    }
+
+    /// Moves past rows whose LSNs must rise. If they do not, nothing moves.
+    #[inline]
+    pub(crate) fn advance_in_order<'a>(
+        &mut self,
+        mut rows: impl Iterator<Item = Row<'a>>,
+    ) -> Result<(), Error> {
+        let Some(first) = rows.next() else {
+            return Ok(());
+        };
+        self.check_order(&first)?;
+        if let Some(second) = rows.next() {
+            let mut next = self.clone();
+            for row in [first, second].into_iter().chain(rows) {
+                next.check_order(&row)?;
+                next.set(row.replica_id, row.lsn);
+            }
+            *self = next;
+        } else {
+            self.set(first.replica_id, first.lsn);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn check_order(&self, row: &Row<'_>) -> Result<(), Error> {
+        let (replica_id, lsn, previous) = (row.replica_id, row.lsn, self.get(row.replica_id));
+        if lsn <= previous {
+            return Err(ErrorKind::LsnOrder {
+                replica_id,
+                lsn,
+                previous,
+            }
+            .into());
+        }
+        Ok(())
     }
 
     pub(crate) fn is_within(&self, other: &Self) -> bool {

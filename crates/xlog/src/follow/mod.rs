@@ -2,6 +2,7 @@
 
 mod files;
 mod options;
+mod stream;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::{fs, io, thread};
 use serde::{Deserialize, Serialize};
 
 pub use self::options::FollowOptions;
+pub use self::stream::TransactionStream;
 use self::watch::{Listing, Watch};
 use crate::directory::Names;
 use crate::error::InFile;
@@ -312,17 +314,14 @@ impl Follower {
             self.is_skipping_local = false;
         }
         let transaction = reader.current();
-        match is_new(
-            &transaction,
-            &self.log_vclock,
-            &self.vclock,
-            self.is_skipping_local,
-        ) {
+        let admitted =
+            is_new(&transaction, &self.vclock, self.is_skipping_local).and_then(|is_new| {
+                self.log_vclock.advance_in_order(transaction.rows())?;
+                Ok(is_new)
+            });
+        match admitted {
             Ok(is_new) => {
-                for row in transaction.rows() {
-                    self.log_vclock.set(row.replica_id, row.lsn);
-                    self.vclock.advance(&row);
-                }
+                transaction.rows().for_each(|row| self.vclock.advance(&row));
                 Ok(is_new)
             }
             Err(error) => {
@@ -334,33 +333,12 @@ impl Follower {
     }
 }
 
-/// Whether a transaction lies after `start`. It must lie after `log`.
+/// Whether a transaction lies after `start`. Its local rows decide only if it has no others.
 #[inline(always)]
-fn is_new(
-    transaction: &Transaction<'_>,
-    log: &VClock,
-    start: &VClock,
-    skip_local: bool,
-) -> Result<bool> {
-    let check_order = |replica_id, lsn, previous| match lsn > previous {
-        true => Ok(()),
-        false => Err(ErrorKind::LsnOrder {
-            replica_id,
-            lsn,
-            previous,
-        }),
-    };
-    if transaction.row_count() == 1 {
-        let row = transaction.last();
-        check_order(row.replica_id, row.lsn, log.get(row.replica_id))?;
-        return Ok(!(start.covers(&row) || skip_local && row.replica_id == 0));
-    }
-    let mut log = log.clone();
+fn is_new(transaction: &Transaction<'_>, start: &VClock, skip_local: bool) -> Result<bool> {
     // Rows that are local and rows that are replicated, each as (covered, all).
     let mut counts = [(0, 0); 2];
     for row in transaction.rows() {
-        check_order(row.replica_id, row.lsn, log.get(row.replica_id))?;
-        log.set(row.replica_id, row.lsn);
         let (covered, all) = &mut counts[usize::from(row.replica_id != 0)];
         *covered += usize::from(start.covers(&row) || skip_local && row.replica_id == 0);
         *all += 1;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use crate::directory::parent_of;
 use crate::{Follower, Limits, ReadOptions, Result, VClock};
 
 /// Settings for a [`Follower`].
@@ -104,9 +105,6 @@ impl FollowOptions {
     /// Follows one xlog, of any name, until it [is finished](Follower::is_finished).
     pub fn open_file(&self, path: impl AsRef<Path>) -> Result<Follower> {
         let path = path.as_ref();
-        let directory = path
-            .parent()
-            .filter(|parent| !parent.as_os_str().is_empty());
-        Follower::start(directory.unwrap_or(Path::new(".")), Some(path), self)
+        Follower::start(parent_of(path), Some(path), self)
     }
 }

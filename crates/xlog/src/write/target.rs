@@ -1,0 +1,121 @@
+//! A file that is written under a temporary name, and gets its own in one step.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process;
+
+use super::{SyncMode, WriteOptions};
+
+pub(super) const TEMPORARY_SUFFIX: &str = ".inprogress";
+
+/// Removes the file when it is dropped before being published.
+#[derive(Debug)]
+pub(super) struct Target {
+    pub(super) path: PathBuf,
+    temporary: Option<PathBuf>,
+    file: File,
+    overwrite: bool,
+    is_durable: bool,
+    is_name_synced: bool,
+}
+
+impl Target {
+    pub(super) fn create(path: &Path, options: &WriteOptions) -> io::Result<(Self, File)> {
+        if !options.overwrite {
+            refuse_existing(path)?;
+        }
+        let (temporary, file) = create_beside(path)?;
+        let target = Self {
+            path: path.to_owned(),
+            temporary: Some(temporary),
+            file,
+            overwrite: options.overwrite,
+            is_durable: options.sync != SyncMode::Never,
+            is_name_synced: false,
+        };
+        let file = target.file.try_clone()?;
+        Ok((target, file))
+    }
+
+    /// Makes the contents durable, and the name if the file has one.
+    pub(super) fn sync(&mut self) -> io::Result<()> {
+        self.file.sync_data()?;
+        self.sync_name()
+    }
+
+    /// Gives the file its name, unless it has it already.
+    pub(super) fn publish(&mut self) -> io::Result<()> {
+        if self.is_durable {
+            self.file.sync_data()?;
+        }
+        if let Some(temporary) = &self.temporary {
+            if self.overwrite {
+                fs::rename(temporary, &self.path)?;
+            } else if fs::hard_link(temporary, &self.path).is_ok() {
+                // Unlike renaming, linking cannot replace a file that has appeared meanwhile.
+                fs::remove_file(temporary)?;
+            } else {
+                refuse_existing(&self.path)?;
+                fs::rename(temporary, &self.path)?;
+            }
+            self.temporary = None;
+        }
+        if self.is_durable {
+            self.sync_name()
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn discard(&mut self) -> io::Result<()> {
+        self.temporary.take().map_or(Ok(()), fs::remove_file)
+    }
+
+    fn sync_name(&mut self) -> io::Result<()> {
+        if self.temporary.is_none() && !self.is_name_synced {
+            sync_directory(crate::directory::parent_of(&self.path))?;
+            self.is_name_synced = true;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        // Readers ignore a temporary file, so one that stays does no harm.
+        let _ = self.discard();
+    }
+}
+
+pub(super) fn sync_directory(path: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        File::open(path)?.sync_all()
+    } else {
+        Ok(())
+    }
+}
+
+fn refuse_existing(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(_) => Err(io::Error::new(
+            io::ErrorKind::AlreadyExists,
+            "the file exists already",
+        )),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Creates a file under a name that no other writer has.
+fn create_beside(path: &Path) -> io::Result<(PathBuf, File)> {
+    let mut attempt = 0u64;
+    loop {
+        let mut name = path.as_os_str().to_owned();
+        name.push(format!(".{}-{attempt}{TEMPORARY_SUFFIX}", process::id()));
+        match File::create_new(&name) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+            created => return Ok((name.into(), created?)),
+        }
+    }
+}
