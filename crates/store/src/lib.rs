@@ -24,11 +24,25 @@
 //! assert_eq!(before.prefix(b"fruit/").count(), 2);
 //! # Ok::<(), sluicedb_store::Error>(())
 //! ```
+//!
+//! A version too large for memory is [staged](Store::stage) in parts and published by a commit. Old
+//! versions are collected below the oldest reader, unless they are [retained](Store::retain_from).
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | [`MemoryStore`] |
+//! | `fjall` | `FjallStore`, the backend on disk |
+//! | `faults` | `FaultyStore`, which fails on demand, for testing the code above a store |
+//! | `conformance` | `conformance`, the tests that every backend must pass |
 
 mod batch;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 #[cfg(feature = "fjall")]
 mod disk;
 mod error;
+#[cfg(feature = "faults")]
+mod faults;
 mod history;
 mod memory;
 mod range;
@@ -40,6 +54,8 @@ pub use bytes::Bytes;
 #[cfg(feature = "fjall")]
 pub use disk::{FjallOptions, FjallStore};
 pub use error::{Cause, Error, Result};
+#[cfg(feature = "faults")]
+pub use faults::{Fault, FaultyStore};
 pub use memory::MemoryStore;
 pub use range::KeyRange;
 pub use snapshot::{Direction, Entries, Scan, Snapshot, View};

@@ -34,6 +34,14 @@ impl Contents {
         Some(Version::new(self.version.get() - older))
     }
 
+    #[cfg(feature = "faults")]
+    pub(crate) fn without_staged(self) -> Self {
+        Self {
+            staged: None,
+            ..self
+        }
+    }
+
     fn take_head(&mut self) -> Tree {
         self.staged.take().unwrap_or_else(|| self.newest.clone())
     }
@@ -49,9 +57,13 @@ impl MemoryStore {
         Self::holding(Contents::default())
     }
 
-    /// What reopening a store with these contents gives.
-    pub(crate) fn holding(mut contents: Contents) -> Self {
-        contents.staged = None;
+    #[cfg(feature = "faults")]
+    pub(crate) fn contents(&self) -> Contents {
+        self.writer.lock().clone()
+    }
+
+    /// A store with these contents. Its head does not show what they have staged.
+    pub(crate) fn holding(contents: Contents) -> Self {
         let floor = contents.floor();
         let versions = (floor.unwrap_or(contents.version).get()..).map(Version::new);
         let trees = contents.retained.iter().flatten().chain([&contents.newest]);

@@ -3,6 +3,7 @@
 //! That may take many steps. Each records where it is heading, so a reopen finishes the job.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use fjall::Slice;
 
@@ -31,7 +32,7 @@ impl Writer {
         self.halfway = true;
         self.published
             .synced_version
-            .fetch_min(version.get(), std::sync::atomic::Ordering::AcqRel);
+            .fetch_min(version.get(), Ordering::AcqRel);
         self.published.history.rewind(version)?;
         let target = self.published_step();
         // Only a reader of what is being dropped could notice these changes.
