@@ -1,0 +1,229 @@
+//! Names and subqueries inside expressions.
+
+use std::ops::ControlFlow;
+use std::slice;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query,
+    Spanned, Value, VisitMut, VisitorMut,
+};
+
+use super::scope::find_column;
+use super::{Binder, Output, Purpose, names, refuse_any, rewrite};
+use crate::{Error, Result};
+
+const VOLATILE_FUNCTIONS: [&str; 3] = ["random", "gen_random_uuid", "uuid"];
+
+/// Where an expression stands, which decides what becomes of its subqueries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Clause {
+    /// `WHERE` or `HAVING`.
+    Filter,
+    On,
+    Other,
+}
+
+impl Binder<'_> {
+    /// Binds every expression in `node`.
+    pub(super) fn expression(&mut self, node: &mut impl VisitMut, clause: Clause) -> Result<()> {
+        let mut visitor = Visitor {
+            binder: self,
+            clause,
+            open_queries: 0,
+            open: Vec::new(),
+        };
+        node.visit(&mut visitor).break_value().map_or(Ok(()), Err)
+    }
+}
+
+struct Visitor<'a, 'b> {
+    binder: &'a mut Binder<'b>,
+    clause: Clause,
+    /// A subquery is bound as a whole, so the walk must ignore what is in it.
+    open_queries: usize,
+    /// For each expression around the current one, whether NULL and false are alike to it.
+    open: Vec<bool>,
+}
+
+impl VisitorMut for Visitor<'_, '_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.open_queries += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.open_queries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if self.open_queries > 0 {
+            return ControlFlow::Continue(());
+        }
+        let is_connective = matches!(
+            expr,
+            Expr::Nested(_)
+                | Expr::BinaryOp {
+                    op: BinaryOperator::And | BinaryOperator::Or,
+                    ..
+                }
+        );
+        self.open.push(is_connective && self.only_truth_matters());
+        self.check(expr)
+            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if self.open_queries > 0 {
+            return ControlFlow::Continue(());
+        }
+        self.open.pop();
+        self.resolve(expr)
+            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}
+
+impl Visitor<'_, '_> {
+    fn only_truth_matters(&self) -> bool {
+        (self.open.last().copied()).unwrap_or(self.clause == Clause::Filter)
+    }
+
+    /// Refuses what can't be done, and gives `= ANY` and `<> ALL` their other spelling.
+    fn check(&mut self, expr: &mut Expr) -> Result<()> {
+        let (left, op, right, any) = match &*expr {
+            Expr::Function(function) => return self.check_call(function),
+            Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => {
+                return Err(Error::unsupported("a subscript or field access").at(expr.span()));
+            }
+            Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
+                return Err(
+                    Error::unsupported(format_args!("the parameter {literal}")).at(literal.span)
+                );
+            }
+            Expr::AnyOp {
+                left,
+                compare_op,
+                right,
+                ..
+            } => (left, compare_op, right, true),
+            Expr::AllOp {
+                left,
+                compare_op,
+                right,
+            } => (left, compare_op, right, false),
+            _ => return Ok(()),
+        };
+        let Expr::Subquery(subquery) = &**right else {
+            return Ok(());
+        };
+        let feature = format!("{op} {} with a subquery", if any { "ANY" } else { "ALL" });
+        self.binder.only_one_off(&feature, expr.span())?;
+        match (op, any) {
+            (BinaryOperator::Eq, true) | (BinaryOperator::NotEq, false) => {
+                *expr = Expr::InSubquery {
+                    expr: left.clone(),
+                    subquery: subquery.clone(),
+                    negated: !any,
+                };
+            }
+            _ if self.clause == Clause::Filter => {}
+            _ => {
+                let feature = format!("{feature} outside WHERE and HAVING");
+                return Err(Error::unsupported(feature).at(expr.span()));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_call(&mut self, function: &Function) -> Result<()> {
+        let path = names::parts(&function.name)?;
+        let (name, span) = (names::dotted(&path), path[0].span);
+        if function.over.is_some() {
+            let feature = format_args!("the window function {name}() OVER");
+            self.binder.only_one_off(feature, span)?;
+        }
+        if VOLATILE_FUNCTIONS.contains(&name.as_str()) {
+            self.binder.volatile_calls += 1;
+        }
+        let arguments = match &function.args {
+            FunctionArguments::None => return Ok(()),
+            FunctionArguments::List(list) => &list.args,
+            FunctionArguments::Subquery(_) => {
+                return Err(Error::unsupported(format_args!("{name}(subquery)")).at(span));
+            }
+        };
+        for argument in arguments {
+            let whole_row = matches!(
+                argument,
+                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_))
+            );
+            refuse_any(
+                [
+                    (whole_row, "a whole row as an argument"),
+                    (
+                        !matches!(argument, FunctionArg::Unnamed(_)),
+                        "a named argument",
+                    ),
+                ],
+                span,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn resolve(&mut self, expr: &mut Expr) -> Result<()> {
+        let scopes = &self.binder.scopes;
+        match expr {
+            Expr::Identifier(name) => {
+                *expr = find_column(scopes, slice::from_ref(name))?.value.clone();
+            }
+            Expr::CompoundIdentifier(path) => *expr = find_column(scopes, path)?.value.clone(),
+            Expr::Subquery(query) => drop(self.single_column(query, "a scalar subquery")?),
+            Expr::Exists { subquery, negated } => {
+                self.subquery(subquery, "EXISTS")?;
+                if self.clause != Clause::Filter {
+                    *expr = rewrite::exists(subquery, *negated, self.binder.unique("subquery"));
+                }
+            }
+            Expr::InSubquery {
+                expr: operand,
+                subquery,
+                negated,
+            } => {
+                let row = matches!(**operand, Expr::Tuple(_));
+                refuse_any([(row, "IN with a row and a subquery")], operand.span())?;
+                let parts = self.binder.parts;
+                let column = self.single_column(subquery, "IN with a subquery")?;
+                if *negated || !self.only_truth_matters() {
+                    self.binder.add_parts(2 * (self.binder.parts - parts))?;
+                    let test = rewrite::Membership {
+                        operand,
+                        subquery,
+                        column: &column.unique,
+                        negated: *negated,
+                        in_filter: self.clause == Clause::Filter,
+                    };
+                    *expr = test.with_nulls(self.binder.unique("subquery"));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn subquery(&mut self, query: &mut Query, kind: &str) -> Result<Vec<Output>> {
+        if self.binder.purpose == Purpose::View {
+            return Err(Error::not_in_views(kind).at(query.span()));
+        }
+        self.binder.query(query)
+    }
+
+    fn single_column(&mut self, query: &mut Query, kind: &str) -> Result<Output> {
+        match <[Output; 1]>::try_from(self.subquery(query, kind)?) {
+            Ok([column]) => Ok(column),
+            Err(_) => Err(Error::invalid("the subquery must give one column").at(query.span())),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Resolves the names of a query by PostgreSQL's rules.
+//!
+//! The query is rewritten so that nothing is left to resolve: every table and column has a name
+//! that is unique in the statement, `*` is spelled out, `USING` is `ON`, and `GROUP BY` and
+//! `ORDER BY` refer to the select list by position. Syntax that DataFusion would ignore is refused.
+
+mod expression;
+mod from;
+mod names;
+mod query;
+mod rewrite;
+mod scope;
+mod select;
+
+use std::collections::HashMap;
+
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::tokenizer::Span;
+use sluicedb_rows::ColumnType;
+
+pub(crate) use self::names::without_marks;
+use self::scope::Scope;
+use crate::limits::{MAX_QUERY_PARTS, too_many_parts};
+use crate::{Error, Query, Relation, Result};
+
+/// What a query is planned for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    View,
+    OneOff,
+}
+
+/// A query with its names resolved.
+pub(crate) struct Bound {
+    pub(crate) query: ast::Query,
+    /// Each use of a relation, by its unique name. Its columns have unique names too.
+    pub(crate) tables: HashMap<String, Table>,
+    /// The names that the user sees.
+    pub(crate) column_names: Vec<String>,
+}
+
+/// One use of a relation.
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub(crate) relation: Relation,
+    pub(crate) unique_columns: Vec<String>,
+}
+
+pub(crate) fn bind(query: &Query, relations: &[Relation], purpose: Purpose) -> Result<Bound> {
+    let mut binder = Binder {
+        relations,
+        purpose,
+        scopes: Vec::new(),
+        with_queries: Vec::new(),
+        tables: HashMap::new(),
+        names_made: 0,
+        parts: 0,
+        volatile_calls: 0,
+    };
+    let mut ast = ast::Query::clone(&query.ast);
+    let mut outputs = binder.query(&mut ast)?;
+    if query.column_names.len() > outputs.len() {
+        return Err(Error::invalid(format!(
+            "{} column names are given, but the query has only {}",
+            query.column_names.len(),
+            outputs.len()
+        )));
+    }
+    for (output, name) in outputs.iter_mut().zip(&query.column_names) {
+        output.name.clone_from(name);
+    }
+    Ok(Bound {
+        query: ast,
+        tables: binder.tables,
+        column_names: outputs.into_iter().map(|output| output.name).collect(),
+    })
+}
+
+struct Binder<'a> {
+    relations: &'a [Relation],
+    purpose: Purpose,
+    /// The `FROM` clauses in sight, innermost last.
+    scopes: Vec<Scope>,
+    /// The `WITH` queries in sight, innermost last.
+    with_queries: Vec<WithQuery>,
+    tables: HashMap<String, Table>,
+    names_made: usize,
+    parts: usize,
+    /// Calls seen so far of functions such as `random()`.
+    volatile_calls: usize,
+}
+
+/// A column that a query gives.
+#[derive(Clone)]
+struct Output {
+    name: String,
+    unique: ast::Ident,
+    /// Known only where it is a table's column, passed on unchanged.
+    column_type: Option<ColumnType>,
+}
+
+struct WithQuery {
+    name: String,
+    unique: ast::Ident,
+    outputs: Vec<Output>,
+    parts: usize,
+    uses: usize,
+    /// Why a second use is refused, if it is.
+    single_use: Option<&'static str>,
+}
+
+impl Binder<'_> {
+    fn unique(&mut self, name: &str) -> ast::Ident {
+        self.names_made += 1;
+        names::marked(name, self.names_made)
+    }
+
+    fn add_parts(&mut self, parts: usize) -> Result<()> {
+        self.parts += parts;
+        if self.parts > MAX_QUERY_PARTS {
+            return Err(too_many_parts());
+        }
+        Ok(())
+    }
+
+    fn only_one_off(&self, feature: impl std::fmt::Display, span: Span) -> Result<()> {
+        match self.purpose {
+            Purpose::View => Err(Error::not_in_views(feature).at(span)),
+            Purpose::OneOff => Ok(()),
+        }
+    }
+
+    fn within<T>(&mut self, scope: &Scope, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.scopes.push(scope.clone());
+        let result = work(self);
+        self.scopes.pop();
+        result
+    }
+}
+
+/// Refuses the first of the features that is present.
+fn refuse_any<const N: usize>(features: [(bool, &str); N], span: Span) -> Result<()> {
+    match features.into_iter().find(|(present, _)| *present) {
+        Some((_, feature)) => Err(Error::unsupported(feature).at(span)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,243 @@
+//! `WITH`, set operations, `VALUES` and `LIMIT`.
+
+use std::mem;
+
+use datafusion::sql::sqlparser::ast::{
+    Cte, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
+    Spanned, Values,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::expression::Clause;
+use super::from::column_aliases;
+use super::scope::Scope;
+use super::{Binder, Output, WithQuery, names, refuse_any, rewrite};
+use crate::{Error, Result};
+
+impl Binder<'_> {
+    pub(super) fn query(&mut self, query: &mut Query) -> Result<Vec<Output>> {
+        refuse_any(
+            [
+                (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),
+                (query.for_clause.is_some(), "FOR XML or FOR JSON"),
+            ],
+            Span::empty(),
+        )?;
+        let outer_with_queries = self.with_queries.len();
+        if let Some(with) = &mut query.with {
+            if with.recursive {
+                self.only_one_off("WITH RECURSIVE", with.with_token.0.span)?;
+            }
+            for definition in &mut with.cte_tables {
+                let name = names::alias(&definition.alias.name)?;
+                let siblings = &self.with_queries[outer_with_queries..];
+                if siblings.iter().any(|sibling| sibling.name == name) {
+                    let message = format!("WITH query \"{name}\" is defined more than once");
+                    return Err(Error::invalid(message).at(definition.alias.name.span));
+                }
+                self.with_query(name, definition, with.recursive)?;
+            }
+        }
+        self.limit(query)?;
+
+        let order: &mut [OrderByExpr] = match query.order_by.as_mut().map(|order| &mut order.kind) {
+            None => &mut [],
+            Some(OrderByKind::Expressions(keys)) => keys,
+            Some(OrderByKind::All(_)) => return Err(Error::unsupported("ORDER BY ALL")),
+        };
+        let outputs = match &mut *query.body {
+            SetExpr::Select(select) => self.select(select, order)?,
+            body => {
+                let outputs = self.set_expression(body)?;
+                let scope = Scope::of(&outputs);
+                let values: Vec<_> = scope.columns.iter().map(|c| c.value.clone()).collect();
+                self.within(&scope, |binder| binder.order_by(order, &outputs, &values))?;
+                outputs
+            }
+        };
+        self.with_queries.truncate(outer_with_queries);
+        Ok(outputs)
+    }
+
+    fn with_query(&mut self, name: String, definition: &mut Cte, recursive: bool) -> Result<()> {
+        let (parts, volatile_calls) = (self.parts, self.volatile_calls);
+        let mut bound = WithQuery {
+            unique: self.unique(&name),
+            name,
+            outputs: Vec::new(),
+            parts: 0,
+            uses: 0,
+            single_use: None,
+        };
+        let Cte { alias, query, .. } = definition;
+        let rename = |mut outputs: Vec<Output>| -> Result<_> {
+            let new_names = column_aliases(alias, outputs.len())?;
+            for (output, name) in outputs.iter_mut().zip(new_names) {
+                output.name = name;
+            }
+            Ok(outputs)
+        };
+        let is_bare = query.with.is_none()
+            && query.order_by.is_none()
+            && query.limit_clause.is_none()
+            && query.fetch.is_none();
+        match &mut *query.body {
+            SetExpr::SetOperation {
+                op: SetOperator::Union,
+                left,
+                right,
+                ..
+            } if recursive => {
+                let feature = "WITH, ORDER BY or LIMIT in a recursive query";
+                refuse_any([(!is_bare, feature)], alias.name.span)?;
+                bound.outputs = rename(self.set_expression(left)?)?;
+                bound.single_use = Some("a second use of a recursive query");
+                self.with_queries.push(bound);
+                let step = self.set_expression(right)?;
+                bound = self.with_queries.pop().expect("pushed above");
+                combine(SetOperator::Union, &mut bound.outputs, &step)?;
+                if mem::take(&mut bound.uses) == 0 {
+                    bound.single_use = None;
+                }
+            }
+            _ => bound.outputs = rename(self.query(query)?)?,
+        }
+        // It is computed anew for each use, where PostgreSQL computes it once.
+        if self.volatile_calls > volatile_calls {
+            bound.single_use = Some("a second use of a WITH query that calls a random function");
+        }
+        bound.parts = self.parts - parts;
+        self.parts = parts + 1;
+        *alias = rewrite::table_alias(bound.unique.clone(), &[]);
+        self.with_queries.push(bound);
+        Ok(())
+    }
+
+    /// Binds `LIMIT` and `OFFSET`, and turns `FETCH` into `LIMIT`.
+    fn limit(&mut self, query: &mut Query) -> Result<()> {
+        let (mut limit, mut offset) = match query.limit_clause.take() {
+            None => (None, None),
+            Some(LimitClause::LimitOffset {
+                limit,
+                offset,
+                limit_by,
+            }) if limit_by.is_empty() => (limit, offset),
+            Some(other) => {
+                return Err(Error::unsupported(other.to_string().trim()).at(other.span()));
+            }
+        };
+        if let Some(fetch) = query.fetch.take() {
+            self.only_one_off("FETCH", fetch.span())?;
+            refuse_any(
+                [
+                    (fetch.with_ties, "FETCH WITH TIES"),
+                    (fetch.percent, "FETCH PERCENT"),
+                    (limit.is_some(), "FETCH together with LIMIT"),
+                ],
+                fetch.span(),
+            )?;
+            limit = Some(fetch.quantity.unwrap_or_else(|| rewrite::number(1)));
+        }
+        let counts = [
+            ("LIMIT", limit.as_mut()),
+            ("OFFSET", offset.as_mut().map(|offset| &mut offset.value)),
+        ];
+        for (clause, count) in counts {
+            if let Some(count) = count {
+                self.only_one_off(clause, count.span())?;
+                self.expression(count, Clause::Other)?;
+            }
+        }
+        if limit.is_some() || offset.is_some() {
+            query.limit_clause = Some(LimitClause::LimitOffset {
+                limit,
+                offset,
+                limit_by: Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
+    fn set_expression(&mut self, body: &mut SetExpr) -> Result<Vec<Output>> {
+        match body {
+            SetExpr::Select(select) => self.select(select, &mut []),
+            SetExpr::Query(query) => self.query(query),
+            SetExpr::Values(values) => {
+                let outputs = self.values(values)?;
+                *body = rewrite::named_values(body.clone(), self.unique("values"), &outputs);
+                Ok(outputs)
+            }
+            SetExpr::SetOperation {
+                left,
+                op,
+                set_quantifier,
+                right,
+            } => {
+                let (op, all) = (*op, *set_quantifier == SetQuantifier::All);
+                let plain = matches!(
+                    set_quantifier,
+                    SetQuantifier::None | SetQuantifier::Distinct
+                );
+                refuse_any(
+                    [
+                        (op == SetOperator::Minus, "MINUS"),
+                        (!all && !plain, "BY NAME"),
+                    ],
+                    Span::empty(),
+                )?;
+                self.only_one_off(op, Span::empty())?;
+                let mut outputs = self.set_expression(left)?;
+                let others = self.set_expression(right)?;
+                combine(op, &mut outputs, &others)?;
+                if all && op != SetOperator::Union {
+                    self.add_parts(4)?;
+                    let names = [(); 5].map(|()| self.unique("copy"));
+                    *body = rewrite::counting_copies(op, [left, right], [&outputs, &others], names);
+                }
+                Ok(outputs)
+            }
+            _ => Err(Error::unsupported("TABLE")),
+        }
+    }
+
+    fn values(&mut self, values: &mut Values) -> Result<Vec<Output>> {
+        self.only_one_off("VALUES", Span::empty())?;
+        self.add_parts(1)?;
+        let width = values.rows.first().map_or(0, |row| row.content.len());
+        for row in &mut values.rows {
+            if row.content.len() != width {
+                let message = "the rows of VALUES must all be the same length";
+                return Err(Error::invalid(message).at(row.opening_token.0.span));
+            }
+            for value in &mut row.content {
+                self.expression(value, Clause::Other)?;
+            }
+        }
+        let output = |position| {
+            let name = format!("column{position}");
+            Output {
+                unique: self.unique(&name),
+                name,
+                column_type: None,
+            }
+        };
+        Ok((1..=width).map(output).collect())
+    }
+}
+
+/// Makes `outputs` those of a set operation with `others`.
+fn combine(op: SetOperator, outputs: &mut [Output], others: &[Output]) -> Result<()> {
+    if outputs.len() != others.len() {
+        return Err(Error::invalid(format!(
+            "the two sides of {op} have {} and {} columns",
+            outputs.len(),
+            others.len()
+        )));
+    }
+    for (output, other) in outputs.iter_mut().zip(others) {
+        output.column_type = output
+            .column_type
+            .filter(|known| other.column_type == Some(*known));
+    }
+    Ok(())
+}

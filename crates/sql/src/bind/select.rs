@@ -1,0 +1,259 @@
+//! One `SELECT`: its list, and the clauses that may refer to that list.
+
+use datafusion::sql::sqlparser::ast::{
+    Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    Value,
+};
+use std::rc::Rc;
+use std::{mem, slice};
+
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::expression::Clause;
+use super::names::{self, Match};
+use super::scope::{Scope, ScopeColumn, find_column, find_table};
+use super::{Binder, Output, refuse_any, rewrite};
+use crate::limits::MAX_COLUMNS;
+use crate::syntax::fold;
+use crate::{Error, Result};
+
+impl Binder<'_> {
+    pub(super) fn select(
+        &mut self,
+        select: &mut Select,
+        order: &mut [OrderByExpr],
+    ) -> Result<Vec<Output>> {
+        let span = select.select_token.0.span;
+        refuse_any(
+            [
+                (select.projection.is_empty(), "a SELECT with no columns"),
+                (select.top.is_some(), "TOP"),
+                (select.qualify.is_some(), "QUALIFY"),
+                (select.prewhere.is_some(), "PREWHERE"),
+                (!select.connect_by.is_empty(), "CONNECT BY"),
+                (!select.cluster_by.is_empty(), "CLUSTER BY"),
+                (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+                (!select.sort_by.is_empty(), "SORT BY"),
+                (!select.lateral_views.is_empty(), "LATERAL VIEW"),
+            ],
+            span,
+        )?;
+        if select.from.is_empty() {
+            self.only_one_off("a SELECT without FROM", span)?;
+        }
+        self.add_parts(1)?;
+        let scope = self.from(&mut select.from)?;
+        self.within(&scope, |binder| binder.clauses(select, order, &scope))
+    }
+
+    fn clauses(
+        &mut self,
+        select: &mut Select,
+        order: &mut [OrderByExpr],
+        scope: &Scope,
+    ) -> Result<Vec<Output>> {
+        let (mut outputs, mut values) = (Vec::new(), Vec::new());
+        for item in mem::take(&mut select.projection) {
+            for column in self.select_item(item, scope)? {
+                let column = Rc::unwrap_or_clone(column);
+                outputs.push(Output {
+                    unique: self.unique(&column.name),
+                    name: column.name,
+                    column_type: column.column_type,
+                });
+                values.push(column.value);
+            }
+            if outputs.len() > MAX_COLUMNS {
+                return Err(Error::TooLarge(format!(
+                    "a select list has more than {MAX_COLUMNS} columns"
+                )));
+            }
+        }
+        for condition in [&mut select.selection, &mut select.having]
+            .into_iter()
+            .flatten()
+        {
+            self.expression(condition, Clause::Filter)?;
+        }
+        self.expression(&mut select.named_window, Clause::Other)?;
+        self.group_by(&mut select.group_by, scope, &outputs, &values)?;
+        if let Some(Distinct::On(keys)) = &mut select.distinct {
+            self.only_one_off("DISTINCT ON", select.select_token.0.span)?;
+            for key in keys {
+                if let Some(position) = self.sort_key(key, "DISTINCT ON", &outputs, &values)? {
+                    *key = values[position].clone();
+                }
+            }
+        }
+        self.order_by(order, &outputs, &values)?;
+
+        let item = |(expr, output): (Expr, &Output)| SelectItem::ExprWithAlias {
+            expr,
+            alias: output.unique.clone(),
+        };
+        select.projection = values.into_iter().zip(&outputs).map(item).collect();
+        Ok(outputs)
+    }
+
+    fn select_item(&mut self, item: SelectItem, scope: &Scope) -> Result<Vec<Rc<ScopeColumn>>> {
+        let (name, mut value) = match item {
+            SelectItem::UnnamedExpr(expr) => (names::column_name(&expr), expr),
+            SelectItem::ExprWithAlias { expr, alias } => (names::alias(&alias)?, expr),
+            SelectItem::Wildcard(options) if scope.columns.is_empty() => {
+                let message = "SELECT * needs a table with columns";
+                return Err(Error::invalid(message).at(options.wildcard_token.0.span));
+            }
+            SelectItem::Wildcard(_) => return Ok(scope.columns.clone()),
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
+                return Ok(find_table(&self.scopes, &names::parts(&name)?)?
+                    .columns
+                    .clone());
+            }
+            other => return Err(Error::unsupported(other)),
+        };
+        let path = match &value {
+            Expr::Identifier(name) => Some(slice::from_ref(name)),
+            Expr::CompoundIdentifier(path) => Some(&path[..]),
+            _ => None,
+        };
+        let column_type = path.and_then(|path| find_column(&self.scopes, path).ok()?.column_type);
+        self.expression(&mut value, Clause::Other)?;
+        Ok(vec![Rc::new(ScopeColumn {
+            name,
+            value,
+            column_type,
+        })])
+    }
+
+    fn group_by(
+        &mut self,
+        group_by: &mut GroupByExpr,
+        scope: &Scope,
+        outputs: &[Output],
+        values: &[Expr],
+    ) -> Result<()> {
+        let GroupByExpr::Expressions(keys, _) = group_by else {
+            return Err(Error::unsupported("GROUP BY ALL"));
+        };
+        *keys = (mem::take(keys).into_iter())
+            .flat_map(|key| match key {
+                Expr::Tuple(keys) if !keys.is_empty() => keys,
+                key => vec![key],
+            })
+            .collect();
+        for key in keys {
+            let (feature, sets) = match key {
+                Expr::Rollup(sets) => ("ROLLUP", sets),
+                Expr::Cube(sets) => ("CUBE", sets),
+                Expr::GroupingSets(sets) => ("GROUPING SETS", sets),
+                Expr::Tuple(_) => return Err(Error::unsupported("GROUP BY ()")),
+                _ => {
+                    if let Some(position) = self.group_key(key, scope, outputs, values)? {
+                        *key = rewrite::number(position + 1);
+                    }
+                    continue;
+                }
+            };
+            self.only_one_off(feature, Span::empty())?;
+            for key in sets.iter_mut().flatten() {
+                if let Some(position) = self.group_key(key, scope, outputs, values)? {
+                    *key = values[position].clone();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::sort_key`], but a name means an input column before it means an output.
+    fn group_key(
+        &mut self,
+        key: &mut Expr,
+        scope: &Scope,
+        outputs: &[Output],
+        values: &[Expr],
+    ) -> Result<Option<usize>> {
+        let is_input =
+            |name| (Match::IN_ORDER.into_iter()).any(|rule| scope.has_column(name, rule));
+        match unparenthesized(key) {
+            Expr::Identifier(name) if is_input(name) => self.computed_key(key, values),
+            _ => self.sort_key(key, "GROUP BY", outputs, values),
+        }
+    }
+
+    pub(super) fn order_by(
+        &mut self,
+        order: &mut [OrderByExpr],
+        outputs: &[Output],
+        values: &[Expr],
+    ) -> Result<()> {
+        for OrderByExpr { expr: key, .. } in order {
+            if let Some(position) = self.sort_key(key, "ORDER BY", outputs, values)? {
+                *key = rewrite::number(position + 1);
+            }
+        }
+        Ok(())
+    }
+
+    /// Binds a key, and gives the position in the select list that it stands for, if any.
+    fn sort_key(
+        &mut self,
+        key: &mut Expr,
+        clause: &str,
+        outputs: &[Output],
+        values: &[Expr],
+    ) -> Result<Option<usize>> {
+        match unparenthesized(key) {
+            Expr::Value(literal) => {
+                let position = match &literal.value {
+                    Value::Number(digits, _) => digits.parse().ok(),
+                    _ => None,
+                };
+                return match position.filter(|position| (1..=outputs.len()).contains(position)) {
+                    Some(position) => Ok(Some(position - 1)),
+                    None => {
+                        let message =
+                            format!("{clause} {literal} is not a position in the select list");
+                        Err(Error::invalid(message).at(literal.span))
+                    }
+                };
+            }
+            Expr::Identifier(name) => {
+                for rule in Match::IN_ORDER {
+                    let mut named =
+                        (0..outputs.len()).filter(|&i| rule.holds(name, &outputs[i].name));
+                    if let Some(first) = named.next() {
+                        if named.any(|other| values[other] != values[first]) {
+                            let message = format!("{clause} \"{}\" is ambiguous", fold(name));
+                            return Err(Error::invalid(message).at(name.span));
+                        }
+                        return Ok(Some(first));
+                    }
+                    if self
+                        .scopes
+                        .last()
+                        .is_some_and(|scope| scope.has_column(name, rule))
+                    {
+                        break;
+                    }
+                }
+            }
+            _ => {}
+        }
+        self.computed_key(key, values)
+    }
+
+    fn computed_key(&mut self, key: &mut Expr, values: &[Expr]) -> Result<Option<usize>> {
+        self.expression(key, Clause::Other)?;
+        let key = unparenthesized(key);
+        Ok(values
+            .iter()
+            .position(|value| unparenthesized(value) == key))
+    }
+}
+
+fn unparenthesized(mut expr: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}

@@ -1,0 +1,107 @@
+//! Refuses plans that DataFusion would answer wrongly, or fail on without naming the cause.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Union};
+
+use crate::{Error, Result};
+
+pub(super) fn before_optimizing(plan: &LogicalPlan) -> Result<()> {
+    if let LogicalPlan::Union(union) = plan {
+        check_union(union)?;
+    }
+    for (subquery, is_scalar) in subqueries(plan)? {
+        check_correlation(&subquery, is_scalar)?;
+        before_optimizing(&subquery)?;
+    }
+    plan.inputs().into_iter().try_for_each(before_optimizing)
+}
+
+/// What is left of subqueries must be what DataFusion can run: a scalar that stands alone.
+pub(super) fn after_optimizing(plan: &LogicalPlan) -> Result<()> {
+    if plan.contains_outer_reference() {
+        return Err(Error::unsupported("a correlated subquery of this form"));
+    }
+    for (subquery, is_scalar) in subqueries(plan)? {
+        if !is_scalar {
+            return Err(Error::unsupported(
+                "EXISTS or IN with a subquery in this place",
+            ));
+        }
+        after_optimizing(&subquery)?;
+    }
+    plan.inputs().into_iter().try_for_each(after_optimizing)
+}
+
+/// The subqueries in the expressions of one node, and whether each is a scalar.
+fn subqueries(plan: &LogicalPlan) -> Result<Vec<(Arc<LogicalPlan>, bool)>> {
+    let mut found = Vec::new();
+    plan.apply_expressions(|expr| {
+        expr.apply(|expr| {
+            let (subquery, is_scalar) = match expr {
+                Expr::ScalarSubquery(subquery) => (subquery, true),
+                Expr::Exists(test) => (&test.subquery, false),
+                Expr::InSubquery(test) => (&test.subquery, false),
+                Expr::SetComparison(test) => (&test.subquery, false),
+                _ => return Ok(TreeNodeRecursion::Continue),
+            };
+            found.push((subquery.subquery.clone(), is_scalar));
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(found)
+}
+
+/// DataFusion turns the other side into text, which changes how it sorts and what is distinct.
+fn check_union(union: &Union) -> Result<()> {
+    for position in 0..union.schema.fields().len() {
+        let types = (union.inputs.iter())
+            .map(|input| input.schema().field(position).data_type())
+            .filter(|data_type| **data_type != DataType::Null);
+        let (text, other): (Vec<_>, Vec<_>) = types.partition(|data_type| data_type.is_string());
+        if !text.is_empty() && !other.is_empty() {
+            return Err(Error::invalid(format!(
+                "column {} of UNION is text on one side only; add a cast",
+                position + 1
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion lifts a condition on the outer row up to a join, which keeps its meaning only past
+/// some operators. Returns whether there is such a condition in `plan`.
+fn check_correlation(plan: &LogicalPlan, may_aggregate: bool) -> Result<bool> {
+    let refuse = |what: &str| {
+        Err(Error::unsupported(format_args!(
+            "{what} in a correlated subquery"
+        )))
+    };
+    if plan.contains_outer_reference() && !matches!(plan, LogicalPlan::Filter(_)) {
+        return refuse("a column of the outer query outside WHERE");
+    }
+    let may_aggregate_below = may_aggregate && matches!(plan, LogicalPlan::Projection(_));
+    let correlated = (plan.inputs().into_iter())
+        .map(|input| check_correlation(input, may_aggregate_below))
+        .collect::<Result<Vec<_>>>()?;
+    if !correlated.contains(&true) {
+        return Ok(plan.contains_outer_reference());
+    }
+    match plan {
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Sort(_) => Ok(true),
+        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => Ok(true),
+        LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.is_empty() => refuse("GROUP BY"),
+        LogicalPlan::Aggregate(_) if may_aggregate => Ok(true),
+        LogicalPlan::Aggregate(_) => refuse("an aggregate under HAVING, EXISTS, IN or FROM"),
+        LogicalPlan::Limit(_) => refuse("LIMIT or OFFSET"),
+        LogicalPlan::Window(_) => refuse("a window function"),
+        LogicalPlan::Distinct(Distinct::All(_)) => refuse("DISTINCT"),
+        LogicalPlan::Distinct(Distinct::On(_)) => refuse("DISTINCT ON"),
+        _ => refuse("an outer join or a set operation"),
+    }
+}

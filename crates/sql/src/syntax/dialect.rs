@@ -1,0 +1,146 @@
+//! sqlparser's PostgreSQL dialect, with PostgreSQL's precedence and a bound on backtracking.
+
+use std::any::TypeId;
+use std::cell::Cell;
+
+use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator};
+use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+const BASE: PostgreSqlDialect = PostgreSqlDialect {};
+
+#[derive(Debug)]
+pub(super) struct Postgres {
+    /// Operands that the parser may still begin. It tries some forms twice at each level of
+    /// nesting, which takes exponential time when the innermost is wrong.
+    attempts_left: Cell<usize>,
+}
+
+impl Postgres {
+    pub(super) fn for_text(text: &str) -> Self {
+        Self {
+            attempts_left: Cell::new(20_000 + 4 * text.len()),
+        }
+    }
+
+    pub(super) fn gave_up(&self) -> bool {
+        self.attempts_left.get() == 0
+    }
+}
+
+macro_rules! as_in_base {
+    ($($method:ident)*) => {
+        $(fn $method(&self) -> bool {
+            BASE.$method()
+        })*
+    };
+}
+
+impl Dialect for Postgres {
+    fn dialect(&self) -> TypeId {
+        BASE.dialect()
+    }
+
+    fn identifier_quote_style(&self, identifier: &str) -> Option<char> {
+        BASE.identifier_quote_style(identifier)
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        BASE.is_delimited_identifier_start(character)
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        BASE.is_identifier_start(character)
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        BASE.is_identifier_part(character)
+    }
+
+    fn is_custom_operator_part(&self, character: char) -> bool {
+        BASE.is_custom_operator_part(character)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        BASE.is_reserved_for_identifier(keyword)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        BASE.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        if is_isnull(parser) {
+            return Some(Ok(self.prec_value(Precedence::Is)));
+        }
+        BASE.get_next_precedence(parser)
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if self.gave_up() {
+            // The one error after which the parser tries nothing else.
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        self.attempts_left.set(self.attempts_left.get() - 1);
+
+        // A sign binds tighter than `^`.
+        if !parser.consume_token(&Token::Minus) {
+            return None;
+        }
+        let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
+        Some(operand.map(|operand| Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr: Box::new(operand),
+        }))
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+
+        // Left to itself, the parser takes `ISNULL` for an alias, and reads
+        // `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
+        if is_isnull(parser) {
+            parser.advance_token();
+            return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+        }
+        let build = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        let right = parser.parse_subexpr(precedence);
+        Some(right.map(|right| build(Box::new(left.clone()), Box::new(right))))
+    }
+
+    as_in_base! {
+        allow_extract_custom
+        allow_extract_single_quotes
+        supports_array_typedef_with_brackets
+        supports_bitwise_shift_operators
+        supports_comma_separated_trim
+        supports_empty_projections
+        supports_filter_during_aggregation
+        supports_group_by_expr
+        supports_interval_options
+        supports_named_fn_args_with_expr_name
+        supports_nested_comments
+        supports_notnull_operator
+        supports_numeric_literal_underscores
+        supports_string_escape_constant
+        supports_unicode_string_literal
+    }
+}
+
+fn is_isnull(parser: &Parser) -> bool {
+    matches!(&parser.peek_token_ref().token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull"))
+}

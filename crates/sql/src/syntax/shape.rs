@@ -1,0 +1,92 @@
+//! Makes a parsed query shallow, and refuses it if it writes.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Query, Select, Statement, Value, VisitMut, VisitorMut,
+};
+
+use crate::limits::MAX_EXPRESSION_DEPTH;
+use crate::{Error, Result};
+
+pub(super) fn settle(query: &mut Query) -> Result<()> {
+    query
+        .visit(&mut Shape { depth: 0 })
+        .break_value()
+        .map_or(Ok(()), Err)
+}
+
+struct Shape {
+    depth: usize,
+}
+
+impl VisitorMut for Shape {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth += 1;
+        if self.depth > MAX_EXPRESSION_DEPTH {
+            return ControlFlow::Break(Error::TooLarge(format!(
+                "an expression is more than {MAX_EXPRESSION_DEPTH} operators deep"
+            )));
+        }
+        balance(expr);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        match select.into {
+            Some(_) => {
+                ControlFlow::Break(Error::unsupported("SELECT INTO").at(select.select_token.0.span))
+            }
+            None => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
+        ControlFlow::Break(Error::unsupported(match statement {
+            Statement::Insert(_) => "INSERT",
+            Statement::Update(_) => "UPDATE",
+            Statement::Delete(_) => "DELETE",
+            _ => "MERGE",
+        }))
+    }
+}
+
+/// Turns a chain of `AND` or of `OR` into a balanced tree with its operands in the same order.
+fn balance(expr: &mut Expr) {
+    let Expr::BinaryOp { op, .. } = expr else {
+        return;
+    };
+    if !matches!(op, BinaryOperator::And | BinaryOperator::Or) {
+        return;
+    }
+    let chained = op.clone();
+    let mut operands = Vec::new();
+    let mut pending = vec![std::mem::replace(expr, Expr::value(Value::Null))];
+    while let Some(next) = pending.pop() {
+        match next {
+            Expr::BinaryOp { left, op, right } if op == chained => pending.extend([*right, *left]),
+            operand => operands.push(operand),
+        }
+    }
+    *expr = balanced(operands, &chained);
+}
+
+/// Joins one or more operands with an associative operator.
+pub(crate) fn balanced(mut operands: Vec<Expr>, op: &BinaryOperator) -> Expr {
+    if operands.len() == 1 {
+        return operands.remove(0);
+    }
+    let right = operands.split_off(operands.len().div_ceil(2));
+    Expr::BinaryOp {
+        left: Box::new(balanced(operands, op)),
+        op: op.clone(),
+        right: Box::new(balanced(right, op)),
+    }
+}
