@@ -176,14 +176,23 @@ impl Follower {
     }
 
     /// The present end of the log, for [`Self::poll_until`].
+    ///
+    /// [`Self::position`] may never reach it, since it includes an end marker or a torn tail.
     pub fn end(&self) -> Result<Position> {
-        let last = self.sizes()?.pop();
-        // With nothing there, any place after the start still makes a poll look for lost rows.
-        let unopened = Position {
+        // Even with no file, the end lies after the start, so that a poll looks for lost rows.
+        let mut end = Position {
             signature: 0,
             offset: 1,
         };
-        Ok(last.unwrap_or(unopened).max(unopened))
+        if self.only.is_none() {
+            // A snapshot beyond all xlogs stands for rows that were there and are collected.
+            let listing = self.snapshot_listing.as_ref().unwrap_or(&self.listing);
+            let newest = Names::read(&listing.path)?.snapshots.pop();
+            if let Some(signature) = newest.filter(|newest| *newest > self.vclock.sum()) {
+                end.signature = signature;
+            }
+        }
+        Ok(self.sizes()?.into_iter().fold(end, Position::max))
     }
 
     /// How many bytes of the log are not read yet. An end marker or a torn tail that a poll has

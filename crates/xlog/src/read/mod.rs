@@ -3,6 +3,7 @@
 mod frames;
 mod inflate;
 mod input;
+mod load;
 mod options;
 mod salvage;
 
@@ -11,11 +12,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use self::frames::Frame;
 use self::inflate::Inflater;
 use self::input::Input;
 pub use self::options::{Ending, ReadOptions, Skipped};
-use crate::block::{FIXHEADER_BYTES, Fixheader};
 use crate::error::InFile;
 use crate::transaction::Slot;
 use crate::{Block, Error, ErrorKind, FileHeader, Limits, Result, Row, RowType, Transaction};
@@ -53,8 +52,6 @@ struct CurrentBlock {
     /// The block's place in the input buffer.
     index: usize,
     len: usize,
-    /// The index of the first row, unless a transaction came in from the block before.
-    first_row: Option<usize>,
 }
 
 /// The transaction last returned, or being gathered.
@@ -125,26 +122,6 @@ impl<R> Reader<R> {
             .into()
             .in_file(self.path())
             .at_offset(self.block.offset)
-    }
-
-    /// The block that the last transaction or row came from, if that was the last in it and no
-    /// transaction reaches into it from the block before.
-    ///
-    /// With [`Self::rewind_block`], this lets a filter forward untouched each block that it keeps
-    /// whole, and so save compressing it again.
-    #[inline]
-    pub fn finished_block(&self) -> Option<Block<'_>> {
-        (self.next == self.end && self.block.first_row.is_some()).then(|| self.current_block())
-    }
-
-    /// Goes back to the first row of the block that the last transaction or row came from. Returns
-    /// false, and does nothing, if there is none or a transaction reaches into it.
-    pub fn rewind_block(&mut self) -> bool {
-        if let Some(first_row) = self.block.first_row {
-            self.next = first_row;
-            self.transaction.is_open = false;
-        }
-        self.block.first_row.is_some()
     }
 
     #[inline(always)]
@@ -246,7 +223,7 @@ impl<R: Read> Reader<R> {
         let Some(header) = self.peek_block()? else {
             return Ok(None);
         };
-        self.take_block(header, None);
+        self.take_block(header);
         Ok(Some(self.current_block()))
     }
 
@@ -284,6 +261,36 @@ impl<R: Read> Reader<R> {
         })
     }
 
+    /// The next block as it is stored, if it holds whole transactions and `keep` accepts them all.
+    ///
+    /// Otherwise, and in the middle of a block, it returns `None` and leaves the transactions to
+    /// [`Self::next_transaction`]. A filter can so forward the blocks that it keeps whole, without
+    /// compressing them again.
+    #[inline]
+    pub fn next_block_if(
+        &mut self,
+        mut keep: impl FnMut(&Transaction<'_>) -> bool,
+    ) -> Result<Option<Block<'_>>> {
+        if self.next < self.end
+            || self.transaction.is_open
+            || !self.load_block()?
+            || self.is_after_damage()
+        {
+            return Ok(None);
+        }
+        let first_row = self.next;
+        let mut is_kept = true;
+        while is_kept && self.next < self.end {
+            is_kept =
+                self.gather_row().is_ok() && (self.transaction.is_open || keep(&self.current()));
+        }
+        if std::mem::take(&mut self.transaction.is_open) || !is_kept {
+            self.next = first_row;
+            return Ok(None);
+        }
+        Ok(Some(self.current_block()))
+    }
+
     /// Gathers the next transaction. Returns false at the end of the file.
     #[inline]
     pub(crate) fn advance(&mut self) -> Result<bool> {
@@ -291,161 +298,47 @@ impl<R: Read> Reader<R> {
             if self.next == self.end && !self.load_block()? {
                 return Ok(false);
             }
-            let payload = if self.is_decoded {
-                &self.decoded
-            } else {
-                self.input.buffer()
-            };
-            let (row, len) = match Row::parse(&payload[self.next..self.end], self.limits.nesting) {
-                Ok(parsed) => parsed,
-                Err(cause) => {
-                    self.bad_rows(cause.into(), self.end)?;
-                    continue;
-                }
-            };
-            let transaction = &mut self.transaction;
-            if !transaction.is_open {
-                transaction.start = self.next;
-                transaction.offset = self.block.offset;
-                transaction.row_count = 0;
-                transaction.leading.clear();
-            } else if row.tsn != transaction.last.header.tsn {
-                let tsn = transaction.last.header.tsn;
-                self.bad_rows(ErrorKind::Uncommitted { tsn }.into(), self.next)?;
-                continue;
-            } else if transaction.leading.len() < SLOTS_MAX {
-                transaction.leading.push(transaction.last);
-            }
-            self.next += len;
-            let end = self.next - transaction.start;
-            transaction.last = Slot {
-                header: row.with_body(&[]),
-                body_start: end - row.body.len(),
-                end,
-            };
-            transaction.row_count += 1;
-            transaction.is_open = !row.is_commit();
-            if row.is_commit() && (self.salvage.is_none() || self.keep_salvaged()) {
-                return Ok(true);
+            match self.gather_row() {
+                Ok(()) if self.transaction.is_open => {}
+                Ok(()) if self.is_after_damage() && !self.keep_salvaged() => {}
+                Ok(()) => return Ok(true),
+                Err((cause, resume)) => self.bad_rows(cause, resume)?,
             }
         }
     }
 
-    /// Makes the next block that has rows the current one. Returns false at the end of the file.
+    /// Adds the next row to the open transaction, or starts one with it. A failure moves nothing,
+    /// and says from where rows could be read again.
     #[inline(always)]
-    fn load_block(&mut self) -> Result<bool> {
-        if self.transaction.is_open {
-            self.carry_open_rows();
-        }
-        while self.next == self.end {
-            let Some(header) = self.peek_block()? else {
-                return Ok(false);
-            };
-            if header.is_compressed || self.transaction.is_open {
-                self.load_decoded(header)?;
-            } else {
-                self.is_decoded = false;
-                self.next = self.input.index() + FIXHEADER_BYTES;
-                self.end = self.input.index() + header.block_len();
-                self.take_block(header, Some(self.next));
-            }
-        }
-        Ok(true)
-    }
-
-    /// Tarantool never splits a transaction across blocks, but it recovers from files that do.
-    #[cold]
-    fn carry_open_rows(&mut self) {
-        let start = std::mem::take(&mut self.transaction.start);
-        if self.is_decoded {
-            self.decoded.drain(..start);
+    fn gather_row(&mut self) -> Result<(), (Error, usize)> {
+        let payload = if self.is_decoded {
+            &self.decoded
         } else {
-            self.decoded.clear();
-            self.decoded
-                .extend_from_slice(&self.input.buffer()[start..self.end]);
-        }
-        self.is_decoded = true;
-        self.end = self.decoded.len();
-        self.next = self.end;
-    }
-
-    #[inline(never)]
-    fn load_decoded(&mut self, header: Fixheader) -> Result<()> {
-        let carried = if self.transaction.is_open {
-            self.decoded.len()
-        } else {
-            0
+            self.input.buffer()
         };
-        self.decoded.truncate(carried);
-        let limit = self.limits.decoded_bytes;
-        let payload = &self.input.available()[FIXHEADER_BYTES..header.block_len()];
-        let outcome = if header.is_compressed {
-            self.inflater.append(payload, &mut self.decoded, limit)
-        } else if carried + payload.len() > limit {
-            Err(ErrorKind::TooLarge {
-                what: "a transaction",
-                limit,
-            }
-            .into())
-        } else {
-            self.decoded.extend_from_slice(payload);
-            Ok(())
+        let (row, len) = Row::parse(&payload[self.next..self.end], self.limits.nesting)
+            .map_err(|cause| (cause.into(), self.end))?;
+        let transaction = &mut self.transaction;
+        if !transaction.is_open {
+            transaction.start = self.next;
+            transaction.offset = self.block.offset;
+            transaction.row_count = 0;
+            transaction.leading.clear();
+        } else if row.tsn != transaction.last.header.tsn {
+            let tsn = transaction.last.header.tsn;
+            return Err((ErrorKind::Uncommitted { tsn }.into(), self.next));
+        } else if transaction.leading.len() < SLOTS_MAX {
+            transaction.leading.push(transaction.last);
+        }
+        self.next += len;
+        let end = self.next - transaction.start;
+        transaction.last = Slot {
+            header: row.with_body(&[]),
+            body_start: end - row.body.len(),
+            end,
         };
-        if outcome.is_err() {
-            self.decoded.truncate(carried);
-        }
-        self.is_decoded = true;
-        self.next = carried;
-        self.end = self.decoded.len();
-        match outcome {
-            Ok(()) => self.take_block(header, (carried == 0).then_some(0)),
-            Err(cause) => self.bad_block(cause, Some(header.block_len()))?,
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn peek_block(&mut self) -> Result<Option<Fixheader>> {
-        // Filling the input moves the current block.
-        self.block.first_row = None;
-        self.ending = None;
-        loop {
-            match frames::peek(&mut self.input, self.limits.block_bytes) {
-                Ok(Frame::Block(header)) => return Ok(Some(header)),
-                Ok(Frame::End(ending)) => return self.reach_end(ending).map(|()| None),
-                Err(cause) => self.bad_block(cause, None)?,
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn take_block(&mut self, header: Fixheader, first_row: Option<usize>) {
-        let (offset, index, len) = (self.input.offset(), self.input.index(), header.block_len());
-        self.block = CurrentBlock {
-            offset,
-            index,
-            len,
-            first_row,
-        };
-        self.input.consume(len);
-    }
-
-    #[cold]
-    fn reach_end(&mut self, mut ending: Ending) -> Result<()> {
-        if self.transaction.is_open {
-            if ending == Ending::Closed {
-                let tsn = self.transaction.last.header.tsn;
-                self.bad_rows(ErrorKind::Uncommitted { tsn }.into(), self.end)?;
-            } else {
-                ending = Ending::Torn {
-                    offset: self.transaction.offset,
-                };
-            }
-        }
-        if ending != Ending::Closed && !self.header.file_type.is_log() {
-            self.missing_end()?;
-        }
-        self.ending = Some(ending);
+        transaction.row_count += 1;
+        transaction.is_open = !row.is_commit();
         Ok(())
     }
 }

@@ -65,15 +65,18 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
+    #[inline(always)]
+    pub(super) fn is_after_damage(&self) -> bool {
+        self.salvage
+            .as_ref()
+            .is_some_and(|salvage| salvage.is_after_damage)
+    }
+
     /// Returns false, and skips the current transaction, if it lost its first rows to damage.
     #[cold]
     pub(super) fn keep_salvaged(&mut self) -> bool {
-        if !self
-            .salvage
-            .as_mut()
-            .is_some_and(|salvage| std::mem::take(&mut salvage.is_after_damage))
-        {
-            return true;
+        if let Some(salvage) = &mut self.salvage {
+            salvage.is_after_damage = false;
         }
         let transaction = self.current();
         let tsn = transaction.tsn();
@@ -110,8 +113,6 @@ impl<R: Read> Reader<R> {
             (offset, self.next)
         };
         self.next = resume;
-        // A block with skipped rows must not be forwarded whole.
-        self.block.first_row = None;
         if let Some(salvage) = &mut self.salvage {
             let bytes = offset..self.input.offset();
             salvage.skipped.push(Skipped {

@@ -1,0 +1,12 @@
+//! The crate's promises, through its public API.
+
+mod allocation;
+mod codec;
+mod corpus;
+mod damage;
+mod directory;
+mod follow;
+mod round_trip;
+mod support;
+mod tarantool;
+mod writer;
