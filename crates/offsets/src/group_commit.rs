@@ -90,7 +90,8 @@ impl Shared {
     }
 
     fn write(&self, batch: OffsetBatch) -> OffsetResult<()> {
-        if batch.is_empty() {
+        // A store that takes writes may have some staged, which even an empty commit publishes.
+        if batch.is_empty() && !self.store.accepts_writes() {
             return Ok(());
         }
         catch_unwind(AssertUnwindSafe(|| self.store.commit_batch(batch)))
