@@ -1,1 +1,21 @@
-//! Column types, row encodings and change batches of SluiceDB (internal).
+//! Column types, row encodings and change batches. Internal to SluiceDB: no API is promised.
+//!
+//! Rows have two forms. A [`ChangeBatch`] holds Arrow columns and is what operators compute on.
+//! [`PackedRows`] holds one byte string a row and is what gets stored. The bytes are our own
+//! encoding, so they never change with Arrow. SQL and storage are unknown here.
+
+mod batch;
+mod decode;
+mod encode;
+mod format;
+mod packed;
+mod types;
+mod varint;
+mod wire;
+
+pub use batch::{BATCH_ROWS, ChangeBatch, Failures, fills_batch};
+pub use decode::{DamagedRow, RowDecoder, value_length};
+pub use encode::{NULL_VALUE, RowEncoder};
+pub use format::{NativeFormat, RowFormat};
+pub use packed::PackedRows;
+pub use types::{Column, ColumnType, UnknownType};

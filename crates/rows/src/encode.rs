@@ -1,0 +1,214 @@
+//! The stored form of a row: its values one after another.
+//!
+//! Encoded rows compare as their values do, with NULL last, and no value's encoding is a prefix of
+//! another's. So a row can serve as a key, and inverting its bytes reverses the order.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+    IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType, UInt64Type,
+};
+use arrow_array::{Array, ArrayRef, BooleanArray, FixedSizeBinaryArray};
+use arrow_buffer::{IntervalMonthDayNano, NullBuffer};
+use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+
+use crate::varint::{write_i64, write_i128};
+
+/// NULL of any type, encoded.
+pub const NULL_VALUE: &[u8] = &[NULL];
+
+pub(crate) const NULL: u8 = 0xff;
+/// Starts a float, a string or a uuid.
+pub(crate) const PRESENT: u8 = 0x02;
+pub(crate) const STRING_END: u8 = 0x00;
+/// Comes before the bytes 0 and 1 of a string, which are written as 1 and 2.
+pub(crate) const STRING_ESCAPE: u8 = 0x01;
+
+const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+const DAYS_PER_MONTH: i128 = 30;
+
+enum Values<'a> {
+    Boolean(&'a BooleanArray),
+    I16(&'a [i16]),
+    I32(&'a [i32]),
+    I64(&'a [i64]),
+    U64(&'a [u64]),
+    I128(&'a [i128]),
+    F32(&'a [f32]),
+    F64(&'a [f64]),
+    Strings { offsets: &'a [i32], bytes: &'a [u8] },
+    Uuid(&'a FixedSizeBinaryArray),
+    Interval(&'a [IntervalMonthDayNano]),
+}
+
+impl<'a> Values<'a> {
+    fn of(array: &'a dyn Array) -> Self {
+        match array.data_type() {
+            DataType::Boolean => Self::Boolean(array.as_boolean()),
+            DataType::Int16 => Self::I16(array.as_primitive::<Int16Type>().values()),
+            DataType::Int32 => Self::I32(array.as_primitive::<Int32Type>().values()),
+            DataType::Date32 => Self::I32(array.as_primitive::<Date32Type>().values()),
+            DataType::Int64 => Self::I64(array.as_primitive::<Int64Type>().values()),
+            DataType::Time64(TimeUnit::Microsecond) => {
+                Self::I64(array.as_primitive::<Time64MicrosecondType>().values())
+            }
+            DataType::Timestamp(TimeUnit::Microsecond, _) => {
+                Self::I64(array.as_primitive::<TimestampMicrosecondType>().values())
+            }
+            DataType::UInt64 => Self::U64(array.as_primitive::<UInt64Type>().values()),
+            DataType::Decimal128(..) => Self::I128(array.as_primitive::<Decimal128Type>().values()),
+            DataType::Float32 => Self::F32(array.as_primitive::<Float32Type>().values()),
+            DataType::Float64 => Self::F64(array.as_primitive::<Float64Type>().values()),
+            DataType::Utf8 => {
+                let text = array.as_string::<i32>();
+                Self::Strings {
+                    offsets: text.value_offsets(),
+                    bytes: text.value_data(),
+                }
+            }
+            DataType::Binary => {
+                let binary = array.as_binary::<i32>();
+                Self::Strings {
+                    offsets: binary.value_offsets(),
+                    bytes: binary.value_data(),
+                }
+            }
+            DataType::FixedSizeBinary(16) => Self::Uuid(array.as_fixed_size_binary()),
+            DataType::Interval(IntervalUnit::MonthDayNano) => {
+                Self::Interval(array.as_primitive::<IntervalMonthDayNanoType>().values())
+            }
+            other => panic!("{other} is not the Arrow type of any column type"),
+        }
+    }
+}
+
+/// Writes the rows of some Arrow columns in their stored form.
+pub struct RowEncoder<'a> {
+    columns: Vec<(Values<'a>, Option<&'a NullBuffer>)>,
+    canonical: bool,
+}
+
+impl<'a> RowEncoder<'a> {
+    /// An encoder whose rows decode to exactly the same values.
+    ///
+    /// # Panics
+    /// If a column's type is not one that [`crate::ColumnType::to_arrow`] returns.
+    pub fn exact(columns: &'a [ArrayRef]) -> Self {
+        let columns = columns
+            .iter()
+            .map(|array| (Values::of(array), array.nulls()))
+            .collect();
+        Self {
+            columns,
+            canonical: false,
+        }
+    }
+
+    /// An encoder for keys: values that SQL holds equal get the same bytes, such as 0 and -0, or
+    /// one day and 24 hours. Panics as [`Self::exact`] does.
+    pub fn canonical(columns: &'a [ArrayRef]) -> Self {
+        let exact = Self::exact(columns);
+        let has_equal_spellings = |(values, _): &(Values<'_>, _)| {
+            matches!(
+                values,
+                Values::F32(_) | Values::F64(_) | Values::Interval(_)
+            )
+        };
+        Self {
+            canonical: exact.columns.iter().any(has_equal_spellings),
+            ..exact
+        }
+    }
+
+    /// Whether it writes the same bytes as [`Self::exact`] would.
+    #[inline]
+    pub fn is_exact(&self) -> bool {
+        !self.canonical
+    }
+
+    /// Whether any value of the row is NULL.
+    #[inline]
+    pub fn has_null(&self, row: usize) -> bool {
+        self.columns
+            .iter()
+            .any(|(_, nulls)| nulls.is_some_and(|nulls| nulls.is_null(row)))
+    }
+
+    /// Appends one row to `out`.
+    #[inline]
+    pub fn encode(&self, row: usize, out: &mut Vec<u8>) {
+        for (values, nulls) in &self.columns {
+            if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                out.push(NULL);
+                continue;
+            }
+            match values {
+                Values::Boolean(values) => write_i64(values.value(row).into(), out),
+                Values::I16(values) => write_i64(values[row].into(), out),
+                Values::I32(values) => write_i64(values[row].into(), out),
+                Values::I64(values) => write_i64(values[row], out),
+                Values::U64(values) => write_i128(values[row].into(), out),
+                Values::I128(values) => write_i128(values[row], out),
+                Values::F32(values) => self.write_float(values[row].into(), out),
+                Values::F64(values) => self.write_float(values[row], out),
+                Values::Strings { offsets, bytes } => {
+                    write_string(
+                        &bytes[offsets[row] as usize..offsets[row + 1] as usize],
+                        out,
+                    );
+                }
+                Values::Uuid(values) => {
+                    out.push(PRESENT);
+                    out.extend_from_slice(values.value(row));
+                }
+                Values::Interval(values) => self.write_interval(values[row], out),
+            }
+        }
+    }
+
+    fn write_float(&self, value: f64, out: &mut Vec<u8>) {
+        // One NaN, above every number, as in PostgreSQL.
+        let bits: u64 = match value {
+            _ if value.is_nan() => 0x7ff8 << 48,
+            0.0 if self.canonical => 0,
+            _ => value.to_bits(),
+        };
+        let ordered = if bits >> 63 == 0 {
+            bits | 1 << 63
+        } else {
+            !bits
+        };
+        out.push(PRESENT);
+        out.extend_from_slice(&ordered.to_be_bytes());
+    }
+
+    /// The whole span comes first, since intervals compare by it; months and days then say how it is split.
+    fn write_interval(&self, value: IntervalMonthDayNano, out: &mut Vec<u8>) {
+        let (mut months, mut days) = (i128::from(value.months), i128::from(value.days));
+        let span = interval_span(months, days) + i128::from(value.nanoseconds);
+        if self.canonical {
+            let narrow = |n: i128| n.clamp(i32::MIN.into(), i32::MAX.into());
+            months = narrow(span / NANOS_PER_DAY / DAYS_PER_MONTH);
+            days = narrow(span / NANOS_PER_DAY - months * DAYS_PER_MONTH);
+        }
+        for part in [span, months, days] {
+            write_i128(part, out);
+        }
+    }
+}
+
+pub(crate) fn interval_span(months: i128, days: i128) -> i128 {
+    (months * DAYS_PER_MONTH + days) * NANOS_PER_DAY
+}
+
+#[inline]
+fn write_string(mut bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(PRESENT);
+    while let Some(at) = bytes.iter().position(|&byte| byte <= STRING_ESCAPE) {
+        out.extend_from_slice(&bytes[..at]);
+        out.extend_from_slice(&[STRING_ESCAPE, bytes[at] + 1]);
+        bytes = &bytes[at + 1..];
+    }
+    out.extend_from_slice(bytes);
+    out.push(STRING_END);
+}

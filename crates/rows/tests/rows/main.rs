@@ -1,0 +1,4 @@
+//! The encodings and batches, through the public API.
+
+mod batches;
+mod encoding;
