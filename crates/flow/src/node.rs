@@ -1,0 +1,39 @@
+use std::fmt;
+
+use sluicedb_store::{Bytes, KeyRange};
+
+/// The first byte of every state key in the store.
+const STATE_PREFIX: u8 = b's';
+
+/// The owner of some state. Nodes can't see each other's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FlowNodeId(u32);
+
+impl FlowNodeId {
+    /// The node with the given number.
+    pub const fn new(id: u32) -> Self {
+        Self(id)
+    }
+
+    /// The node's number.
+    pub const fn get(self) -> u32 {
+        self.0
+    }
+
+    /// The keys of the store that hold this node's state. They all start with the byte `s`.
+    pub fn key_range(self) -> KeyRange {
+        KeyRange::prefix(&self.store_key(&[]))
+    }
+
+    pub(crate) fn store_key(self, key: &[u8]) -> Bytes {
+        [&[STATE_PREFIX], &self.0.to_be_bytes()[..], key]
+            .concat()
+            .into()
+    }
+}
+
+impl fmt::Display for FlowNodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

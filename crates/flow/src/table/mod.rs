@@ -1,0 +1,146 @@
+//! State tables: many small entries, packed into a few immutable blocks.
+//!
+//! A store takes far fewer small writes a second than operators make. So each vnode of a table is a
+//! short list of sorted *runs*. A batch of input adds one run, and runs of like size are merged.
+//! The cost of a change therefore follows its size, and only blocks in use need be in memory.
+
+mod block;
+mod cache;
+mod codec;
+mod delta;
+mod entries;
+mod filter;
+mod keys;
+mod manifest;
+mod run;
+mod shard;
+mod state_table;
+
+pub use cache::BlockCache;
+pub use delta::{Delta, SortedDelta};
+pub use entries::Entries;
+pub use shard::Shard;
+pub use state_table::StateTable;
+
+use std::cmp::Ordering;
+
+use sluicedb_store::Snapshot;
+
+use self::keys::{Origin, Place};
+use crate::{FlowNodeId, Result};
+
+/// How an entry combines with earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Merge {
+    /// A map. The last entry of a key wins, and one of weight 0 removes it.
+    Latest,
+    /// A multiset for each key. Weights of the same key and value add up, and a total of 0 is absent.
+    /// Nothing needs reading before it is written.
+    Sum,
+}
+
+impl Merge {
+    /// Entries that compare equal combine.
+    #[inline]
+    fn compare(self, a: Entry<'_>, b: Entry<'_>) -> Ordering {
+        a.key.cmp(b.key).then_with(|| match self {
+            Self::Latest => Ordering::Equal,
+            Self::Sum => a.value.cmp(b.value),
+        })
+    }
+
+    #[inline]
+    fn combine(self, older_weight: i64, newer_weight: i64) -> i64 {
+        match self {
+            Self::Latest => newer_weight,
+            Self::Sum => older_weight.wrapping_add(newer_weight),
+        }
+    }
+}
+
+/// What a state table holds. Entries are ordered by key, then by value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry<'a> {
+    /// What the entry is looked up by.
+    pub key: &'a [u8],
+    /// The rest of it.
+    pub value: &'a [u8],
+    /// Its weight, as [`Merge`] explains.
+    pub weight: i64,
+}
+
+impl Entry<'_> {
+    /// The first bytes of the key as a number, which settles most comparisons.
+    #[inline]
+    fn head(self) -> u64 {
+        match self.key.first_chunk() {
+            Some(bytes) => u64::from_be_bytes(*bytes),
+            None => self
+                .key
+                .iter()
+                .zip((8..=56).rev().step_by(8))
+                .fold(0, |head, (&byte, shift)| head | u64::from(byte) << shift),
+        }
+    }
+}
+
+/// Names a state table. It must stay the same for as long as the table is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableLayout {
+    node: FlowNodeId,
+    merge: Merge,
+    vnode_count: usize,
+}
+
+impl TableLayout {
+    /// A table that takes all keys of `node`. The caller chooses the vnode of each entry, and
+    /// different transactions may write different vnodes.
+    ///
+    /// # Panics
+    /// Unless `vnode_count` is 1 to 65,536.
+    pub const fn new(node: FlowNodeId, merge: Merge, vnode_count: usize) -> Self {
+        assert!(
+            vnode_count >= 1 && vnode_count <= 1 << 16,
+            "vnode count out of range"
+        );
+        Self {
+            node,
+            merge,
+            vnode_count,
+        }
+    }
+
+    /// The node whose keys hold the table.
+    pub fn node(self) -> FlowNodeId {
+        self.node
+    }
+
+    /// The number of vnodes.
+    pub fn vnode_count(self) -> usize {
+        self.vnode_count
+    }
+
+    /// Visits the entries of one vnode in order, as they are in a snapshot.
+    pub fn scan(
+        self,
+        snapshot: &Snapshot,
+        vnode: usize,
+        mut visit: impl FnMut(Entry<'_>),
+    ) -> Result<()> {
+        let (place, origin) = (
+            Place {
+                layout: self,
+                vnode,
+            },
+            Origin::Snapshot(snapshot),
+        );
+        let manifest = manifest::Manifest::load(place, origin)?;
+        let mut entries = Entries::all(place, origin, &manifest.runs)?;
+        while let Some(entry) = entries.next_entry()? {
+            visit(entry);
+        }
+        Ok(())
+    }
+}

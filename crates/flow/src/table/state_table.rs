@@ -1,0 +1,143 @@
+use std::collections::BTreeSet;
+
+use super::keys::{Origin, Place};
+use super::manifest::Manifest;
+use super::run::RunBuilder;
+use super::{Shard, SortedDelta, TableLayout};
+use crate::{FlowTransaction, PersistFn, Result};
+
+/// A batch may rewrite this many times its own bytes in merges, and `MERGE_ALLOWANCE_BYTES` more.
+/// Other merges wait, which bounds the memory and the time that one batch takes.
+const MERGE_BUDGET_FACTOR: u64 = 6;
+const MERGE_ALLOWANCE_BYTES: u64 = 4 << 20;
+
+/// Sorted entries, spread over vnodes and packed into blocks. It lives in its node's slot.
+///
+/// Opening one reads nothing. A vnode's index, about two bytes a key, is read when the vnode is
+/// first used and then stays in memory; blocks come and go through the [`super::BlockCache`].
+pub struct StateTable {
+    layout: TableLayout,
+    manifests: Vec<Option<Manifest>>,
+    changed_vnodes: BTreeSet<usize>,
+    new_bytes: u64,
+}
+
+impl StateTable {
+    /// Takes a table out of its slot. Return it with [`Self::put_back`], or its changes are lost.
+    pub fn take(transaction: &mut FlowTransaction, layout: TableLayout) -> Result<Self> {
+        let load = |_: &mut FlowTransaction| {
+            let manifests = std::iter::repeat_with(|| None)
+                .take(layout.vnode_count)
+                .collect();
+            Ok((
+                Self {
+                    layout,
+                    manifests,
+                    changed_vnodes: BTreeSet::new(),
+                    new_bytes: 0,
+                },
+                Self::persister(),
+            ))
+        };
+        Ok(transaction.take_operator_state(layout.node, load)?.0)
+    }
+
+    /// Returns the table to its slot.
+    pub fn put_back(self, transaction: &mut FlowTransaction) {
+        transaction.put_operator_state(self.layout.node, self, Self::persister());
+    }
+
+    /// Applies changes to a table that is in its slot.
+    pub fn write(transaction: &mut FlowTransaction, delta: &SortedDelta) -> Result<()> {
+        if !delta.is_empty() {
+            let mut table = Self::take(transaction, delta.layout)?;
+            table.apply(transaction, delta)?;
+            table.put_back(transaction);
+        }
+        Ok(())
+    }
+
+    /// One vnode, for reading.
+    ///
+    /// # Panics
+    /// If the table has no such vnode.
+    #[inline]
+    pub fn shard<'a>(
+        &'a mut self,
+        transaction: &'a FlowTransaction,
+        vnode: usize,
+    ) -> Result<Shard<'a>> {
+        let (place, origin) = (
+            Place {
+                layout: self.layout,
+                vnode,
+            },
+            Origin::Transaction(transaction),
+        );
+        Ok(Shard {
+            place,
+            origin,
+            runs: &self.manifest(transaction, vnode)?.runs,
+        })
+    }
+
+    /// Applies changes, which reads then see.
+    ///
+    /// # Panics
+    /// If they were made for another table.
+    pub fn apply(&mut self, transaction: &FlowTransaction, delta: &SortedDelta) -> Result<()> {
+        assert_eq!(self.layout, delta.layout, "changes to another table");
+        let mut builder = RunBuilder::default();
+        for vnode in delta.vnodes() {
+            delta.entries(vnode).for_each(|entry| builder.push(entry));
+            if let Some(run) = builder.finish() {
+                self.new_bytes += run.size.bytes;
+                self.manifest(transaction, vnode)?.runs.push(run);
+                self.changed_vnodes.insert(vnode);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn manifest(&mut self, transaction: &FlowTransaction, vnode: usize) -> Result<&mut Manifest> {
+        match &mut self.manifests[vnode] {
+            Some(manifest) => Ok(manifest),
+            unloaded => {
+                let (place, origin) = (
+                    Place {
+                        layout: self.layout,
+                        vnode,
+                    },
+                    Origin::Transaction(transaction),
+                );
+                let mut manifest = Manifest::load(place, origin)?;
+                manifest.load_indexes(place, origin)?;
+                Ok(unloaded.insert(manifest))
+            }
+        }
+    }
+
+    fn persister() -> PersistFn<Self> {
+        Box::new(Self::persist)
+    }
+
+    fn persist(&mut self, transaction: &mut FlowTransaction) -> Result<()> {
+        let mut budget_bytes =
+            MERGE_BUDGET_FACTOR * std::mem::take(&mut self.new_bytes) + MERGE_ALLOWANCE_BYTES;
+        let mut builder = RunBuilder::default();
+        while let Some(vnode) = self.changed_vnodes.pop_first() {
+            let place = Place {
+                layout: self.layout,
+                vnode,
+            };
+            self.manifest(transaction, vnode)?.persist(
+                place,
+                transaction,
+                &mut builder,
+                &mut budget_bytes,
+            )?;
+        }
+        Ok(())
+    }
+}

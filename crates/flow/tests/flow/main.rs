@@ -1,0 +1,27 @@
+//! Flow transactions and state tables, through the public API.
+
+mod tables;
+mod transactions;
+
+use std::sync::Arc;
+
+use sluicedb_flow::{BlockCache, FlowTransaction};
+use sluicedb_store::{Durability, MemoryStore, Store};
+
+fn new_store() -> Arc<dyn Store> {
+    Arc::new(MemoryStore::new())
+}
+
+/// The cache is small, so that most blocks come from the store.
+fn begin(store: &Arc<dyn Store>) -> FlowTransaction {
+    FlowTransaction::deferred(store.clone(), BlockCache::new(32 << 10))
+}
+
+fn commit(store: &Arc<dyn Store>, transaction: &mut FlowTransaction) {
+    store
+        .commit(
+            transaction.hand_off().unwrap().to_batch(),
+            Durability::Synced,
+        )
+        .unwrap();
+}
