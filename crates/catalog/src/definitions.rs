@@ -1,0 +1,61 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sluicedb_rows::Column;
+
+/// A log that is being followed. Its name is the namespace of its tables.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// Its id. Sources, tables and views share one series of ids, and none is used twice.
+    pub id: u32,
+    /// Its name.
+    pub name: String,
+    /// The kind of source.
+    pub connector: String,
+    /// The connector's options.
+    pub options: BTreeMap<String, String>,
+    /// Our copies of its tables, by the source's own numbers for them.
+    pub tables: BTreeMap<u64, SourceTable>,
+}
+
+/// Our copy of one of a source's tables.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceTable {
+    /// The id of the relation, and of the state table that holds its rows.
+    pub id: u32,
+    /// How it looks in SQL; none if it is the source's own bookkeeping.
+    pub declaration: Option<Declaration>,
+}
+
+/// How a source's table looks in SQL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Declaration {
+    /// Its name.
+    pub name: String,
+    /// Its columns.
+    pub columns: Vec<Column>,
+    /// Why it can't be read.
+    pub stopped: Option<String>,
+}
+
+/// A materialized view.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    /// The id of the relation, and of the state table that holds its rows. It is above the id of
+    /// everything that the view reads.
+    pub id: u32,
+    /// Its name.
+    pub name: String,
+    /// The statement that created it.
+    pub definition: String,
+    /// Its columns, whose ids are their positions.
+    pub columns: Vec<Column>,
+    /// The relations that it reads, with the names that they had then.
+    pub reads: BTreeMap<u32, String>,
+    /// The state table of its failing rows.
+    pub failures_id: u32,
+    /// Its job, serialised.
+    pub job: String,
+    /// Why it is no longer kept current. Its rows stay as they were.
+    pub stopped: Option<String>,
+}
