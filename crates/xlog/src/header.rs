@@ -162,6 +162,13 @@ impl FileHeader {
                 .parse_line(line)
                 .map_err(|cause| bad(format!("line {line:?}: {cause}")))?;
         }
+        // Without these lines the header has ended early, and defaults would be a misreading.
+        if !text.contains("\nInstance:") && !text.contains("\nServer:") {
+            return Err(bad("it names no instance").into());
+        }
+        if matches!(file_type, FileType::Xlog | FileType::Snap) && !text.contains("\nVClock:") {
+            return Err(bad("it has no vclock").into());
+        }
         Ok(Some((header, len + 2)))
     }
 

@@ -81,11 +81,17 @@ fn unfinished_block(header: Fixheader, tail: &[u8], offset: u64) -> Result<Frame
     // Only crafted data has many candidates, and each costs a pass over the tail.
     if last_blocks
         .take(4)
-        .any(|(header, start)| checksum(0, &blocks[start..]) == header.checksum)
+        .any(|(header, start)| is_convincing(header, &blocks[start..]))
     {
         return Err(ErrorKind::BadBlock("it is unfinished, yet whole blocks follow it").into());
     }
     Ok(Frame::End(Ending::Torn { offset }))
+}
+
+/// Whether what a search has found is a block, not a row's data that looks like one. A payload of
+/// nothing but zeros has the checksum 0, so a marker followed by zeros proves nothing.
+fn is_convincing(header: Fixheader, payload: &[u8]) -> bool {
+    checksum(0, payload) == header.checksum && payload.iter().any(|byte| *byte != 0)
 }
 
 /// Whether `bytes` agree with a marker as far as both go.
@@ -114,8 +120,10 @@ pub(super) fn pass_damage<R: Read>(input: &mut Input<R>, limit: usize) -> Result
         if let Some(header) = header
             && header.payload_len as usize <= limit
             && input.fill(header.block_len())?
-            && checksum(0, &input.available()[FIXHEADER_BYTES..header.block_len()])
-                == header.checksum
+            && is_convincing(
+                header,
+                &input.available()[FIXHEADER_BYTES..header.block_len()],
+            )
         {
             break;
         }

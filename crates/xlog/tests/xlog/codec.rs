@@ -89,6 +89,11 @@ fn bad_headers_are_refused() {
     for text in bad {
         assert_fails!(Reader::new(text.as_bytes()), ErrorKind::BadHeader(_));
     }
+    let whole = header("{1: 5}").to_string();
+    for line in ["Instance", "VClock"] {
+        let ended_early = whole.replace(line, "\n");
+        assert_fails!(Reader::new(ended_early.as_bytes()), ErrorKind::BadHeader(_));
+    }
     let endless = format!("XLOG\n0.13\nNote: {}", "x".repeat(70_000));
     assert_fails!(Reader::new(endless.as_bytes()), ErrorKind::TooLarge { .. });
     let mut injected = header("{}");

@@ -201,6 +201,28 @@ fn blocks_appended_after_a_torn_one_are_not_taken_for_its_tail() {
 }
 
 #[test]
+fn data_that_looks_like_an_empty_block_is_not_one() {
+    let mut block = frame(
+        &[&nop(1, 1, true)[..], &frame(&[], false), b"more"].concat(),
+        false,
+    );
+    let offset = assemble(&[]).len() as u64;
+    let torn = assemble(&[&block[..block.len() - 4]]);
+    let mut reader = Reader::new(&torn[..]).unwrap();
+    assert!(reader.next_block().unwrap().is_none());
+    assert_eq!(reader.ending(), Some(Ending::Torn { offset }));
+
+    block[20] ^= 1;
+    let damaged = assemble(&[&block, &END_MARKER]);
+    let mut reader = salvaging(&damaged);
+    assert!(reader.next_block().unwrap().is_none());
+    assert_eq!(
+        reader.skipped()[0].bytes,
+        offset..offset + block.len() as u64
+    );
+}
+
+#[test]
 fn a_transaction_without_a_commit_is_never_returned() {
     let open = frame(&[nop(1, 1, true), nop(2, 2, false)].concat(), false);
     let start = assemble(&[]).len() as u64;
