@@ -94,14 +94,6 @@ impl Error {
         }
     }
 
-    /// An error of a plan that is running.
-    pub(crate) fn execution(error: DataFusionError) -> Self {
-        match error.into() {
-            Self::Invalid { message, .. } => Self::Execution(message),
-            other => other,
-        }
-    }
-
     /// Points at the start of `span`, unless that is unknown.
     pub(crate) fn at(mut self, span: Span) -> Self {
         if let Self::Unsupported { position, .. } | Self::Invalid { position, .. } = &mut self
@@ -153,10 +145,11 @@ impl From<DataFusionError> for Error {
 impl From<sluicedb_expr::Error> for Error {
     fn from(error: sluicedb_expr::Error) -> Self {
         let message = without_marks(&error.to_string());
-        if message.contains("not supported") {
-            let position = None;
-            return Self::Unsupported { message, position };
+        let position = None;
+        match error {
+            sluicedb_expr::Error::Unsupported(_) => Self::Unsupported { message, position },
+            sluicedb_expr::Error::Invalid(_) => Self::Invalid { message, position },
+            sluicedb_expr::Error::Failed(_) => Self::Execution(message),
         }
-        Self::invalid(message)
     }
 }

@@ -12,7 +12,6 @@
 //! The catalog and storage are unknown here: tables come through [`Relations`].
 
 mod bind;
-mod conditions;
 mod error;
 pub mod limits;
 mod logical;

@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Union};
+use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
 use crate::{Error, Result};
 
 pub(super) fn before_optimizing(plan: &LogicalPlan) -> Result<()> {
-    if let LogicalPlan::Union(union) = plan {
-        check_union(union)?;
-    }
     for (subquery, is_scalar) in subqueries(plan)? {
         check_correlation(&subquery, is_scalar)?;
         before_optimizing(&subquery)?;
@@ -52,23 +48,6 @@ fn subqueries(plan: &LogicalPlan) -> Result<Vec<(Arc<LogicalPlan>, bool)>> {
         })
     })?;
     Ok(found)
-}
-
-/// DataFusion turns the other side into text, which changes how it sorts and what is distinct.
-fn check_union(union: &Union) -> Result<()> {
-    for position in 0..union.schema.fields().len() {
-        let types = (union.inputs.iter())
-            .map(|input| input.schema().field(position).data_type())
-            .filter(|data_type| **data_type != DataType::Null);
-        let (text, other): (Vec<_>, Vec<_>) = types.partition(|data_type| data_type.is_string());
-        if !text.is_empty() && !other.is_empty() {
-            return Err(Error::invalid(format!(
-                "column {} of UNION is text on one side only; add a cast",
-                position + 1
-            )));
-        }
-    }
-    Ok(())
 }
 
 /// DataFusion lifts a condition on the outer row up to a join, which keeps its meaning only past

@@ -1,7 +1,6 @@
 //! One-off queries, which DataFusion runs.
 
 mod check;
-mod guard;
 
 use std::fmt;
 use std::pin::Pin;
@@ -13,14 +12,12 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::optimizer::{Optimizer, OptimizerContext};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::channel::oneshot;
 use futures::executor::block_on;
 use futures::{Stream, StreamExt};
 use sluicedb_rows::ColumnType;
 
-use self::guard::GuardConditions;
 use crate::bind::Purpose;
 use crate::limits::{deep_stack, no_thread};
 use crate::logical::{self, Logical};
@@ -65,7 +62,7 @@ impl Stream for QueryStream {
                 Some(Ok(batch)) => return Poll::Ready(Some(Ok(batch))),
                 Some(Err(error)) => {
                     self.rest = None;
-                    return Poll::Ready(Some(Err(Error::execution(error))));
+                    return Poll::Ready(Some(Err(error.into())));
                 }
                 None => self.rest = None,
             }
@@ -149,8 +146,6 @@ fn plan(
     }
     let plan = session.optimize(&plan)?;
     check::after_optimizing(&plan)?;
-    let guard = Optimizer::with_rules(vec![Arc::new(GuardConditions)]);
-    let plan = guard.optimize(plan, &OptimizerContext::new().with_max_passes(1), |_, _| {})?;
     let plan = block_on(
         session
             .query_planner()

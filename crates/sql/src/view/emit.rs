@@ -4,10 +4,10 @@ use datafusion::logical_expr::{Expr, Operator as Comparison};
 use sluicedb_operators::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan};
 use sluicedb_rows::ColumnType;
 
+use super::conditions::{all_of, can_fail};
 use super::lower::only_when;
 use super::place::key;
 use super::tree::{Call, Columns, Id, Ids, Node, ids, read_by};
-use crate::conditions::{all_of, can_fail};
 use crate::limits::MAX_QUERY_PARTS;
 use crate::{Error, Result};
 
@@ -104,7 +104,7 @@ fn condition(
     layout: &[Option<Id>],
     columns: &Columns,
 ) -> Result<Option<sluicedb_expr::Expr>> {
-    let Some(condition) = all_of(parts, columns) else {
+    let Some(condition) = all_of(parts) else {
         return Ok(None);
     };
     match columns.compile(&condition, layout)? {
@@ -173,7 +173,7 @@ fn guarded_key(key: &Expr, conditions: &[Expr], side: &Ids, columns: &Columns) -
     let guards = conditions
         .iter()
         .filter(|condition| read_by([*condition]).is_subset(side));
-    match all_of(guards.cloned().collect(), columns) {
+    match all_of(guards.cloned().collect()) {
         Some(guard) if can_fail(key, columns) => only_when(guard, key.clone()),
         _ => key.clone(),
     }

@@ -5,6 +5,7 @@
 //! its version. Instead [`lower`] builds a [`tree`], [`place`] moves conditions down it and orders
 //! joins, and [`emit`] keeps only the columns that are needed.
 
+mod conditions;
 mod emit;
 mod lower;
 mod place;
@@ -74,7 +75,7 @@ fn check_storable(plan: &Plan) -> Result<()> {
     if depth(&stored) > MAX_PLAN_DEPTH {
         return Err(Error::TooLarge(format!(
             "the view's plan is more than {MAX_PLAN_DEPTH} levels deep; \
-             move some of its joins, subqueries or long expressions to another view"
+             move some of its joins or subqueries to another view"
         )));
     }
     serde_json::from_value::<Plan>(stored).map_err(unstorable)?;

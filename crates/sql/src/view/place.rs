@@ -6,8 +6,8 @@
 use datafusion::logical_expr::{Expr, Operator};
 use sluicedb_operators::JoinKind;
 
+use super::conditions::can_fail;
 use super::tree::{Columns, Ids, Node, ids, read_by, substitute};
-use crate::conditions::can_fail;
 
 pub(super) fn conditions(tree: Node, columns: &Columns) -> Node {
     let placer = Placer {

@@ -1,11 +1,25 @@
-//! Conditions, and the order in which their parts may be tested.
+//! Which expressions are safe to compute for rows that the query would not compute them for.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ExprSchema;
-use datafusion::logical_expr::{Case, Expr, ExprSchemable, Operator, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
+
+/// Functions that have a value for all arguments, by their names in a typed plan.
+const TOTAL_FUNCTIONS: [&str; 10] = [
+    "case",
+    "coalesce",
+    "comparable",
+    "greatest",
+    "least",
+    "length",
+    "lower",
+    "nullif",
+    "upper",
+    "btrim",
+];
 
 /// Whether an expression may give an error for some row. When in doubt, it may.
-pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
+pub(super) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
 
     let any = |parts: &[&Expr]| parts.iter().any(|part| can_fail(part, schema));
@@ -28,16 +42,21 @@ pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
             );
             !compares || any(&[&binary.left, &binary.right])
         }
-        Expr::Between(between) => any(&[&between.expr, &between.low, &between.high]),
         Expr::InList(test) => any(&[&test.expr]) || test.list.iter().any(|item| any(&[item])),
-        Expr::Like(like) => like.pattern.any_column_refs() || any(&[&like.expr]),
         Expr::Case(case) => {
             let mut ends = case.expr.iter().chain(&case.else_expr);
             ends.any(|end| any(&[end])) || case.when_then_expr.iter().any(|(a, b)| any(&[a, b]))
         }
-        Expr::Cast(cast) => {
-            let from = cast.expr.get_type(schema);
-            any(&[&cast.expr]) || !from.is_ok_and(|from| widens(&from, cast.field.data_type()))
+        Expr::ScalarFunction(call) => {
+            let is_total = match (call.name(), &call.args[..]) {
+                (name, _) if TOTAL_FUNCTIONS.contains(&name) => true,
+                ("LIKE" | "ILIKE", [_, pattern, _]) => !pattern.any_column_refs(),
+                (cast, [value]) if cast.starts_with("::") => {
+                    matches!((value.get_type(schema), expr.get_type(schema)), (Ok(from), Ok(to)) if widens(&from, &to))
+                }
+                _ => false,
+            };
+            !is_total || call.args.iter().any(|argument| any(&[argument]))
         }
         _ => true,
     };
@@ -46,7 +65,7 @@ pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
 }
 
 fn widens(from: &DataType, to: &DataType) -> bool {
-    use DataType::{Decimal128, Float32, Float64, Int16, Int32, Int64, UInt64, Utf8, Utf8View};
+    use DataType::{Decimal128, Float32, Float64, Int16, Int32, Int64, UInt64};
 
     let whole_digits = |data_type: &DataType| match data_type {
         Int16 => Some(5),
@@ -58,7 +77,6 @@ fn widens(from: &DataType, to: &DataType) -> bool {
     };
     match (from, to) {
         (Int16, Int32 | Int64) | (Int32, Int64) | (Float32, Float64) => true,
-        (Utf8 | Utf8View, Utf8 | Utf8View) => true,
         (_, Float32 | Float64) if whole_digits(from).is_some() => true,
         (Decimal128(_, from), Decimal128(_, to)) if to < from => false,
         (_, Decimal128(..)) => whole_digits(from).is_some_and(|n| Some(n) <= whole_digits(to)),
@@ -66,30 +84,11 @@ fn widens(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// A condition that is true when all of `parts` are; none if there are no parts.
-///
-/// Parts that can't fail are tested first. Each of the others is tested only on the rows that
-/// passed all before it, which `AND` does not promise.
-pub(crate) fn all_of(parts: Vec<Expr>, schema: &dyn ExprSchema) -> Option<Expr> {
-    let (risky, safe): (Vec<_>, _) = parts.into_iter().partition(|part| can_fail(part, schema));
-    let mut steps: Vec<_> = conjunction(safe).into_iter().chain(risky).collect();
-    let last = steps.pop()?;
-    if steps.is_empty() {
-        return Some(last);
-    }
-    let reject = |step: Expr| (Box::new(step.is_not_true()), Box::new(lit(false)));
-    let rejections = steps.into_iter().map(reject).collect();
-    Some(Expr::Case(Case::new(
-        None,
-        rejections,
-        Some(Box::new(last)),
-    )))
-}
-
-fn conjunction(mut parts: Vec<Expr>) -> Option<Expr> {
+/// A balanced `AND` of the parts, if there are any. Each part guards all the others.
+pub(super) fn all_of(mut parts: Vec<Expr>) -> Option<Expr> {
     if parts.len() <= 1 {
         return parts.pop();
     }
     let right = parts.split_off(parts.len().div_ceil(2));
-    Some(conjunction(parts)?.and(conjunction(right)?))
+    Some(all_of(parts)?.and(all_of(right)?))
 }
