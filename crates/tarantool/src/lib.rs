@@ -1,1 +1,54 @@
-//! The Tarantool journal source of SluiceDB (internal).
+//! The Tarantool journal source. Internal to SluiceDB: no API is promised.
+//!
+//! It loads a snapshot, then replays the logged requests into keyed tables of raw MessagePack
+//! tuples, as Tarantool's own recovery would. At every offset that it gives, each table equals its
+//! space after some whole, confirmed transaction, or is stopped with the reason. It only reads
+//! files, and knows nothing of views or of how the tables are stored.
+
+mod decimal;
+mod format;
+mod journal;
+mod key;
+mod limbo;
+mod options;
+mod path;
+mod replay;
+mod rules;
+mod schema;
+mod source;
+mod state;
+mod summary;
+mod table;
+mod time;
+mod trouble;
+mod tuple;
+mod until;
+mod update;
+
+use std::sync::Arc;
+
+use sluicedb_connector::{Connector, Offset, Options, Result, Source};
+use sluicedb_rows::{Column, RowFormat};
+
+/// The connector `tarantool`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tarantool;
+
+impl Connector for Tarantool {
+    fn name(&self) -> &'static str {
+        "tarantool"
+    }
+
+    fn path_options(&self) -> &'static [&'static str] {
+        options::PATH_OPTIONS
+    }
+
+    fn source(&self, options: &Options, offset: Option<Offset>) -> Result<Box<dyn Source>> {
+        let settings = options::Settings::parse(options)?;
+        Ok(Box::new(source::JournalSource::new(settings, offset)?))
+    }
+
+    fn row_format(&self, table: &str, columns: &[Column]) -> Arc<dyn RowFormat> {
+        Arc::new(format::TupleFormat::new(table, columns))
+    }
+}

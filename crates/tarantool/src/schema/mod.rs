@@ -1,0 +1,22 @@
+//! What the system spaces say about the others.
+
+mod columns;
+mod definitions;
+mod shape;
+
+pub(crate) use columns::{WHOLE_TUPLE, columns};
+pub(crate) use definitions::{
+    CollationDefinition, IndexDefinition, PartDefinition, SpaceDefinition,
+};
+pub(crate) use shape::{FieldType, FloatWidth, Shape};
+
+pub(crate) const SCHEMA: u32 = 272;
+pub(crate) const COLLATION: u32 = 276;
+pub(crate) const SPACE: u32 = 280;
+pub(crate) const INDEX: u32 = 288;
+pub(crate) const TRUNCATE: u32 = 330;
+
+#[inline]
+pub(crate) fn is_system(space: u32) -> bool {
+    (256..=511).contains(&space)
+}

@@ -1,0 +1,118 @@
+//! Decides when each transaction that is read gets applied.
+
+use sluicedb_connector::{Result, SourceTables};
+use sluicedb_xlog::{Transaction, VClock};
+
+use crate::limbo::Limbo;
+use crate::replay::Replay;
+use crate::rules::Rules;
+use crate::state::{RowMark, SourceState};
+use crate::summary::{Summary, is_synchronous};
+use crate::until::{Scan, Until};
+
+pub(super) struct Applier {
+    pub(super) replay: Replay,
+    pub(super) state: SourceState,
+    pub(super) limbo: Limbo,
+    /// The position after all that was applied, queued or rolled back.
+    pub(super) position: VClock,
+    /// Whether the present `read` has applied a transaction.
+    pub(super) has_applied: bool,
+    until: Option<Until>,
+    scan: Option<Scan>,
+}
+
+impl Applier {
+    pub(super) fn new(
+        replay: Replay,
+        state: SourceState,
+        position: VClock,
+        until: Option<Until>,
+    ) -> Self {
+        Self {
+            replay,
+            state,
+            limbo: Limbo::default(),
+            position,
+            has_applied: false,
+            scan: until.clone().map(Scan::new),
+            until,
+        }
+    }
+
+    pub(super) fn offset(&self) -> &VClock {
+        self.limbo.start().unwrap_or(&self.position)
+    }
+
+    /// Forgets all that was read beyond the offset.
+    pub(super) fn rewind(&mut self) {
+        self.position = self.offset().clone();
+        self.limbo = Limbo::default();
+        self.scan = self.until.clone().map(Scan::new);
+    }
+
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        (self.scan.as_ref())
+            .is_some_and(|scan| self.limbo.is_empty() && scan.is_over(&self.position))
+    }
+
+    /// Applies the queued transactions that are decided. Returns false if the `read` must end.
+    #[inline]
+    pub(super) fn release(&mut self, tables: &mut dyn SourceTables) -> Result<bool> {
+        loop {
+            if self.has_applied && tables.is_full() {
+                return Ok(false);
+            }
+            let Some(waiting) = self.limbo.ready(&self.replay) else {
+                return Ok(true);
+            };
+            let transaction = waiting.transaction.as_transaction();
+            if waiting.touches_schema && self.has_applied
+                || !(self.replay).apply(&transaction, waiting.rules, self.has_applied, tables)?
+            {
+                return Ok(false);
+            }
+            self.state.last_row = Some(RowMark::of(&transaction.last()));
+            self.has_applied = true;
+            self.limbo.pop();
+        }
+    }
+
+    /// Takes the next transaction of the log. [`Self::release`] must have returned true.
+    #[inline]
+    pub(super) fn accept(
+        &mut self,
+        transaction: Transaction<'_>,
+        summary: Summary,
+        rules: Rules,
+        tables: &mut dyn SourceTables,
+    ) -> Result<()> {
+        let is_included =
+            (self.scan.as_mut()).is_none_or(|scan| scan.includes(&transaction, &self.position));
+        match summary {
+            // Also after `until`, since it settles transactions from before.
+            Summary::Decision(decision) => self.limbo.decide(decision, &self.replay),
+            Summary::Changes { touches_schema } if is_included => {
+                let must_wait = !self.limbo.is_empty()
+                    || touches_schema && self.has_applied
+                    || is_synchronous(&transaction, rules, &self.replay);
+                if must_wait
+                    || !(self.replay).apply(&transaction, rules, self.has_applied, tables)?
+                {
+                    (self.limbo).push(transaction, rules, touches_schema, self.position.clone());
+                } else {
+                    self.state.last_row = Some(RowMark::of(&transaction.last()));
+                    self.has_applied = true;
+                }
+            }
+            _ => {}
+        }
+        if is_included {
+            transaction
+                .rows()
+                .for_each(|row| self.position.advance(&row));
+        }
+        Ok(())
+    }
+}
