@@ -1,0 +1,122 @@
+//! Arithmetic on intervals, in parts wide enough that only the final result can overflow.
+
+use std::ops::{Add, Neg};
+
+use datafusion::arrow::datatypes::IntervalMonthDayNano;
+use sluicedb_rows::ColumnType;
+
+use crate::calendar::{self, Date, MICROS_PER_DAY};
+use crate::{Error, Result};
+
+pub(crate) const NANOS_PER_MICRO: i128 = 1000;
+const NANOS_PER_DAY: i128 = MICROS_PER_DAY * NANOS_PER_MICRO;
+pub(crate) const DAYS_PER_MONTH: i128 = 30;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Interval {
+    pub(crate) months: i128,
+    pub(crate) days: i128,
+    pub(crate) nanos: i128,
+}
+
+impl Interval {
+    pub(crate) fn new(months: i128, days: i128, micros: i128) -> Self {
+        let nanos = micros * NANOS_PER_MICRO;
+        Self {
+            months,
+            days,
+            nanos,
+        }
+    }
+
+    pub(crate) fn micros(self) -> i128 {
+        self.nanos / NANOS_PER_MICRO
+    }
+
+    pub(crate) fn narrow(self) -> Result<IntervalMonthDayNano> {
+        match (
+            self.months.try_into(),
+            self.days.try_into(),
+            self.nanos.try_into(),
+        ) {
+            (Ok(months), Ok(days), Ok(nanos)) => Ok(IntervalMonthDayNano::new(months, days, nanos)),
+            _ => Err(Error::out_of_range(ColumnType::Interval)),
+        }
+    }
+
+    /// The one form shared by all intervals of the same span. These forms sort as spans do.
+    pub(crate) fn canonical(self) -> Self {
+        let span = (self.months * DAYS_PER_MONTH + self.days) * NANOS_PER_DAY + self.nanos;
+        let clamp = |part: i128| part.clamp(i32::MIN.into(), i32::MAX.into());
+        let months = clamp(span / NANOS_PER_DAY / DAYS_PER_MONTH);
+        let days = clamp(span / NANOS_PER_DAY - months * DAYS_PER_MONTH);
+        Self {
+            months,
+            days,
+            nanos: span - (months * DAYS_PER_MONTH + days) * NANOS_PER_DAY,
+        }
+    }
+
+    /// Multiplies or divides each part. Fractions of a month spill into days, and those into time.
+    pub(crate) fn scale(self, by: impl Fn(f64) -> f64) -> Result<Self> {
+        let to_micro = |value: f64| (value * 1e6).round_ties_even() / 1e6;
+        let (months, days) = (by(self.months as f64), by(self.days as f64));
+        let spilled_days = to_micro(months.fract() * 30.0);
+        let seconds = to_micro((days.fract() + spilled_days - spilled_days.trunc()) * 86_400.0);
+        let whole_days = (seconds / 86_400.0).trunc();
+        let parts = [
+            months.trunc(),
+            days.trunc() + whole_days + spilled_days.trunc(),
+            (by(self.micros() as f64) + (seconds - whole_days * 86_400.0) * 1e6).round_ties_even(),
+        ];
+        if !parts.iter().all(|part| part.abs() < 1e19) {
+            return Err(Error::out_of_range(ColumnType::Interval));
+        }
+        let [months, days, micros] = parts.map(|part| part as i128);
+        Ok(Self::new(months, days, micros))
+    }
+
+    /// Moves a timestamp by the months, then by the rest.
+    pub(crate) fn after(self, mut micros: i128) -> i128 {
+        if self.months != 0 {
+            let (days, time) = calendar::split(micros);
+            let date = Date::from_days(days).add_months(self.months as i64);
+            micros = calendar::midnight(date.days()) + time;
+        }
+        micros + self.days * MICROS_PER_DAY + self.micros()
+    }
+}
+
+impl From<IntervalMonthDayNano> for Interval {
+    fn from(value: IntervalMonthDayNano) -> Self {
+        Self {
+            months: value.months.into(),
+            days: value.days.into(),
+            nanos: value.nanoseconds.into(),
+        }
+    }
+}
+
+impl Add for Interval {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            months: self.months + other.months,
+            days: self.days + other.days,
+            nanos: self.nanos + other.nanos,
+        }
+    }
+}
+
+impl Neg for Interval {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self {
+            months: -self.months,
+            days: -self.days,
+            nanos: -self.nanos,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Comparisons. Arrow compares bits, so operands are first brought into a comparable form.
+
+use std::slice;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
+use datafusion::arrow::compute::kernels::{cmp, zip::zip};
+use datafusion::arrow::compute::{is_null, nullif, or_kleene};
+use sluicedb_rows::ColumnType;
+
+use super::Call;
+use crate::coercion::{comparison_type, is_exact};
+use crate::function::{Comparison, Function};
+use crate::numeric::{MAX_DIGITS, pow10, rescaler, scale_of};
+use crate::typing::signature;
+use crate::value::{Value, exact_array, exact_values, float_array, float_values};
+use crate::{Error, Result};
+
+pub(crate) fn compare(comparison: Comparison, a: &Value, b: &Value) -> Result<BooleanArray> {
+    let kernel = match comparison {
+        Comparison::Equal => cmp::eq,
+        Comparison::NotEqual => cmp::neq,
+        Comparison::Less => cmp::lt,
+        Comparison::LessOrEqual => cmp::lt_eq,
+        Comparison::Greater => cmp::gt,
+        Comparison::GreaterOrEqual => cmp::gt_eq,
+        Comparison::Distinct => cmp::distinct,
+        Comparison::NotDistinct => cmp::not_distinct,
+    };
+    Ok(kernel(a, b)?)
+}
+
+/// A value in the type of a comparison, with one zero, one NaN and one form of each interval.
+///
+/// A number with too many digits for that type becomes 10^38 units, just past all that it holds.
+/// The other operand has the type's own scale, so it always fits and the order is kept.
+pub(crate) fn comparable(value: &Value, from: ColumnType, to: ColumnType) -> Result<Value> {
+    let nulls = || value.array.nulls().cloned();
+    let cast = || {
+        let values = slice::from_ref(value);
+        super::call(
+            Function::Cast(to),
+            &signature([from], to),
+            values,
+            value.array.len(),
+        )
+    };
+    let array = match to {
+        ColumnType::Numeric { scale, .. } if from != to && is_exact(from) => {
+            let (rescale, limit) = (rescaler(scale_of(from), scale), pow10(MAX_DIGITS));
+            let units = exact_values(&value.array);
+            let units = units.iter().map(|&n| rescale(n).clamp(-limit, limit));
+            exact_array(to, units.collect(), nulls())
+        }
+        ColumnType::Real | ColumnType::Double => {
+            let floats = float_values(&cast()?.array);
+            let canonical = |&n: &f64| if n.is_nan() { f64::NAN } else { n + 0.0 };
+            float_array(to, floats.iter().map(canonical).collect(), nulls())
+        }
+        ColumnType::Interval => {
+            let intervals = value.intervals();
+            let call = Call {
+                values: &[],
+                types: &[],
+                result: to,
+                rows: value.array.len(),
+                nulls: nulls(),
+            };
+            call.intervals(|row| Ok(intervals(row).canonical()))?
+        }
+        _ => return cast(),
+    };
+    let is_constant = value.is_constant;
+    Ok(Value { array, is_constant })
+}
+
+fn spread(flags: BooleanArray, rows: usize) -> BooleanArray {
+    if flags.len() == rows {
+        return flags;
+    }
+    std::iter::repeat_n(flags.iter().next().flatten(), rows).collect()
+}
+
+/// The operands are comparable already.
+pub(super) fn is_in(call: &Call) -> Result<ArrayRef> {
+    let mut found = BooleanArray::from(vec![false; call.rows]);
+    for item in &call.values[1..] {
+        let equal = cmp::eq(&call.values[0], item)?;
+        found = or_kleene(&found, &spread(equal, call.rows))?;
+    }
+    Ok(Arc::new(found))
+}
+
+pub(super) fn null_if(call: &Call) -> Result<ArrayRef> {
+    let common = comparison_type(call.types[0], call.types[1]);
+    let common = common.ok_or_else(|| Error::invalid("NULLIF types cannot be matched"))?;
+    let key = |place: usize| comparable(&call.values[place], call.types[place], common);
+    let equal = spread(cmp::eq(&key(0)?, &key(1)?)?, call.rows);
+    Ok(nullif(
+        &call.values[0].clone().into_array(call.rows)?,
+        &equal,
+    )?)
+}
+
+/// `greatest` or `least`. NULLs are passed over, and the first of equal values wins.
+pub(super) fn extreme(function: Function, call: &Call) -> Result<ArrayRef> {
+    let beats = match function {
+        Function::Greatest => Comparison::Greater,
+        _ => Comparison::Less,
+    };
+    let key = |value: &Value| comparable(value, call.result, call.result);
+    let mut best = Value::column(call.values[0].clone().into_array(call.rows)?);
+    for value in &call.values[1..] {
+        let value = Value::column(value.clone().into_array(call.rows)?);
+        let wins = compare(beats, &key(&value)?, &key(&best)?)?;
+        let replaces = or_kleene(&wins, &is_null(&best.array)?)?;
+        best = Value::column(zip(&replaces, &value, &best)?);
+    }
+    Ok(best.array)
+}

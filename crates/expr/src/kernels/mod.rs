@@ -1,0 +1,165 @@
+//! Computes one function over whole columns. The first row that fails ends the call.
+
+mod arithmetic;
+mod cast;
+pub(crate) mod compare;
+mod datetime;
+mod like;
+mod math;
+mod string;
+pub(crate) mod to_char;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, StringArray, new_null_array,
+};
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
+use datafusion::arrow::compute::{is_null, not};
+use sluicedb_rows::ColumnType;
+
+use crate::function::Function;
+use crate::interval::Interval;
+use crate::numeric::range_of;
+use crate::typing::Signature;
+use crate::value::{Value, exact_array, float_array, primitive_array};
+use crate::{Error, Result};
+
+/// Calls a function that is not a guard. The values are of the signature's types.
+pub(crate) fn call(
+    function: Function,
+    signature: &Signature,
+    values: &[Value],
+    rows: usize,
+) -> Result<Value> {
+    let is_constant = values.iter().all(|value| value.is_constant);
+    let mut call = Call {
+        values,
+        types: &signature.arguments,
+        result: signature.result,
+        rows: if is_constant { 1 } else { rows },
+        nulls: None,
+    };
+    if function.is_strict() {
+        for value in values {
+            if !value.is_constant {
+                call.nulls = NullBuffer::union(call.nulls.as_ref(), value.array.nulls());
+            } else if value.is_null(0) {
+                return Ok(Value::constant(new_null_array(&call.result.to_arrow(), 1)));
+            }
+        }
+    }
+    let array = match function {
+        Function::Not => Arc::new(not(values[0].array.as_boolean())?),
+        Function::IsNull => Arc::new(is_null(&values[0].array)?),
+        Function::Compare(comparison) => {
+            Arc::new(compare::compare(comparison, &values[0], &values[1])?)
+        }
+        Function::In => compare::is_in(&call)?,
+        Function::Comparable => compare::comparable(&values[0], call.types[0], call.result)?.array,
+        Function::NullIf => compare::null_if(&call)?,
+        Function::Greatest | Function::Least => compare::extreme(function, &call)?,
+        Function::Cast(_) => cast::cast(&call)?,
+        Function::Arithmetic(operator) => arithmetic::binary(operator, &call)?,
+        Function::Negate => arithmetic::negate(&call)?,
+        Function::Bitwise(operator) => arithmetic::bitwise(operator, &call)?,
+        Function::Rounding(rounding) => math::round(rounding, &call)?,
+        Function::Math(function) => math::compute(function, &call)?,
+        Function::Text(function) => string::compute(function, &call)?,
+        Function::Time(function) => datetime::compute(function, &call)?,
+        Function::And | Function::Or | Function::Case | Function::Coalesce | Function::Now(_) => {
+            let name = function.name();
+            return Err(Error::unsupported(format_args!("{name} in this place")));
+        }
+    };
+    Ok(Value { array, is_constant })
+}
+
+/// The arguments of a call, and builders of its result that skip the rows known to be NULL.
+struct Call<'a> {
+    values: &'a [Value],
+    types: &'a [ColumnType],
+    result: ColumnType,
+    rows: usize,
+    nulls: Option<NullBuffer>,
+}
+
+impl Call<'_> {
+    #[inline]
+    fn is_valid(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+    }
+
+    #[inline]
+    fn each<T: Clone + Default>(
+        &self,
+        mut value: impl FnMut(usize) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut values = vec![T::default(); self.rows];
+        for (row, slot) in values.iter_mut().enumerate() {
+            if self.is_valid(row) {
+                *slot = value(row)?;
+            }
+        }
+        Ok(values)
+    }
+
+    /// A result held as a whole number. Units beyond the type's range are an error.
+    fn exact(&self, mut units: impl FnMut(usize) -> Result<i128>) -> Result<ArrayRef> {
+        let range = range_of(self.result);
+        let values = self.each(|row| match units(row)? {
+            units if range.contains(&units) => Ok(units),
+            _ => Err(self.out_of_range()),
+        })?;
+        Ok(exact_array(self.result, values, self.nulls.clone()))
+    }
+
+    /// A value that a `REAL` result can't hold is an error.
+    fn floats(&self, mut value: impl FnMut(usize) -> Result<f64>) -> Result<ArrayRef> {
+        let is_real = self.result == ColumnType::Real;
+        let values = self.each(|row| match value(row)? {
+            value if !is_real || value == 0.0 || !value.is_finite() => Ok(value),
+            value if (value as f32).is_infinite() => Err(self.out_of_range()),
+            value if value as f32 == 0.0 => Err(Error::underflow()),
+            value => Ok(value),
+        })?;
+        Ok(float_array(self.result, values, self.nulls.clone()))
+    }
+
+    fn intervals(&self, mut value: impl FnMut(usize) -> Result<Interval>) -> Result<ArrayRef> {
+        let values = self.each(|row| value(row)?.narrow())?;
+        Ok(primitive_array(self.result, values, self.nulls.clone()))
+    }
+
+    fn booleans(&self, value: impl FnMut(usize) -> Result<bool>) -> Result<ArrayRef> {
+        let values = self.each(value)?.into();
+        Ok(Arc::new(BooleanArray::new(values, self.nulls.clone())))
+    }
+
+    /// `append` adds a row's text to that of the rows before it.
+    fn texts(&self, mut append: impl FnMut(usize, &mut String) -> Result<()>) -> Result<ArrayRef> {
+        let mut text = String::new();
+        let mut ends = Vec::with_capacity(self.rows + 1);
+        ends.push(0);
+        for row in 0..self.rows {
+            if self.is_valid(row) {
+                append(row, &mut text)?;
+            }
+            ends.push(i32::try_from(text.len()).map_err(|_| too_much_text())?);
+        }
+        let (offsets, bytes) = (OffsetBuffer::new(ends.into()), text.into_bytes().into());
+        Ok(Arc::new(StringArray::try_new(
+            offsets,
+            bytes,
+            self.nulls.clone(),
+        )?))
+    }
+
+    fn out_of_range(&self) -> Error {
+        Error::out_of_range(self.result)
+    }
+}
+
+fn too_much_text() -> Error {
+    Error::new("a batch of rows has more than 2 GiB of text in one column")
+}

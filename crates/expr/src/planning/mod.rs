@@ -1,0 +1,123 @@
+//! Everything that knows DataFusion's planner.
+
+mod analyzer;
+mod bind;
+mod extreme;
+mod one_off;
+mod operators;
+mod syntax;
+mod translate;
+mod udaf;
+mod udf;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::config::Dialect;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::functions_aggregate::planner::AggregateFunctionPlanner;
+use datafusion::functions_aggregate::{bool_and_or, count, first_last, grouping, min_max};
+use datafusion::functions_window::planner::WindowFunctionPlanner;
+use datafusion::functions_window::{rank, row_number};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
+use datafusion::optimizer::{Analyzer, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::prelude::{Expr, SessionConfig};
+use sluicedb_rows::ColumnType;
+
+pub use self::syntax::prepare;
+pub(crate) use self::translate::for_view;
+use crate::AggregateFunction;
+use crate::function::NAMED;
+
+/// DataFusion, set up to give PostgreSQL's answers to statements that went through [`prepare`].
+///
+/// Change its settings through `config()`, and add to its rules and functions: replacing any of
+/// them, or the query planner, loses that meaning.
+pub fn session_builder() -> SessionStateBuilder {
+    let mut config = SessionConfig::new();
+    let options = config.options_mut();
+    options.sql_parser.dialect = Dialect::PostgreSQL;
+    options.sql_parser.parse_float_as_decimal = true;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    options.execution.time_zone = Some(ColumnType::UTC.to_owned());
+
+    let functions = NAMED
+        .iter()
+        .map(|&(name, function)| udf::untyped(name, function));
+    let aggregates = vec![
+        udaf::total(AggregateFunction::Sum),
+        udaf::total(AggregateFunction::Avg),
+        count::count_udaf(),
+        min_max::min_udaf(),
+        min_max::max_udaf(),
+        bool_and_or::bool_and_udaf(),
+        bool_and_or::bool_or_udaf(),
+        grouping::grouping_udaf(),
+        // `DISTINCT ON` is planned with it.
+        first_last::first_value_udaf(),
+    ];
+    let windows = vec![
+        row_number::row_number_udwf(),
+        rank::rank_udwf(),
+        rank::dense_rank_udwf(),
+    ];
+    let mut analyzer_rules = Analyzer::new().rules;
+    analyzer_rules.insert(0, Arc::new(analyzer::BindTypes));
+
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_scalar_functions(functions.collect())
+        .with_aggregate_functions(aggregates)
+        .with_window_functions(windows)
+        .with_expr_planners(vec![
+            Arc::new(operators::Operators),
+            Arc::new(AggregateFunctionPlanner),
+            Arc::new(WindowFunctionPlanner),
+        ])
+        .with_analyzer_rules(analyzer_rules)
+        .with_optimizer_rules(optimizer_rules())
+        .with_query_planner(Arc::new(one_off::OneOffPlanner))
+}
+
+fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let mut rules = Optimizer::new().rules;
+    // It merges IN lists without regard to NULL, and takes the guards out of CASE.
+    rules.retain(|rule| rule.name() != "simplify_expressions");
+    for rule in &mut rules {
+        if rule.name() == SingleDistinctToGroupBy::new().name() {
+            *rule = Arc::new(DistinctToGroupBy);
+        }
+    }
+    rules
+}
+
+/// DataFusion's rule, except where it would take a sum of sums: that has another type, and is
+/// rounded twice.
+#[derive(Debug)]
+struct DistinctToGroupBy;
+
+impl OptimizerRule for DistinctToGroupBy {
+    fn name(&self) -> &str {
+        "single_distinct_aggregation_to_group_by"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> datafusion::common::Result<Transformed<LogicalPlan>> {
+        let is_distinct =
+            |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
+        match &plan {
+            LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().all(is_distinct) => {
+                SingleDistinctToGroupBy::new().rewrite(plan, config)
+            }
+            _ => Ok(Transformed::no(plan)),
+        }
+    }
+}

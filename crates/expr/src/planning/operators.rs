@@ -1,0 +1,111 @@
+//! Plans operators as calls of our functions.
+//!
+//! Nothing here looks at types. In `GROUP BY` an alias may hide a column while the expression is
+//! planned, and the result must still equal the one in the select list.
+
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{Expr, lit};
+use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
+use sluicedb_rows::ColumnType;
+
+use super::udf;
+use crate::Error;
+use crate::coercion::natural_numeric_type;
+use crate::function::{
+    Arithmetic, Bitwise, Comparison, Function, Math, TextFunction, TimeFunction,
+};
+use crate::numeric::Digits;
+use crate::text::parse;
+
+// Operators that `prepare` makes. No SQL can spell them.
+/// The digits are on the left, as text.
+pub(super) const NUMBER: &str = "number";
+/// The name of the type is on the right.
+pub(super) const CAST: &str = "cast";
+pub(super) const DISTINCT: &str = "distinct";
+pub(super) const NOT_DISTINCT: &str = "not distinct";
+
+#[derive(Debug)]
+pub(super) struct Operators;
+
+fn planned<T>(function: Function, arguments: Vec<Expr>) -> Result<PlannerResult<T>> {
+    let call = udf::untyped(&function.name(), function).call(arguments);
+    Ok(PlannerResult::Planned(call))
+}
+
+impl ExprPlanner for Operators {
+    fn plan_binary_op(
+        &self,
+        expr: RawBinaryExpr,
+        _: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let function = match &expr.op {
+            Op::And | Op::Or => return Ok(PlannerResult::Original(expr)),
+            Op::Eq => Function::Compare(Comparison::Equal),
+            Op::NotEq => Function::Compare(Comparison::NotEqual),
+            Op::Lt => Function::Compare(Comparison::Less),
+            Op::LtEq => Function::Compare(Comparison::LessOrEqual),
+            Op::Gt => Function::Compare(Comparison::Greater),
+            Op::GtEq => Function::Compare(Comparison::GreaterOrEqual),
+            Op::Plus => Function::Arithmetic(Arithmetic::Add),
+            Op::Minus => Function::Arithmetic(Arithmetic::Subtract),
+            Op::Multiply => Function::Arithmetic(Arithmetic::Multiply),
+            Op::Divide => Function::Arithmetic(Arithmetic::Divide),
+            Op::Modulo => Function::Arithmetic(Arithmetic::Remainder),
+            Op::PGExp => Function::Math(Math::Power),
+            Op::BitwiseAnd => Function::Bitwise(Bitwise::And),
+            Op::BitwiseOr => Function::Bitwise(Bitwise::Or),
+            Op::PGBitwiseXor => Function::Bitwise(Bitwise::Xor),
+            Op::StringConcat => Function::Text(TextFunction::Append),
+            Op::Custom(name) if name == DISTINCT => Function::Compare(Comparison::Distinct),
+            Op::Custom(name) if name == NOT_DISTINCT => Function::Compare(Comparison::NotDistinct),
+            Op::Custom(name) if name == NUMBER => {
+                return Ok(PlannerResult::Planned(lit(number(text(&expr.left))?)));
+            }
+            Op::Custom(name) if name == CAST => {
+                let to = text(&expr.right).parse::<ColumnType>();
+                let to = to.map_err(|error| Error::invalid(error.to_string()))?;
+                return planned(Function::Cast(to), vec![expr.left]);
+            }
+            other => return Err(Error::unsupported(format_args!("the operator {other}")).into()),
+        };
+        planned(function, vec![expr.left, expr.right])
+    }
+
+    fn plan_position(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        planned(Function::Text(TextFunction::Strpos), arguments)
+    }
+
+    fn plan_substring(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        planned(Function::Text(TextFunction::Substr), arguments)
+    }
+
+    fn plan_extract(&self, mut arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        arguments[0] = lit(text(&arguments[0]).trim_matches('\'').to_lowercase());
+        planned(Function::Time(TimeFunction::Extract), arguments)
+    }
+
+    fn plan_struct_literal(&self, _: Vec<Expr>, _: bool) -> Result<PlannerResult<Vec<Expr>>> {
+        Err(Error::unsupported("a row of values").into())
+    }
+}
+
+fn text(literal: &Expr) -> &str {
+    let text = literal.as_literal().and_then(ScalarValue::try_as_str);
+    text.flatten().unwrap_or_default()
+}
+
+/// An `INTEGER` if it fits, or else a `BIGINT`, or else a `NUMERIC`.
+fn number(digits: &str) -> crate::Result<ScalarValue> {
+    if let Ok(value) = digits.parse::<i64>() {
+        return Ok(i32::try_from(value).map_or(value.into(), ScalarValue::from));
+    }
+    let Digits { whole, scale } = Digits::of(natural_numeric_type(digits)?).expect("a numeric");
+    let units = parse::numeric(digits)?.units(scale);
+    Ok(ScalarValue::Decimal128(
+        Some(units),
+        whole + scale,
+        scale as i8,
+    ))
+}

@@ -1,0 +1,308 @@
+//! Rewrites the syntax that DataFusion would give its own meaning to, without asking a planner.
+
+use std::mem;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, CastKind, CharacterLength, DataType, DateTimeField, Distinct, ExactNumberInfo,
+    Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident,
+    Interval, NamedWindowExpr, OrderByKind, Query, Select, Statement, TimezoneInfo, UnaryOperator,
+    Value, VisitMut, VisitorMut, WindowFrameBound, WindowSpec, WindowType,
+};
+use sluicedb_rows::ColumnType;
+
+use super::operators::{CAST, DISTINCT, NOT_DISTINCT, NUMBER};
+use crate::{Error, Result};
+
+/// Planning takes time that grows with the cube of the depth. `AND` and `OR` don't count.
+const DEPTH_MAX: usize = 200;
+
+/// Makes a statement ready for a session of [`crate::session_builder`]. Call it once.
+///
+/// Afterwards the tree is only for planning: it no longer prints as SQL, nor gives column names.
+pub fn prepare(statement: &mut Statement) -> Result<()> {
+    let mut visitor = Preparer::default();
+    statement
+        .visit(&mut visitor)
+        .break_value()
+        .map_or(Ok(()), Err)
+}
+
+#[derive(Default)]
+struct Preparer {
+    depth: usize,
+}
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+/// Every number becomes typed, and is then put back where DataFusion wants a plain count or position.
+impl VisitorMut for Preparer {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth += depth_of(expr);
+        if self.depth > DEPTH_MAX {
+            let what = format!("an expression more than {DEPTH_MAX} operators deep");
+            return ControlFlow::Break(Error::unsupported(what));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth -= depth_of(expr);
+        flow(rewrite(take(expr)).map(|rewritten| *expr = rewritten))
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
+            keys.iter_mut().for_each(untype_number);
+        }
+        if let Some(Distinct::On(keys)) = &mut select.distinct {
+            keys.iter_mut().for_each(untype_number);
+        }
+        for window in &mut select.named_window {
+            if let NamedWindowExpr::WindowSpec(window) = &mut window.1 {
+                untype_frame(window);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|by| &mut by.kind)
+        {
+            keys.iter_mut().for_each(|key| untype_number(&mut key.expr));
+        }
+        if let Some(count) = query
+            .fetch
+            .as_mut()
+            .and_then(|fetch| fetch.quantity.as_mut())
+        {
+            untype_number(count);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn depth_of(expr: &Expr) -> usize {
+    use BinaryOperator::{And, Or};
+    usize::from(!matches!(
+        expr,
+        Expr::Nested(_) | Expr::BinaryOp { op: And | Or, .. }
+    ))
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    mem::replace(expr, Expr::value(Value::Null))
+}
+
+fn text(text: impl Into<String>) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.into()))
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    let (left, right) = (Box::new(left), Box::new(right));
+    Expr::BinaryOp { left, op, right }
+}
+
+fn custom(left: Expr, operator: &str, right: Expr) -> Expr {
+    binary(left, BinaryOperator::Custom(operator.to_owned()), right)
+}
+
+fn number(digits: String) -> Expr {
+    custom(text(digits), NUMBER, Expr::value(Value::Null))
+}
+
+/// The digits of what [`number`] made.
+fn as_number(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Custom(op),
+            ..
+        } if op == NUMBER => as_text(left),
+        _ => None,
+    }
+}
+
+fn as_text(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Value(value) => value.value.clone().into_string(),
+        _ => None,
+    }
+}
+
+fn untype_number(expr: &mut Expr) {
+    if let Some(digits) = as_number(expr) {
+        *expr = Expr::value(Value::Number(digits, false));
+    }
+}
+
+fn untype_frame(window: &mut WindowSpec) {
+    let Some(frame) = &mut window.window_frame else {
+        return;
+    };
+    for bound in [&mut frame.start_bound]
+        .into_iter()
+        .chain(&mut frame.end_bound)
+    {
+        if let WindowFrameBound::Preceding(Some(size)) | WindowFrameBound::Following(Some(size)) =
+            bound
+        {
+            untype_number(size);
+        }
+    }
+}
+
+fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let unnamed = |argument: Expr| FunctionArg::Unnamed(argument.into());
+    Expr::Function(Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: arguments.into_iter().map(unnamed).collect(),
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// The operands have been rewritten already.
+fn rewrite(expr: Expr) -> Result<Expr> {
+    Ok(match expr {
+        Expr::Nested(inner) if as_number(&inner).is_some() => *inner,
+        Expr::Value(literal) => match literal.value {
+            Value::Number(digits, false) => number(digits.replace('_', "")),
+            Value::UnicodeStringLiteral(string) => text(string),
+            Value::Number(..) | Value::HexStringLiteral(_) => {
+                return Err(Error::unsupported(format_args!("the literal {literal}")));
+            }
+            _ => Expr::Value(literal),
+        },
+        // The sign belongs to a number, so that -2147483648 is an INTEGER.
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        } => match as_number(&expr) {
+            Some(digits) => number(match digits.strip_prefix('-') {
+                Some(positive) => positive.to_owned(),
+                None => format!("-{digits}"),
+            }),
+            None => call("negate", vec![*expr]),
+        },
+        Expr::IsDistinctFrom(left, right) => custom(*left, DISTINCT, *right),
+        Expr::IsNotDistinctFrom(left, right) => custom(*left, NOT_DISTINCT, *right),
+        Expr::Case {
+            operand,
+            conditions,
+            else_result,
+            ..
+        } => {
+            let mut arguments = Vec::new();
+            for branch in conditions {
+                arguments.push(match &operand {
+                    Some(operand) => {
+                        binary((**operand).clone(), BinaryOperator::Eq, branch.condition)
+                    }
+                    None => branch.condition,
+                });
+                arguments.push(branch.result);
+            }
+            arguments.push(else_result.map_or(Expr::value(Value::Null), |result| *result));
+            call("case", arguments)
+        }
+        Expr::Cast {
+            kind: CastKind::Cast | CastKind::DoubleColon,
+            expr,
+            data_type,
+            format: None,
+            array: false,
+        } => cast(*expr, &data_type)?,
+        Expr::TypedString(literal) => cast(Expr::Value(literal.value), &literal.data_type)?,
+        Expr::Interval(interval) => custom(text(interval_text(interval)?), CAST, text("interval")),
+        Expr::Function(mut function) => {
+            if let Some(WindowType::WindowSpec(window)) = &mut function.over {
+                untype_frame(window);
+            }
+            Expr::Function(function)
+        }
+        Expr::Rollup(ref sets) | Expr::Cube(ref sets) | Expr::GroupingSets(ref sets)
+            if sets.iter().flatten().any(|key| as_number(key).is_some()) =>
+        {
+            return Err(Error::unsupported("a position in a grouping set"));
+        }
+        Expr::Cast { .. } => return Err(Error::unsupported("this form of CAST")),
+        Expr::AtTimeZone { .. } => return Err(Error::unsupported("AT TIME ZONE")),
+        Expr::SimilarTo { .. } => return Err(Error::unsupported("SIMILAR TO")),
+        Expr::Collate { .. } => return Err(Error::unsupported("COLLATE")),
+        Expr::Overlay { .. } => return Err(Error::unsupported("overlay")),
+        Expr::Array(_) => return Err(Error::unsupported("an array")),
+        Expr::AnyOp { ref right, .. } | Expr::AllOp { ref right, .. }
+            if !matches!(**right, Expr::Subquery(_)) =>
+        {
+            return Err(Error::unsupported("ANY or ALL with an array"));
+        }
+        other => other,
+    })
+}
+
+fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
+    use DataType as D;
+    use TimezoneInfo::{Tz, WithTimeZone};
+    let refused = || Error::unsupported(format_args!("a cast to {data_type}"));
+    let to =
+        |operand, column_type: ColumnType| custom(operand, CAST, text(column_type.to_string()));
+    let column_type = match data_type {
+        D::Varchar(length) | D::CharacterVarying(length) | D::CharVarying(length) => {
+            let whole = to(operand, ColumnType::Text);
+            return match length {
+                None => Ok(whole),
+                Some(CharacterLength::IntegerLength {
+                    length: length @ 1..,
+                    unit: None,
+                }) => Ok(call("left", vec![whole, number(length.to_string())])),
+                Some(_) => Err(refused()),
+            };
+        }
+        D::Float(ExactNumberInfo::Precision(1..=24)) => ColumnType::Real,
+        D::Float(ExactNumberInfo::Precision(25..=53)) => ColumnType::Double,
+        D::Timestamp(None | Some(6), Tz | WithTimeZone) => ColumnType::TimestampTz,
+        D::Timestamp(None | Some(6), _) => ColumnType::Timestamp,
+        D::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            ColumnType::Time
+        }
+        D::Dec(digits) => return cast(operand, &D::Numeric(*digits)),
+        // Text would have to be checked, and `jsonb` reordered.
+        D::JSON | D::JSONB => return Err(refused()),
+        other => other.to_string().parse().map_err(|_| refused())?,
+    };
+    Ok(to(operand, column_type))
+}
+
+/// With a field, as in `INTERVAL '10' SECOND`, the text must be a number that the field holds whole.
+fn interval_text(interval: Interval) -> Result<String> {
+    use DateTimeField::{Day, Hour, Minute, Month, Second, Year};
+    let refused = || Error::unsupported("this form of INTERVAL");
+    let written = as_text(&interval.value).ok_or_else(refused)?;
+    let precision = interval
+        .leading_precision
+        .or(interval.fractional_seconds_precision);
+    if precision.is_some() || interval.last_field.is_some() {
+        return Err(refused());
+    }
+    let is_whole = written.trim().parse::<i64>().is_ok();
+    match interval.leading_field {
+        None | Some(Second) => Ok(written),
+        Some(field @ (Year | Month | Day | Hour | Minute)) if is_whole => {
+            Ok(format!("{written} {field}"))
+        }
+        Some(_) => Err(refused()),
+    }
+}

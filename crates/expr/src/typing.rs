@@ -1,0 +1,322 @@
+//! The types that each function takes and gives.
+
+use sluicedb_rows::ColumnType::{self, *};
+
+use crate::calendar::Unit;
+use crate::coercion::{
+    Operand, common_type, comparison_type, is_accepted, is_castable, is_exact, is_float,
+    is_integer, is_number, pair, wider_integer,
+};
+use crate::error::type_name;
+use crate::function::{Arithmetic, Function, Math, Rounding, TextFunction, TimeFunction};
+use crate::kernels::to_char::Pattern;
+use crate::numeric::{Digits, MAX_DIGITS, numeric_type, quotient_type};
+use crate::{Error, Result};
+
+/// The types to cast a call's arguments to, and that of its result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Signature {
+    pub(crate) arguments: Vec<ColumnType>,
+    pub(crate) result: ColumnType,
+}
+
+pub(crate) fn signature(arguments: impl Into<Vec<ColumnType>>, result: ColumnType) -> Signature {
+    let arguments = arguments.into();
+    Signature { arguments, result }
+}
+
+pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signature> {
+    let found = match (function, operands) {
+        (Function::Compare(_), &[a, b]) => {
+            let (a, b) = pair(a, b)?;
+            comparison_type(a, b).map(|_| signature([a, b], Boolean))
+        }
+        (Function::NullIf, &[a, b]) => {
+            let (a, b) = pair(a, b)?;
+            comparison_type(a, b).map(|_| null_if(a, b))
+        }
+        (Function::Case, [branches @ .., otherwise]) if branches.len() % 2 == 0 => {
+            Some(case(branches, *otherwise)?)
+        }
+        (Function::Coalesce | Function::Greatest | Function::Least, [_, ..]) => {
+            let common = common_type(&function.name(), operands)?;
+            Some(signature(vec![common; operands.len()], common))
+        }
+        (Function::Cast(to), [operand]) => Some(cast(operand.column_type.unwrap_or(Text), to)?),
+        (Function::Arithmetic(operator), &[a, b]) => arithmetic(operator, a, b)?,
+        (Function::Negate, [operand]) => match operand.column_type {
+            Some(UnsignedBigInt) => Some(signature([UnsignedBigInt], BigInt)),
+            Some(own) if is_number(own) || own == Interval => Some(signature([own], own)),
+            _ => None,
+        },
+        (Function::Bitwise(_), &[a, b]) => {
+            let (a, b) = pair(a, b)?;
+            (is_integer(a) && is_integer(b)).then(|| signature([a, b], wider_integer(a, b)))
+        }
+        (Function::Rounding(rounding), _) => round(rounding, operands),
+        (Function::Math(math), _) => mathematical(math, operands)?,
+        (Function::Text(text), _) => textual(text, operands)?,
+        (Function::Time(time), _) => temporal(time, operands)?,
+        (Function::Now(result), []) => Some(signature([], result)),
+        _ => None,
+    };
+    found.ok_or_else(|| {
+        let types: Vec<_> = operands.iter().map(|operand| operand.type_name()).collect();
+        Error::invalid(match (function.symbol(), &types[..]) {
+            (Some(symbol), [a]) => format!("operator does not exist: {symbol} {a}"),
+            (Some(symbol), [a, b, ..]) => format!("operator does not exist: {a} {symbol} {b}"),
+            _ => {
+                let (name, types) = (function.name(), types.join(", "));
+                format!("function {name}({types}) does not exist")
+            }
+        })
+    })
+}
+
+/// A signature whose last `optional` parameters may be left out.
+fn declared(
+    operands: &[Operand],
+    parameters: &[ColumnType],
+    optional: usize,
+    result: ColumnType,
+) -> Option<Signature> {
+    let given = parameters.get(..operands.len())?;
+    let mut pairs = operands.iter().zip(given);
+    let fits = pairs.all(|(&operand, &parameter)| is_accepted(operand, parameter));
+    (fits && given.len() + optional >= parameters.len()).then(|| signature(given, result))
+}
+
+pub(crate) fn cast(from: ColumnType, to: ColumnType) -> Result<Signature> {
+    if !is_castable(from, to) {
+        let (from, to) = (type_name(from), type_name(to));
+        return Err(Error::invalid(format!("cannot cast type {from} to {to}")));
+    }
+    Ok(signature([from], to))
+}
+
+/// The result has the type that `=` takes on its left.
+fn null_if(a: ColumnType, b: ColumnType) -> Signature {
+    let result = match (Digits::of(a), b) {
+        (Some(_), Real | Double) => Double,
+        (Some(digits), Numeric { .. }) => numeric_type(digits.whole, digits.scale),
+        _ => a,
+    };
+    signature([result, b], result)
+}
+
+pub(crate) fn require_boolean(construct: &str, operand: Operand) -> Result<()> {
+    if is_accepted(operand, Boolean) {
+        return Ok(());
+    }
+    let name = operand.type_name();
+    let message = format!("argument of {construct} must be type boolean, not type {name}");
+    Err(Error::invalid(message))
+}
+
+fn case(branches: &[Operand], otherwise: Operand) -> Result<Signature> {
+    let mut results = vec![otherwise];
+    for branch in branches.chunks(2) {
+        require_boolean("CASE/WHEN", branch[0])?;
+        results.push(branch[1]);
+    }
+    let common = common_type("CASE", &results)?;
+    let mut arguments = [Boolean, common].repeat(branches.len() / 2);
+    arguments.push(common);
+    Ok(signature(arguments, common))
+}
+
+fn arithmetic(operator: Arithmetic, a: Operand, b: Operand) -> Result<Option<Signature>> {
+    use Arithmetic::{Add, Divide, Multiply, Remainder, Subtract};
+    let (a, b) = match (operator, a.column_type, b.column_type) {
+        (_, None, None) => return Ok(None),
+        (Add, Some(own @ (Time | Timestamp | TimestampTz)), None) => (own, Interval),
+        (Add, None, Some(own @ (Time | Timestamp | TimestampTz))) => (Interval, own),
+        (Multiply | Divide, Some(Interval), None) => (Interval, Double),
+        (Multiply, None, Some(Interval)) => (Double, Interval),
+        _ => pair(a, b)?,
+    };
+    if let (Some(x), Some(y)) = (Digits::of(a), Digits::of(b)) {
+        let both = x.union(y);
+        let result = match operator {
+            _ if is_integer(a) && is_integer(b) => wider_integer(a, b),
+            Add | Subtract => numeric_type(both.whole + 1, both.scale),
+            Multiply if x.scale + y.scale > MAX_DIGITS => {
+                return Err(Error::unsupported("a product with more than 38 decimals"));
+            }
+            Multiply => numeric_type(x.whole + y.whole, x.scale + y.scale),
+            Divide => quotient_type(x.whole + y.scale, both.scale),
+            Remainder => numeric_type(x.whole.min(y.whole), both.scale),
+        };
+        return Ok(Some(signature([a, b], result)));
+    }
+    let with_time = |own| if own == Date { Timestamp } else { own };
+    Ok(Some(match (operator, a, b) {
+        (Remainder, ..) => return Ok(None),
+        (_, Real, Real) => signature([Real, Real], Real),
+        _ if is_number(a) && is_number(b) => signature([Double, Double], Double),
+        (Add | Subtract, Date, _) if is_integer(b) => signature([a, b], Date),
+        (Add, _, Date) if is_integer(a) => signature([a, b], Date),
+        (Subtract, Date, Date) => signature([a, b], Integer),
+        (Add, Date, Time) => signature([Timestamp, Time], Timestamp),
+        (Add, Time, Date) => signature([Time, Timestamp], Timestamp),
+        (Add | Subtract, Date | Time | Timestamp | TimestampTz | Interval, Interval) => {
+            signature([with_time(a), b], with_time(a))
+        }
+        (Add, Interval, Date | Time | Timestamp | TimestampTz) => {
+            signature([a, with_time(b)], with_time(b))
+        }
+        (Subtract, Time, Time)
+        | (Subtract, Date | Timestamp | TimestampTz, Date | Timestamp | TimestampTz) => {
+            signature([with_time(a), with_time(b)], Interval)
+        }
+        (Multiply | Divide, Interval, _) if is_number(b) => signature([a, Double], Interval),
+        (Multiply, _, Interval) if is_number(a) => signature([Double, b], Interval),
+        _ => return Ok(None),
+    }))
+}
+
+fn round(rounding: Rounding, operands: &[Operand]) -> Option<Signature> {
+    let own = operands.first()?.column_type;
+    let carry = u8::from(rounding != Rounding::Trunc);
+    match (own, &operands[1..], rounding) {
+        (Some(own @ Numeric { .. }), [], _) => {
+            let whole = Digits::of(own)?.whole + carry;
+            Some(signature([own], numeric_type(whole, 0)))
+        }
+        (Some(own), &[places], Rounding::Round | Rounding::Trunc) => {
+            let digits = Digits::of(own).filter(|_| is_accepted(places, BigInt))?;
+            let scale = places.integer().unwrap_or(digits.scale.into());
+            let scale = scale.clamp(0, MAX_DIGITS.into()) as u8;
+            let result = numeric_type(digits.whole + carry, scale);
+            Some(signature([own, BigInt], result))
+        }
+        _ => declared(operands, &[Double], 0, Double),
+    }
+}
+
+fn mathematical(math: Math, operands: &[Operand]) -> Result<Option<Signature>> {
+    let types: Vec<_> = operands.iter().map(|operand| operand.column_type).collect();
+    let known = || types.iter().flatten().copied();
+    let is_numeric = known().any(|own| matches!(own, Numeric { .. })) && !known().any(is_float);
+    Ok(match (math, &types[..]) {
+        (Math::Pi, _) => declared(operands, &[], 0, Double),
+        (Math::Abs, &[Some(own)]) if is_number(own) => Some(signature([own], own)),
+        (Math::Power, _) if !is_numeric => declared(operands, &[Double, Double], 0, Double),
+        _ if !is_numeric => declared(operands, &[Double], 0, Double),
+        (Math::Sign, &[Some(own)]) => Some(signature([own], numeric_type(1, 0))),
+        (Math::Sqrt, &[Some(own)]) => Digits::of(own)
+            .map(|digits| signature([own], quotient_type(digits.whole / 2 + 1, digits.scale))),
+        (Math::Power, &[Some(base), Some(exponent)]) if is_exact(base) && is_integer(exponent) => {
+            Digits::of(base)
+                .map(|digits| signature([base, exponent], quotient_type(0, digits.scale)))
+        }
+        _ => {
+            let what = match math {
+                Math::Power => "power with a numeric exponent".to_owned(),
+                _ => format!("{} of a numeric", Function::Math(math).name()),
+            };
+            let message = format!("{what} is not supported; cast it to double precision");
+            return Err(Error::Unsupported(message));
+        }
+    })
+}
+
+fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signature>> {
+    use TextFunction as T;
+    let own = operands.iter().map(|one| one.column_type.unwrap_or(Text));
+    let own: Vec<_> = own.collect();
+    let (parameters, optional, result): (&[ColumnType], _, _) = match (function, &own[..]) {
+        (T::Append, [Bytea, _] | [_, Bytea]) => return Err(Error::unsupported("|| of bytea")),
+        (T::Append, [Text, _] | [_, Text])
+        | (T::Concat, [_, ..])
+        | (T::ConcatWs, [Text, _, ..]) => {
+            return Ok(Some(signature(own, Text)));
+        }
+        (T::Append | T::Concat | T::ConcatWs, _) => return Ok(None),
+        (T::Substr, [_, _, ..]) if operands[1].text().is_some() => {
+            return Err(Error::unsupported("substring with a pattern"));
+        }
+        (T::Length | T::OctetLength, [Bytea]) => (&[Bytea], 0, Integer),
+        (T::Length | T::OctetLength | T::Ascii, _) => (&[Text], 0, Integer),
+        (T::Lower | T::Upper | T::Reverse, _) => (&[Text], 0, Text),
+        (T::Substr, _) => (&[Text, BigInt, BigInt], 1, Text),
+        (T::Left | T::Right | T::Repeat, _) => (&[Text, BigInt], 0, Text),
+        (T::Btrim | T::Ltrim | T::Rtrim, _) => (&[Text, Text], 1, Text),
+        (T::Lpad | T::Rpad, _) => (&[Text, BigInt, Text], 1, Text),
+        (T::Replace | T::Translate, _) => (&[Text, Text, Text], 0, Text),
+        (T::Strpos, _) => (&[Text, Text], 0, Integer),
+        (T::SplitPart, _) => (&[Text, Text, BigInt], 0, Text),
+        (T::StartsWith, _) => (&[Text, Text], 0, Boolean),
+        (T::Chr, _) => (&[BigInt], 0, Text),
+        (T::Like | T::Ilike, _) => (&[Text, Text, Text], 0, Boolean),
+    };
+    Ok(declared(operands, parameters, optional, result))
+}
+
+fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signature>> {
+    use TimeFunction as T;
+    let moment = |operand: Operand| match operand.column_type {
+        Some(Timestamp) => Timestamp,
+        _ => TimestampTz,
+    };
+    let name = Function::Time(function).name();
+    Ok(match (function, operands) {
+        (T::Extract | T::DatePart | T::DateTrunc, &[unit, source]) => {
+            let own = match (function, source.column_type) {
+                (T::DatePart, Some(Date)) => Timestamp,
+                (T::DateTrunc, Some(Date)) => TimestampTz,
+                (T::DateTrunc, Some(Time | Interval)) => {
+                    return Err(Error::unsupported("date_trunc of a time or interval"));
+                }
+                (_, Some(own @ (Date | Time | Timestamp | TimestampTz | Interval))) => own,
+                _ => return Ok(None),
+            };
+            let written = unit.text().ok_or_else(|| {
+                Error::unsupported(format_args!("{name} with a unit that is not a literal"))
+            })?;
+            let unit = Unit::from_name(written).filter(|&unit| has_unit(function, own, unit));
+            let unit = unit.ok_or_else(|| {
+                let (unit, own) = (written.to_lowercase(), type_name(own));
+                Error::unsupported(format_args!("{name} of unit \"{unit}\" for type {own}"))
+            })?;
+            let result = match (function, unit) {
+                (T::DateTrunc, _) => own,
+                (T::DatePart, _) => Double,
+                (_, Unit::Epoch) => numeric_type(17, if own == Date { 0 } else { 6 }),
+                (_, Unit::Second) => numeric_type(2, 6),
+                (_, Unit::Millisecond) => numeric_type(5, 3),
+                _ => numeric_type(10, 0),
+            };
+            Some(signature([Text, own], result))
+        }
+        (T::DateBin, &[_, source, origin]) => {
+            let types = [source.column_type, origin.column_type];
+            let is_local = types.contains(&Some(Timestamp)) && !types.contains(&Some(TimestampTz));
+            let own = if is_local { Timestamp } else { TimestampTz };
+            declared(operands, &[Interval, own, own], 0, own)
+        }
+        (T::MakeDate, _) => declared(operands, &[BigInt; 3], 0, Date),
+        (T::ToTimestamp, [_, _]) => return Err(Error::unsupported("to_timestamp with a pattern")),
+        (T::ToTimestamp, _) => declared(operands, &[Double], 0, TimestampTz),
+        (T::ToChar, &[source, pattern]) => {
+            if !matches!(source.column_type, Some(Date | Timestamp | TimestampTz)) {
+                let own = source.type_name();
+                return Err(Error::unsupported(format_args!("to_char of type {own}")));
+            }
+            let not_literal = || Error::unsupported("to_char with a pattern that is not a literal");
+            Pattern::parse(pattern.text().ok_or_else(not_literal)?)?;
+            Some(signature([moment(source), Text], Text))
+        }
+        _ => None,
+    })
+}
+
+fn has_unit(function: TimeFunction, source: ColumnType, unit: Unit) -> bool {
+    match source {
+        _ if function == TimeFunction::DateTrunc => unit <= Unit::Millennium,
+        Date => unit >= Unit::Day,
+        Time => unit < Unit::Day || unit == Unit::Epoch,
+        Interval => unit <= Unit::Day || matches!(unit, Unit::Month | Unit::Year | Unit::Epoch),
+        _ => true,
+    }
+}

@@ -1,0 +1,1 @@
+//! Expressions and aggregates, judged by PostgreSQL.
