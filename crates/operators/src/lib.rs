@@ -1,1 +1,23 @@
-//! Incremental relational operators of SluiceDB (internal).
+//! Incremental relational operators. Internal to SluiceDB: no API is promised.
+//!
+//! A [`Plan`] becomes a [`Job`], which is cut into fragments, and each worker runs a fragment as a
+//! [`Pipeline`]. After every step, the changes that a pipeline has emitted add up to its query over
+//! all its input. Operators keep state only through a flow transaction, and know nothing of threads,
+//! commits or SQL text.
+
+mod aggregate;
+mod error;
+mod job;
+mod join;
+mod materialize;
+mod pipeline;
+mod plan;
+mod stage;
+mod state;
+mod stateless;
+
+pub use error::{Error, Result};
+pub use job::{Job, JobOperator};
+pub use pipeline::{Pipeline, PipelineInput};
+pub use plan::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan};
+pub use stage::Output;

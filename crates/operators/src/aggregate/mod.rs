@@ -1,0 +1,260 @@
+//! `GROUP BY`. A step's rows are summed up in memory, and then each group that they touch is read,
+//! updated and written once. A group's state is its totals, then its current `min` and `max` values.
+
+mod extreme;
+mod groups;
+mod results;
+
+use sluicedb_expr::{AggregateFunction, Totals};
+use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, SortedDelta, StateTable};
+use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, RowDecoder, RowEncoder, value_length};
+
+use self::extreme::Extreme;
+use self::groups::Groups;
+use self::results::{Results, Source, TotalCall};
+use crate::stage::{Output, Stage};
+use crate::state::StateTables;
+use crate::{Aggregate, Error, Result};
+
+const GROUPS_TABLE: usize = 0;
+const VALUES_TABLE: usize = 1;
+
+pub(crate) struct HashAggregate {
+    group_by: Vec<usize>,
+    key_types: Vec<ColumnType>,
+    total_calls: Vec<TotalCall>,
+    extremes: Vec<Extreme>,
+    sources: Vec<Source>,
+    tables: StateTables,
+    step: Step,
+}
+
+/// What a step has collected so far.
+struct Step {
+    groups: Groups,
+    totals: Vec<Totals>,
+    values: Delta,
+}
+
+impl Step {
+    fn new(total_calls: &[TotalCall], tables: &StateTables) -> Result<Self> {
+        Ok(Self {
+            groups: Groups::default(),
+            totals: TotalCall::start(total_calls)?,
+            values: Delta::new(tables.layout(VALUES_TABLE, Merge::Sum)?),
+        })
+    }
+}
+
+impl HashAggregate {
+    pub(crate) fn new(
+        aggregate: &Aggregate,
+        input: &[ColumnType],
+        tables: StateTables,
+    ) -> Result<Self> {
+        let (mut total_calls, mut extremes, mut sources) =
+            (vec![TotalCall::ROWS], Vec::new(), Vec::new());
+        for call in &aggregate.calls {
+            let argument = call.argument.map(|column| (column, input[column]));
+            sources.push(match (call.function, argument) {
+                (
+                    AggregateFunction::Min | AggregateFunction::Max,
+                    Some((argument, column_type)),
+                ) => {
+                    let number = u16::try_from(extremes.len())
+                        .map_err(|_| Error::Plan("too many aggregates"))?;
+                    extremes.push(Extreme {
+                        number,
+                        argument,
+                        column_type,
+                        is_max: call.function == AggregateFunction::Max,
+                    });
+                    Source::Extreme(number.into())
+                }
+                (function, argument) => {
+                    let call = TotalCall { function, argument };
+                    Source::Total(
+                        total_calls
+                            .iter()
+                            .position(|other| *other == call)
+                            .unwrap_or_else(|| {
+                                total_calls.push(call);
+                                total_calls.len() - 1
+                            }),
+                    )
+                }
+            });
+        }
+        let mut step = Step::new(&total_calls, &tables)?;
+        if aggregate.group_by.is_empty() {
+            // So that the first step emits the one row, with or without input.
+            step.groups.intern(&[]);
+        }
+        let key_types = aggregate
+            .group_by
+            .iter()
+            .map(|&column| input[column])
+            .collect();
+        Ok(Self {
+            group_by: aggregate.group_by.clone(),
+            key_types,
+            total_calls,
+            extremes,
+            sources,
+            tables,
+            step,
+        })
+    }
+
+    /// The first change to the values of each extreme of each group, at `group * extremes + number`.
+    fn best_changes<'a>(
+        &self,
+        values: &'a SortedDelta,
+        groups: &mut Groups,
+    ) -> Result<Vec<Option<Entry<'a>>>> {
+        let mut best = vec![None; groups.len() * self.extremes.len()];
+        let mut last_key = None;
+        for entry in values.vnodes().flat_map(|vnode| values.entries(vnode)) {
+            if last_key.replace(entry.key) != Some(entry.key) {
+                let (group_key, number) = Extreme::split_key(entry.key).ok_or(DamagedRow)?;
+                best[groups.intern(group_key) as usize * self.extremes.len() + number] =
+                    Some(entry);
+            }
+        }
+        Ok(best)
+    }
+
+    fn update(
+        &self,
+        mut step: Step,
+        [states, values]: [&mut StateTable; 2],
+        transaction: &FlowTransaction,
+        output: &mut dyn Output,
+    ) -> Result<()> {
+        let value_changes = step.values.sort();
+        values.apply(transaction, &value_changes)?;
+        let best_changes = self.best_changes(&value_changes, &mut step.groups)?;
+        let (groups, count) = (&step.groups, step.groups.len());
+
+        let extreme_types: Vec<ColumnType> = self
+            .extremes
+            .iter()
+            .map(|extreme| extreme.column_type)
+            .collect();
+        let mut before = Results::new(TotalCall::start(&self.total_calls)?, &extreme_types, count);
+        let mut after = Results::new(step.totals, &extreme_types, count);
+        let mut stored = Vec::with_capacity(count);
+        for group in 0..count {
+            let key = groups.key(group);
+            let state = states
+                .shard(transaction, self.tables.vnode_of(key))?
+                .get(key)?;
+            if let Some(state) = &state {
+                after.add_stored_totals(group, state)?;
+            }
+            stored.push(state);
+        }
+
+        let (row_counts, no_extremes) = (after.row_counts(), after.no_extremes());
+        let mut keys = RowDecoder::new(&self.key_types);
+        let mut changes = Delta::new(self.tables.layout(GROUPS_TABLE, Merge::Latest)?);
+        let (mut retracted, mut added, mut state) =
+            (vec![false; count], vec![false; count], Vec::new());
+        for (group, old_state) in stored.iter().map(Option::as_deref).enumerate() {
+            let (key, vnode) = (groups.key(group), self.tables.vnode_of(groups.key(group)));
+            keys.push(&mut &*key)?;
+            let mut old_extremes = old_state.map_or(Ok(&*no_extremes), |old| {
+                before.add_stored_totals(group, old)
+            })?;
+            before.push_extremes(old_extremes)?;
+
+            state.clear();
+            after
+                .totals
+                .iter()
+                .for_each(|total| total.write(group, &mut state));
+            let totals_end = state.len();
+            for (extreme, &change) in self
+                .extremes
+                .iter()
+                .zip(&best_changes[group * self.extremes.len()..])
+            {
+                let (old, rest) =
+                    old_extremes.split_at(value_length(extreme.column_type, old_extremes)?);
+                extreme.write_result(
+                    key,
+                    old,
+                    change,
+                    values.shard(transaction, vnode)?,
+                    &mut state,
+                )?;
+                old_extremes = rest;
+            }
+            after.push_extremes(&state[totals_end..])?;
+
+            let new_state = (row_counts[group] > 0 || self.group_by.is_empty()).then_some(&*state);
+            if new_state != old_state {
+                (retracted[group], added[group]) = (old_state.is_some(), new_state.is_some());
+                changes.push(
+                    vnode,
+                    key,
+                    new_state.unwrap_or_default(),
+                    added[group].into(),
+                );
+            }
+        }
+        states.apply(transaction, &changes.sort())?;
+
+        let keys = keys.finish()?;
+        before.emit(&keys, &self.sources, retracted, -1, output)?;
+        after.emit(&keys, &self.sources, added, 1, output)
+    }
+}
+
+impl Stage for HashAggregate {
+    fn push(&mut self, _: usize, batch: ChangeBatch, _: &mut dyn Output) -> Result<()> {
+        let Step {
+            groups,
+            totals,
+            values,
+        } = &mut self.step;
+        let key_columns = batch.select(&self.group_by);
+        let (keys, mut key) = (RowEncoder::canonical(&key_columns), Vec::new());
+        let group_of_row: Vec<u32> = (0..batch.len())
+            .map(|row| {
+                key.clear();
+                keys.encode(row, &mut key);
+                groups.intern(&key)
+            })
+            .collect();
+        for (total, call) in totals.iter_mut().zip(&self.total_calls) {
+            total.resize(groups.len());
+            total.add(
+                call.argument.map(|(column, _)| &batch.columns()[column]),
+                &group_of_row,
+                batch.weights(),
+            );
+        }
+        for extreme in &self.extremes {
+            extreme.record(&batch, &group_of_row, groups, &self.tables, values);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, transaction: &mut FlowTransaction, output: &mut dyn Output) -> Result<()> {
+        if self.step.groups.len() == 0 {
+            return Ok(());
+        }
+        let step = std::mem::replace(&mut self.step, Step::new(&self.total_calls, &self.tables)?);
+        let mut states = StateTable::take(
+            transaction,
+            self.tables.layout(GROUPS_TABLE, Merge::Latest)?,
+        )?;
+        let mut values =
+            StateTable::take(transaction, self.tables.layout(VALUES_TABLE, Merge::Sum)?)?;
+        self.update(step, [&mut states, &mut values], transaction, output)?;
+        states.put_back(transaction);
+        values.put_back(transaction);
+        Ok(())
+    }
+}

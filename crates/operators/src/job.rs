@@ -1,0 +1,268 @@
+//! Spreads a plan over workers: puts exchanges where operators need them, and has it cut there.
+
+use serde::{Deserialize, Serialize};
+use sluicedb_flow::{Merge, TableLayout};
+use sluicedb_graph::{
+    CompleteStreamFragmentGraph, Exchange, Fragment, FragmentId, IdAllocator, JobKind, Node,
+    NodeId, Scan, SealedGraph, Step, StreamFragmentGraph, StreamingJob, TableId, VnodeCount,
+};
+use sluicedb_rows::{Column, ColumnType};
+
+use crate::materialize::other_columns;
+use crate::state::StateTables;
+use crate::{Error, JoinKind, Operator, Plan, Result};
+
+/// A node of a job's fragment graph.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobOperator {
+    /// Part of the query.
+    Query {
+        /// What it does.
+        operator: Operator,
+        /// The types of its output.
+        types: Vec<ColumnType>,
+    },
+    /// Stores the result, and hands it on to the views that read it.
+    Materialize {
+        /// The columns by which rows are spread and ordered.
+        key: Vec<usize>,
+        /// The types of the view's columns.
+        types: Vec<ColumnType>,
+    },
+}
+
+/// All that it takes to keep one view current, on any number of workers. This form is stored.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Job {
+    graph: SealedGraph<JobOperator>,
+}
+
+impl Job {
+    /// Plans the view with the given id. Its fragments and state tables take their ids from `ids`.
+    pub fn new(plan: &Plan, id: u32, name: &str, ids: &mut IdAllocator) -> Result<Self> {
+        let mut builder = Builder {
+            graph: sluicedb_graph::Plan::new(),
+        };
+        let result = builder.add(plan)?;
+        // Groups spread evenly whatever their keys are; the rows of a join may not.
+        let key = match &result.key {
+            Some(key) if result.is_unique && !key.is_empty() => key.clone(),
+            _ => (0..plan.types.len()).collect(),
+        };
+        let input = builder.spread_by(&result, &key);
+        let materialize = JobOperator::Materialize {
+            key,
+            types: plan.types.clone(),
+        };
+        builder
+            .graph
+            .add(Node::new(materialize).materialize(), [input]);
+
+        let job = StreamingJob::new(TableId(id), name, JobKind::View);
+        let graph = StreamFragmentGraph::new(ids, builder.graph.cut()?, &job)?;
+        Ok(Self {
+            graph: CompleteStreamFragmentGraph::new(graph).seal()?,
+        })
+    }
+
+    /// The fragment graph.
+    pub fn graph(&self) -> &SealedGraph<JobOperator> {
+        &self.graph
+    }
+
+    /// Each scan's relation and columns, from left to right. A relation may come several times.
+    pub fn scans(&self) -> impl Iterator<Item = (u32, &[Column])> {
+        self.operators().filter_map(|node| match node.operator() {
+            JobOperator::Query {
+                operator: Operator::Scan { relation, columns },
+                ..
+            } => Some((*relation, columns.as_slice())),
+            _ => None,
+        })
+    }
+
+    /// The ids of all its tables, the view's own included.
+    pub fn table_ids(&self) -> impl Iterator<Item = u32> {
+        let state = self
+            .operators()
+            .flat_map(Node::state_tables)
+            .map(|table| table.id.0);
+        state.chain([self.graph.job().id.0])
+    }
+
+    /// The view's own table, and the positions of its columns in the order in which they are
+    /// stored. A stored row is an entry's key followed by its value.
+    pub fn storage(&self) -> Result<(TableLayout, Vec<usize>)> {
+        let order = self.operators().find_map(|node| match node.operator() {
+            JobOperator::Materialize { key, types } => {
+                Some([key.clone(), other_columns(key, types.len())].concat())
+            }
+            JobOperator::Query { .. } => None,
+        });
+        Ok((
+            self.own_table()?.layout(0, Merge::Sum)?,
+            order.ok_or(Error::Plan("nothing is materialized"))?,
+        ))
+    }
+
+    pub(crate) fn own_table(&self) -> Result<StateTables> {
+        Ok(StateTables {
+            ids: vec![self.graph.job().id],
+            vnode_count: self.vnode_count(self.graph.root_fragment_id())?,
+        })
+    }
+
+    pub(crate) fn vnode_count(&self, fragment: FragmentId) -> Result<VnodeCount> {
+        Ok(self
+            .graph
+            .distribution(fragment)
+            .ok_or(Error::Plan("a fragment is missing"))?
+            .vnode_count())
+    }
+
+    /// The types that a fragment emits.
+    pub(crate) fn output_types(&self, id: FragmentId) -> Result<Vec<ColumnType>> {
+        let fragment = self
+            .graph
+            .fragments()
+            .iter()
+            .find(|fragment| fragment.id() == id);
+        fragment
+            .ok_or(Error::Plan("a fragment is missing"))?
+            .fold(|step, inputs: Vec<Vec<ColumnType>>| self.step_types(step, &inputs))
+    }
+
+    pub(crate) fn step_types(
+        &self,
+        step: &Step<JobOperator>,
+        inputs: &[Vec<ColumnType>],
+    ) -> Result<Vec<ColumnType>> {
+        match step {
+            Step::Operator(node) => {
+                let (JobOperator::Query { types, .. } | JobOperator::Materialize { types, .. }) =
+                    node.operator();
+                Ok(types.clone())
+            }
+            Step::Receive(edge) => self.output_types(edge.upstream),
+            Step::PassThrough => Ok(inputs.concat()),
+        }
+    }
+
+    fn operators(&self) -> impl Iterator<Item = &Node<JobOperator>> {
+        self.graph.fragments().iter().flat_map(Fragment::operators)
+    }
+}
+
+/// A node, and how its rows lie on the workers.
+struct Placed {
+    node: NodeId,
+    /// The columns by whose vnode they are spread. With none they are all in one place.
+    key: Option<Vec<usize>>,
+    is_unique: bool,
+}
+
+struct Builder {
+    graph: sluicedb_graph::Plan<JobOperator>,
+}
+
+impl Builder {
+    fn spread_by(&mut self, input: &Placed, key: &[usize]) -> NodeId {
+        match key {
+            _ if input.key.as_deref() == Some(key) => input.node,
+            [] => self.graph.exchange(input.node, Exchange::single()),
+            _ => self
+                .graph
+                .exchange(input.node, Exchange::hash(key.iter().copied())),
+        }
+    }
+
+    fn add(&mut self, plan: &Plan) -> Result<Placed> {
+        let inputs: Vec<Placed> = plan
+            .inputs
+            .iter()
+            .map(|input| self.add(input))
+            .collect::<Result<_>>()?;
+        let node = Node::new(JobOperator::Query {
+            operator: plan.operator.clone(),
+            types: plan.types.clone(),
+        });
+        let input_layout = |input: usize| layout(&plan.inputs[input].types);
+        let (node, inputs, key, is_unique) = match (&plan.operator, inputs.as_slice()) {
+            (Operator::Scan { relation, .. }, []) => (
+                node.scan(Scan::new(TableId(*relation))),
+                vec![],
+                None,
+                false,
+            ),
+            (Operator::Filter(_), [input]) => {
+                (node, vec![input.node], input.key.clone(), input.is_unique)
+            }
+            (Operator::Project(expressions), [input]) => {
+                let kept = |&column: &usize| {
+                    expressions
+                        .iter()
+                        .position(|expr| expr.as_column() == Some(column))
+                };
+                let key = input
+                    .key
+                    .as_ref()
+                    .and_then(|key| key.iter().map(kept).collect());
+                (node, vec![input.node], key, input.is_unique)
+            }
+            (Operator::Join(join), [left, right]) => {
+                let (left_key, right_key): (Vec<usize>, Vec<usize>) =
+                    join.keys.iter().copied().unzip();
+                let inputs = vec![
+                    self.spread_by(left, &left_key),
+                    self.spread_by(right, &right_key),
+                ];
+                // The key of a side that can be padded no longer says where a row is.
+                let key = match join.kind {
+                    JoinKind::Inner | JoinKind::Left => Some(left_key),
+                    JoinKind::Right => Some(
+                        right_key
+                            .iter()
+                            .map(|column| plan.inputs[0].types.len() + column)
+                            .collect(),
+                    ),
+                    JoinKind::Full => None,
+                };
+                (
+                    node.state_table("left", input_layout(0))
+                        .state_table("right", input_layout(1)),
+                    inputs,
+                    key,
+                    false,
+                )
+            }
+            (Operator::Aggregate(aggregate), [input]) => {
+                let node = node
+                    .state_table("groups", layout(&plan.types))
+                    .state_table("values", input_layout(0));
+                let inputs = vec![self.spread_by(input, &aggregate.group_by)];
+                (
+                    node,
+                    inputs,
+                    Some((0..aggregate.group_by.len()).collect()),
+                    true,
+                )
+            }
+            _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
+        };
+        Ok(Placed {
+            node: self.graph.add(node, inputs),
+            key,
+            is_unique,
+        })
+    }
+}
+
+fn layout(types: &[ColumnType]) -> String {
+    types
+        .iter()
+        .map(ColumnType::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
+}

@@ -1,0 +1,203 @@
+//! One fragment's operators, fused: a batch goes as far as it can before the next is read.
+
+use sluicedb_expr::Evaluator;
+use sluicedb_flow::FlowTransaction;
+use sluicedb_graph::{Fragment, Node, Step, StreamFragmentEdge};
+use sluicedb_rows::{ChangeBatch, Column, ColumnType, Failures};
+
+use crate::aggregate::HashAggregate;
+use crate::join::HashJoin;
+use crate::materialize::Materialize;
+use crate::stage::{Output, Stage};
+use crate::state::StateTables;
+use crate::stateless::{Filter, PassThrough, Project};
+use crate::{Error, Job, JobOperator, Operator, Result};
+
+/// Where one input of a [`Pipeline`] comes from.
+#[derive(Clone, Debug)]
+pub enum PipelineInput {
+    /// Some columns of a table or view.
+    Scan {
+        /// Its id in the catalog.
+        relation: u32,
+        /// The columns that batches must have.
+        columns: Vec<Column>,
+    },
+    /// Another fragment of the job.
+    Edge(StreamFragmentEdge),
+}
+
+struct Link {
+    stage: Box<dyn Stage>,
+    /// How many links further on its consumer is, and which of that one's inputs it feeds.
+    consumer: Option<(usize, usize)>,
+}
+
+/// A running fragment. Input comes in steps: any number of batches, then a call to `finish`.
+pub struct Pipeline {
+    /// Each comes before its consumer.
+    links: Vec<Link>,
+    /// Each input with its link.
+    inputs: Vec<(PipelineInput, usize)>,
+}
+
+impl Pipeline {
+    /// Compiles a fragment of `job`. State is read only once there is input.
+    pub fn new(job: &Job, fragment: &Fragment<JobOperator>) -> Result<Self> {
+        let mut pipeline = Self {
+            links: Vec::new(),
+            inputs: Vec::new(),
+        };
+        fragment.fold(|step, inputs: Vec<(usize, Vec<ColumnType>)>| {
+            let link = pipeline.links.len();
+            let (feeders, types): (Vec<usize>, Vec<Vec<ColumnType>>) = inputs.into_iter().unzip();
+            for (input, feeder) in feeders.into_iter().enumerate() {
+                pipeline.links[feeder].consumer = Some((link - feeder, input));
+            }
+            pipeline
+                .inputs
+                .extend(input_of(step).map(|input| (input, link)));
+            let stage = match step {
+                Step::Operator(node) => compile(job, fragment, node, &types)?,
+                Step::Receive(_) | Step::PassThrough => Box::new(PassThrough),
+            };
+            pipeline.links.push(Link {
+                stage,
+                consumer: None,
+            });
+            Ok::<_, Error>((link, job.step_types(step, &types)?))
+        })?;
+        Ok(pipeline)
+    }
+
+    /// The inputs, in the order by which [`Self::push`] numbers them.
+    pub fn inputs(&self) -> impl Iterator<Item = &PipelineInput> {
+        self.inputs.iter().map(|(input, _)| input)
+    }
+
+    /// Takes a batch on one input.
+    pub fn push(
+        &mut self,
+        input: usize,
+        batch: ChangeBatch,
+        output: &mut dyn Output,
+    ) -> Result<()> {
+        let link = self.inputs[input].1;
+        Downstream {
+            links: &mut self.links,
+            consumer: Some((link + 1, 0)),
+            output,
+        }
+        .emit(batch)
+    }
+
+    /// Ends the step: updates state and emits the remaining changes.
+    pub fn finish(
+        &mut self,
+        transaction: &mut FlowTransaction,
+        output: &mut dyn Output,
+    ) -> Result<()> {
+        let mut rest = self.links.as_mut_slice();
+        while let Some(link) = rest.split_off_first_mut() {
+            link.stage.finish(
+                transaction,
+                &mut Downstream {
+                    links: rest,
+                    consumer: link.consumer,
+                    output,
+                },
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// All that comes after one link.
+struct Downstream<'a> {
+    links: &'a mut [Link],
+    consumer: Option<(usize, usize)>,
+    output: &'a mut dyn Output,
+}
+
+impl Output for Downstream<'_> {
+    fn emit(&mut self, batch: ChangeBatch) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let Some((distance, input)) = self.consumer else {
+            return self.output.emit(batch);
+        };
+        let (before, links) = self.links.split_at_mut(distance);
+        let Link { stage, consumer } = &mut before[distance - 1];
+        stage.push(
+            input,
+            batch,
+            &mut Downstream {
+                links,
+                consumer: *consumer,
+                output: self.output,
+            },
+        )
+    }
+
+    fn failures(&mut self) -> &mut Failures {
+        self.output.failures()
+    }
+}
+
+fn input_of(step: &Step<JobOperator>) -> Option<PipelineInput> {
+    match step {
+        Step::Operator(node) => match node.operator() {
+            JobOperator::Query {
+                operator: Operator::Scan { relation, columns },
+                ..
+            } => Some(PipelineInput::Scan {
+                relation: *relation,
+                columns: columns.clone(),
+            }),
+            _ => None,
+        },
+        Step::Receive(edge) => Some(PipelineInput::Edge(edge.clone())),
+        Step::PassThrough => None,
+    }
+}
+
+fn compile(
+    job: &Job,
+    fragment: &Fragment<JobOperator>,
+    node: &Node<JobOperator>,
+    inputs: &[Vec<ColumnType>],
+) -> Result<Box<dyn Stage>> {
+    let operator = match node.operator() {
+        JobOperator::Query { operator, .. } => operator,
+        JobOperator::Materialize { key, types } => {
+            return Ok(Box::new(Materialize::new(
+                key,
+                types.len(),
+                job.own_table()?,
+            )?));
+        }
+    };
+    let ids = node.state_tables().iter().map(|table| table.id).collect();
+    let tables = StateTables {
+        ids,
+        vnode_count: job.vnode_count(fragment.id())?,
+    };
+    Ok(match (operator, inputs) {
+        (Operator::Scan { .. }, []) => Box::new(PassThrough),
+        (Operator::Filter(predicate), [input]) => Box::new(Filter(Evaluator::new(
+            std::slice::from_ref(predicate),
+            input,
+        )?)),
+        (Operator::Project(expressions), [input]) => {
+            Box::new(Project(Evaluator::new(expressions, input)?))
+        }
+        (Operator::Join(join), [left, right]) => {
+            Box::new(HashJoin::new(join, [left, right], tables)?)
+        }
+        (Operator::Aggregate(aggregate), [input]) => {
+            Box::new(HashAggregate::new(aggregate, input, tables)?)
+        }
+        _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
+    })
+}

@@ -1,0 +1,82 @@
+//! The stream plan. Its serde form is stored in the catalog, so it only ever gains variants.
+
+use serde::{Deserialize, Serialize};
+use sluicedb_expr::{AggregateFunction, Expr};
+use sluicedb_rows::{Column, ColumnType};
+
+/// A view's query as a tree of operators, before it is spread over workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// The operator at the root.
+    pub operator: Operator,
+    /// Its inputs: none for a scan, left and right for a join, otherwise one.
+    pub inputs: Vec<Plan>,
+    /// The types of its output columns.
+    pub types: Vec<ColumnType>,
+}
+
+/// One step of a query. Columns of an input are named by position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operator {
+    /// Some columns, perhaps none, of a table or view.
+    Scan {
+        /// Its id in the catalog.
+        relation: u32,
+        /// The columns, as the catalog has them.
+        columns: Vec<Column>,
+    },
+    /// The rows for which a boolean expression is true.
+    Filter(Expr),
+    /// One column for each expression.
+    Project(Vec<Expr>),
+    /// The columns of the left input, then those of the right.
+    Join(Join),
+    /// The grouping columns, then one column for each call.
+    Aggregate(Aggregate),
+}
+
+/// Which unmatched rows a join keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JoinKind {
+    /// None.
+    Inner,
+    /// Those of the left input.
+    Left,
+    /// Those of the right input.
+    Right,
+    /// Those of both.
+    Full,
+}
+
+/// A join on equal keys and a further condition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Join {
+    /// Which unmatched rows are kept.
+    pub kind: JoinKind,
+    /// Pairs of a left and a right column of one type. With none, every pair of rows is a candidate.
+    pub keys: Vec<(usize, usize)>,
+    /// Whether a NULL in the keys matches a NULL.
+    pub nulls_match: bool,
+    /// What else must be true of a pair, over the output columns.
+    pub condition: Option<Expr>,
+}
+
+/// `GROUP BY`. With no grouping columns it has exactly one row, even over no input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aggregate {
+    /// The grouping columns.
+    pub group_by: Vec<usize>,
+    /// The aggregates; with none, this is `DISTINCT`.
+    pub calls: Vec<AggregateCall>,
+}
+
+/// One aggregate function over a column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AggregateCall {
+    /// The function.
+    pub function: AggregateFunction,
+    /// The column that it reads; none for `count(*)`.
+    pub argument: Option<usize>,
+}
