@@ -1,0 +1,130 @@
+//! One worker's instance of a fragment.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use sluicedb_flow::FlowTransaction;
+use sluicedb_operators::{Output, Pipeline};
+use sluicedb_rows::{ChangeBatch, Failures, PackedRows, RowFormat};
+
+use super::exchange::{Parcel, Route};
+use crate::{Error, Result};
+
+/// What all of a worker's operators share.
+pub(super) struct WorkerState {
+    pub(super) transaction: FlowTransaction,
+    /// timely's operators can't return an error, so they leave it here.
+    pub(super) error: Option<Error>,
+}
+
+/// What a view has produced on this worker in the current step.
+#[derive(Default)]
+pub(super) struct Results {
+    /// Kept only if another view reads this one.
+    pub(super) changes: Option<Vec<ChangeBatch>>,
+    pub(super) failures: Failures,
+}
+
+/// Input for a scan.
+#[derive(Clone)]
+pub(super) enum Feed {
+    Stored(Arc<PackedRows>, Range<usize>),
+    /// All columns of a view.
+    Computed(ChangeBatch),
+}
+
+/// Cuts a feed down to a scan's columns.
+pub(super) struct Reader {
+    pub(super) format: Arc<dyn RowFormat>,
+    pub(super) columns: Vec<usize>,
+}
+
+impl Reader {
+    fn read(&self, feed: Feed, failures: &mut Failures) -> Result<ChangeBatch> {
+        Ok(match feed {
+            Feed::Stored(rows, range) => self.format.decode(&rows, range, failures)?,
+            Feed::Computed(batch) => {
+                ChangeBatch::new(batch.select(&self.columns), batch.weights().clone())
+            }
+        })
+    }
+}
+
+/// Hands parcels to timely.
+type Post<'a> = &'a mut dyn FnMut(&mut Vec<Parcel>);
+
+pub(super) struct Actor {
+    pub(super) pipeline: Pipeline,
+    /// By the pipeline's number for the scan.
+    pub(super) readers: BTreeMap<usize, Reader>,
+    /// An actor without vnodes has no state, and must not emit what a singleton emits unprompted.
+    pub(super) owns_vnodes: bool,
+    pub(super) route: Option<Route>,
+    pub(super) state: Rc<RefCell<WorkerState>>,
+    pub(super) results: Rc<RefCell<Results>>,
+}
+
+impl Actor {
+    pub(super) fn scan(&mut self, input: usize, feed: Feed, send: Post<'_>) {
+        let batch = self.readers[&input].read(feed, &mut self.results.borrow_mut().failures);
+        self.run(send, |pipeline, _, output| {
+            Ok(pipeline.push(input, batch?, output)?)
+        });
+    }
+
+    pub(super) fn receive(&mut self, input: usize, parcel: Parcel, send: Post<'_>) {
+        self.run(send, |pipeline, _, output| {
+            Ok(pipeline.push(input, parcel.batch, output)?)
+        });
+    }
+
+    pub(super) fn finish(&mut self, send: Post<'_>) {
+        if self.owns_vnodes {
+            self.run(send, |pipeline, transaction, output| {
+                Ok(pipeline.finish(transaction, output)?)
+            });
+        }
+    }
+
+    fn run(
+        &mut self,
+        send: Post<'_>,
+        work: impl FnOnce(&mut Pipeline, &mut FlowTransaction, &mut dyn Output) -> Result<()>,
+    ) {
+        let WorkerState { transaction, error } = &mut *self.state.borrow_mut();
+        if error.is_none() {
+            let mut output = ActorOutput {
+                route: self.route.as_ref(),
+                results: &mut self.results.borrow_mut(),
+                send,
+            };
+            *error = work(&mut self.pipeline, transaction, &mut output).err();
+        }
+    }
+}
+
+struct ActorOutput<'a> {
+    route: Option<&'a Route>,
+    results: &'a mut Results,
+    send: Post<'a>,
+}
+
+impl Output for ActorOutput<'_> {
+    fn emit(&mut self, batch: ChangeBatch) -> sluicedb_operators::Result<()> {
+        if let Some(route) = self.route {
+            let mut parcels = Vec::new();
+            route.split(&batch, &mut parcels);
+            (self.send)(&mut parcels);
+        } else if let Some(changes) = &mut self.results.changes {
+            changes.push(batch);
+        }
+        Ok(())
+    }
+
+    fn failures(&mut self) -> &mut Failures {
+        &mut self.results.failures
+    }
+}

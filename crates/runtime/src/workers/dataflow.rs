@@ -1,0 +1,206 @@
+//! A view's fragment graph as a timely dataflow. A timestamp is the number of a step.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use sluicedb_catalog::View;
+use sluicedb_graph::{FragmentId, Schedule};
+use sluicedb_operators::{Job, Pipeline, PipelineInput};
+use timely::container::CapacityContainerBuilder;
+use timely::dataflow::channels::pact;
+use timely::dataflow::operators::Probe;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::{InputHandle, ProbeHandle, Scope, StreamVec};
+
+use super::actor::{Actor, Feed, Reader, Results, WorkerState};
+use super::exchange::{Parcel, Route};
+use crate::state::Definitions;
+use crate::{Error, Result, Settings};
+
+type ScanHandle = InputHandle<u64, CapacityContainerBuilder<Vec<Feed>>>;
+
+pub(super) struct Dataflow {
+    pub(super) index: usize,
+    pub(super) job: Arc<Job>,
+    pub(super) results: Rc<RefCell<Results>>,
+    /// Each with the relation that it reads.
+    scans: Vec<(u32, ScanHandle)>,
+    probe: ProbeHandle<u64>,
+    steps: u64,
+}
+
+impl Dataflow {
+    pub(super) fn build(
+        worker: &mut timely::worker::Worker,
+        state: &Rc<RefCell<WorkerState>>,
+        settings: &Settings,
+        definitions: &Definitions,
+        view: &View,
+    ) -> Result<Self> {
+        let job = definitions.job(view).clone();
+        let schedule = job.graph().schedule(worker.peers())?;
+        let mut dataflow = Self {
+            index: worker.next_dataflow_index(),
+            job: job.clone(),
+            results: Rc::default(),
+            scans: Vec::new(),
+            probe: ProbeHandle::new(),
+            steps: 0,
+        };
+        let mut actors = Vec::new();
+        for fragment in job.graph().fragments() {
+            let pipeline = Pipeline::new(&job, fragment)?;
+            let mut readers = BTreeMap::new();
+            for (input, source) in pipeline.inputs().enumerate() {
+                if let PipelineInput::Scan { relation, columns } = source {
+                    let format = definitions.row_format(
+                        settings,
+                        *relation,
+                        &view.reads[relation],
+                        columns,
+                    )?;
+                    readers.insert(
+                        input,
+                        Reader {
+                            format,
+                            columns: columns.iter().map(|column| column.id as usize).collect(),
+                        },
+                    );
+                }
+            }
+            let actor = Actor {
+                pipeline,
+                readers,
+                owns_vnodes: placement(&schedule, fragment.id())?
+                    .vnodes_of(worker.index())
+                    .next()
+                    .is_some(),
+                route: route(&job, &schedule, fragment.id(), worker.index())?,
+                state: state.clone(),
+                results: dataflow.results.clone(),
+            };
+            actors.push((fragment.id(), actor));
+        }
+        worker.dataflow::<u64, _, _>(|scope| {
+            let mut streams = BTreeMap::new();
+            for (fragment, actor) in actors {
+                let stream = dataflow.add_operator(scope, actor, &mut streams);
+                streams.insert(fragment, stream);
+            }
+            streams
+                .into_values()
+                .for_each(|root| drop(root.probe_with(&dataflow.probe)));
+        });
+        Ok(dataflow)
+    }
+
+    /// Sends each scan its input for the next step, and closes that step.
+    pub(super) fn feed(&mut self, input_of: impl Fn(u32) -> Vec<Feed>) {
+        self.steps += 1;
+        for (relation, scan) in &mut self.scans {
+            scan.send_batch(&mut input_of(*relation));
+            scan.advance_to(self.steps);
+        }
+    }
+
+    /// Whether every worker has finished the last step.
+    pub(super) fn is_done(&self) -> bool {
+        !self.probe.less_than(&self.steps)
+    }
+
+    fn add_operator<'scope>(
+        &mut self,
+        scope: Scope<'scope, u64>,
+        mut actor: Actor,
+        streams: &mut BTreeMap<FragmentId, StreamVec<'scope, u64, Parcel>>,
+    ) -> StreamVec<'scope, u64, Parcel> {
+        let mut builder = OperatorBuilder::new("fragment".to_owned(), scope);
+        let (mut scans, mut edges) = (Vec::new(), Vec::new());
+        for (input, source) in actor.pipeline.inputs().enumerate() {
+            match source {
+                PipelineInput::Scan { relation, .. } => {
+                    let mut handle = ScanHandle::new();
+                    scans.push((
+                        input,
+                        builder.new_input(handle.to_stream(scope), pact::Pipeline),
+                    ));
+                    self.scans.push((*relation, handle));
+                }
+                PipelineInput::Edge(edge) => {
+                    let stream = streams
+                        .remove(&edge.upstream)
+                        .expect("a fragment comes after its upstreams");
+                    edges.push((
+                        input,
+                        builder.new_input(
+                            stream,
+                            pact::Exchange::new(|parcel: &Parcel| parcel.worker as u64),
+                        ),
+                    ));
+                }
+            }
+        }
+        let (mut output, stream) = builder.new_output::<Vec<Parcel>>();
+        builder.build(move |mut capabilities| {
+            let mut capability = capabilities.remove(0);
+            move |frontiers| {
+                // No step starts before the last has ended everywhere, so all input is of the capability's step.
+                let mut session = output.activate();
+                let mut send = |parcels: &mut Vec<Parcel>| session.give(&capability, parcels);
+                for (input, handle) in &mut scans {
+                    handle.for_each(|_, feeds| {
+                        feeds
+                            .drain(..)
+                            .for_each(|feed| actor.scan(*input, feed, &mut send))
+                    });
+                }
+                for (input, handle) in &mut edges {
+                    handle.for_each(|_, parcels| {
+                        parcels
+                            .drain(..)
+                            .for_each(|parcel| actor.receive(*input, parcel, &mut send))
+                    });
+                }
+                let open_step = frontiers
+                    .iter()
+                    .filter_map(|frontier| frontier.frontier().first().copied())
+                    .min();
+                if let Some(step) = open_step.filter(|step| step > capability.time()) {
+                    actor.finish(&mut send);
+                    drop(session);
+                    capability.downgrade(&step);
+                }
+            }
+        });
+        stream
+    }
+}
+
+fn placement(schedule: &Schedule, fragment: FragmentId) -> Result<&sluicedb_graph::Placement> {
+    schedule
+        .placement(fragment)
+        .ok_or_else(|| Error::Fault(format!("fragment {fragment} is not scheduled")))
+}
+
+/// Where a fragment's output goes; none for the root.
+fn route(
+    job: &Job,
+    schedule: &Schedule,
+    fragment: FragmentId,
+    worker: usize,
+) -> Result<Option<Route>> {
+    let mut edges = job.graph().graph().get_downstreams(fragment).values();
+    match (edges.next(), edges.next()) {
+        (None, _) => Ok(None),
+        (Some(edge), None) => Ok(Some(Route::new(
+            edge.exchange.clone(),
+            placement(schedule, edge.downstream)?.clone(),
+            worker,
+        ))),
+        _ => Err(Error::Fault(format!(
+            "fragment {fragment} feeds several others"
+        ))),
+    }
+}

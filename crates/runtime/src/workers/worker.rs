@@ -1,0 +1,151 @@
+//! One worker thread: it runs each step through its share of the views' vnodes.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender};
+use sluicedb_flow::FlowNodeId;
+use sluicedb_rows::ChangeBatch;
+use timely::WorkerConfig;
+use timely::communication::Allocator;
+
+use super::actor::{Feed, WorkerState};
+use super::dataflow::Dataflow;
+use super::{FAULT_CHECK, Order, Step, StepResult};
+use crate::Result;
+use crate::shared::Shared;
+use crate::state::Definitions;
+
+pub(super) fn run(
+    shared: Arc<Shared>,
+    allocator: Allocator,
+    orders: &Receiver<Order>,
+    results: &Sender<StepResult>,
+) -> Result<()> {
+    let mut worker = Worker {
+        timely: timely::worker::Worker::new(WorkerConfig::default(), allocator, None),
+        dataflows: BTreeMap::new(),
+        state: Rc::new(RefCell::new(WorkerState {
+            transaction: shared.transaction(),
+            error: None,
+        })),
+        shared,
+    };
+    for order in orders {
+        match order {
+            Order::Follow(definitions) => worker.follow(&definitions)?,
+            Order::Step(step) => results.send(worker.step(&step)?).unwrap_or_default(),
+        }
+    }
+    Ok(())
+}
+
+struct Worker {
+    shared: Arc<Shared>,
+    timely: timely::worker::Worker,
+    /// By view.
+    dataflows: BTreeMap<u32, Dataflow>,
+    state: Rc<RefCell<WorkerState>>,
+}
+
+impl Worker {
+    fn follow(&mut self, definitions: &Definitions) -> Result<()> {
+        let views = &definitions.catalog.views;
+        let runs = |id: &u32| views.get(id).is_some_and(|view| view.stopped.is_none());
+        for (_, dataflow) in self.dataflows.extract_if(.., |id, _| !runs(id)) {
+            self.timely.drop_dataflow(dataflow.index);
+            for table in dataflow.job.table_ids() {
+                self.state
+                    .borrow_mut()
+                    .transaction
+                    .forget_operator_state(FlowNodeId::new(table));
+            }
+        }
+        for view in views.values().filter(|view| runs(&view.id)) {
+            if !self.dataflows.contains_key(&view.id) {
+                let dataflow = Dataflow::build(
+                    &mut self.timely,
+                    &self.state,
+                    &self.shared.settings,
+                    definitions,
+                    view,
+                )?;
+                self.dataflows.insert(view.id, dataflow);
+            }
+        }
+        for (id, dataflow) in &self.dataflows {
+            let is_read = views
+                .values()
+                .any(|view| runs(&view.id) && view.reads.contains_key(id));
+            dataflow.results.borrow_mut().changes = is_read.then(Vec::new);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, step: &Step) -> Result<StepResult> {
+        let mut view_changes: BTreeMap<u32, Vec<ChangeBatch>> = BTreeMap::new();
+        let mut failures = Vec::new();
+        for level in &step.levels {
+            level
+                .iter()
+                .for_each(|view| self.feed(*view, step, &view_changes));
+            while !level.iter().all(|view| self.dataflows[view].is_done()) {
+                self.timely.step_or_park(Some(FAULT_CHECK));
+                if let Some(error) = self
+                    .state
+                    .borrow_mut()
+                    .error
+                    .take()
+                    .or_else(|| self.shared.fault())
+                {
+                    return Err(error);
+                }
+            }
+            for &view in level {
+                let mut results = self.dataflows[&view].results.borrow_mut();
+                view_changes.extend(
+                    results
+                        .changes
+                        .as_mut()
+                        .map(|changes| (view, std::mem::take(changes))),
+                );
+                if !results.failures.is_empty() {
+                    failures.push((view, std::mem::take(&mut results.failures)));
+                }
+            }
+        }
+        let writes = self.state.borrow_mut().transaction.hand_off()?;
+        Ok(StepResult { writes, failures })
+    }
+
+    /// Gives a view this worker's share of the step's input, and what this worker's part of the
+    /// views beneath it emitted.
+    fn feed(&mut self, view: u32, step: &Step, view_changes: &BTreeMap<u32, Vec<ChangeBatch>>) {
+        let (index, peers) = (self.timely.index(), self.timely.peers());
+        let dataflow = self
+            .dataflows
+            .get_mut(&view)
+            .expect("steps name only running views");
+        dataflow.feed(|relation| {
+            let stored = step
+                .inputs
+                .iter()
+                .filter(|(id, _)| *id == relation)
+                .flat_map(|(_, rows)| {
+                    rows.batches()
+                        .skip(index)
+                        .step_by(peers)
+                        .map(|range| Feed::Stored(rows.clone(), range))
+                });
+            let computed = view_changes
+                .get(&relation)
+                .into_iter()
+                .flatten()
+                .cloned()
+                .map(Feed::Computed);
+            stored.chain(computed).collect()
+        });
+    }
+}
