@@ -1,0 +1,86 @@
+use std::fmt;
+
+/// What the caller can do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The statement or setting is wrong, or too large. Nothing changed.
+    Invalid,
+    /// The statement needs something that SluiceDB does not do. Nothing changed.
+    Unsupported,
+    /// A query failed while it ran, or a view that it reads has a failing row.
+    Execution,
+    /// A source, table or view is no longer kept current. The message says how to go on.
+    Stopped,
+    /// The database could not be opened, read or written. Open it again once the cause is gone.
+    Storage,
+}
+
+/// Why something failed. It displays as one message that names the cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    position: Option<(usize, usize)>,
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The line and column in the statement that it points at, both from 1.
+    pub fn position(&self) -> Option<(usize, usize)> {
+        self.position
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self {
+            kind,
+            message: message.to_string(),
+            position: None,
+        }
+    }
+
+    pub(crate) fn in_statement_at(self, line: usize) -> Self {
+        Self {
+            message: format!("in the statement at line {line}: {}", self.message),
+            ..self
+        }
+    }
+
+    // These are functions, not `From`, to keep the internal crates out of the public API.
+
+    pub(crate) fn of_engine(error: sluicedb_runtime::Error) -> Self {
+        use sluicedb_runtime::Error as Engine;
+        let kind = match error {
+            Engine::Refused(_) => ErrorKind::Invalid,
+            Engine::Stopped(_) => ErrorKind::Stopped,
+            Engine::FailingRow(_) => ErrorKind::Execution,
+            Engine::Fault(_) => ErrorKind::Storage,
+        };
+        Self::new(kind, error)
+    }
+
+    pub(crate) fn of_sql(error: sluicedb_sql::Error) -> Self {
+        use sluicedb_sql::Error as Sql;
+        let kind = match &error {
+            Sql::Scan(cause) => match cause.downcast_ref::<sluicedb_runtime::Error>() {
+                Some(cause) => return Self::of_engine(cause.clone()),
+                None => ErrorKind::Execution,
+            },
+            Sql::Syntax { .. } | Sql::Invalid { .. } | Sql::TooLarge(_) => ErrorKind::Invalid,
+            Sql::Unsupported { .. } => ErrorKind::Unsupported,
+            Sql::Execution(_) | Sql::OutOfMemory => ErrorKind::Execution,
+        };
+        Self {
+            position: error.position(),
+            ..Self::new(kind, error)
+        }
+    }
+}
