@@ -7,12 +7,12 @@ use crate::{Error, Result};
 /// The length of a statement in bytes.
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
-/// Levels of parentheses, subqueries and prefix operators.
+/// Levels of parentheses, subqueries and `CASE`.
 pub const MAX_NESTING: usize = 100;
 
 /// Levels of an expression, where each operator of `a + b + c` adds one.
 /// Chains of `AND` and `OR` are balanced first, so they add few.
-pub const MAX_EXPRESSION_DEPTH: usize = 200;
+pub const MAX_EXPRESSION_DEPTH: usize = 128;
 
 /// Words, values and operators in one expression. The items of a list count apart.
 pub const MAX_EXPRESSION_TOKENS: usize = 50_000;

@@ -25,7 +25,7 @@ use sluicedb_rows::{ChangeBatch, Column};
 
 use crate::bind::{Purpose, bind};
 use crate::error::ScanFailure;
-use crate::{BoxError, Query, Relations, Result};
+use crate::{BoxError, Query, Relation, Relations, Result};
 
 /// A query as DataFusion first plans it, before types are coerced.
 pub(crate) struct Logical {
@@ -44,15 +44,7 @@ pub(crate) fn plan(
     let bound = bind(query, &relations.list(), purpose)?;
     let tables = MemorySchemaProvider::new();
     for (name, table) in bound.tables {
-        let fields = (table.relation.columns.iter().zip(table.unique_columns))
-            .map(|(column, name)| column.to_arrow().with_name(name));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let table = Table {
-            relations: relations.clone(),
-            id: table.relation.id,
-            columns: table.relation.columns,
-            schema,
-        };
+        let table = Table::new(relations.clone(), table.relation, table.unique_columns);
         tables.register_table(name, Arc::new(table))?;
     }
     let defaults = &base.config_options().catalog;
@@ -86,9 +78,27 @@ pub(crate) struct Table {
     schema: SchemaRef,
 }
 
-type Batches = Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>;
+pub(crate) type Batches = Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>;
 
 impl Table {
+    /// All of `relation`, with the given names for its columns.
+    pub(crate) fn new(
+        relations: Arc<dyn Relations>,
+        relation: Relation,
+        names: impl IntoIterator<Item = String>,
+    ) -> Self {
+        let named = relation.columns.iter().zip(names);
+        let fields: Vec<_> = named
+            .map(|(column, name)| column.to_arrow().with_name(name))
+            .collect();
+        Self {
+            relations,
+            id: relation.id,
+            columns: relation.columns,
+            schema: Arc::new(Schema::new(fields)),
+        }
+    }
+
     /// Blocks. The scan is opened at the first call.
     fn read(
         &self,

@@ -25,6 +25,7 @@ impl Planner {
         let mut session = sluicedb_expr::session_builder()
             .with_runtime_env(runtime)
             .build();
+        session.register_udtf("generate_series", Arc::new(query::GenerateSeries));
         let options = session.config_mut().options_mut();
         options.execution.target_partitions = partitions;
         options.execution.sort_spill_reservation_bytes = (memory_limit_bytes / partitions / 16)

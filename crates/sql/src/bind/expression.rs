@@ -12,14 +12,11 @@ use super::scope::find_column;
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite};
 use crate::{Error, Result};
 
-const VOLATILE_FUNCTIONS: [&str; 3] = ["random", "gen_random_uuid", "uuid"];
-
 /// Where an expression stands, which decides what becomes of its subqueries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Clause {
     /// `WHERE` or `HAVING`.
     Filter,
-    On,
     Other,
 }
 
@@ -144,9 +141,6 @@ impl Visitor<'_, '_> {
             let feature = format_args!("the window function {name}() OVER");
             self.binder.only_one_off(feature, span)?;
         }
-        if VOLATILE_FUNCTIONS.contains(&name.as_str()) {
-            self.binder.volatile_calls += 1;
-        }
         let arguments = match &function.args {
             FunctionArguments::None => return Ok(()),
             FunctionArguments::List(list) => &list.args,
@@ -196,17 +190,20 @@ impl Visitor<'_, '_> {
                 refuse_any([(row, "IN with a row and a subquery")], operand.span())?;
                 let parts = self.binder.parts;
                 let column = self.single_column(subquery, "IN with a subquery")?;
-                if *negated || !self.only_truth_matters() {
+                let alias = self.binder.unique("subquery");
+                let test = rewrite::Membership {
+                    operand,
+                    subquery,
+                    column: &column.unique,
+                    negated: *negated,
+                    in_filter: self.clause == Clause::Filter,
+                };
+                *expr = if *negated || !self.only_truth_matters() {
                     self.binder.add_parts(2 * (self.binder.parts - parts))?;
-                    let test = rewrite::Membership {
-                        operand,
-                        subquery,
-                        column: &column.unique,
-                        negated: *negated,
-                        in_filter: self.clause == Clause::Filter,
-                    };
-                    *expr = test.with_nulls(self.binder.unique("subquery"));
-                }
+                    test.with_nulls(&alias)
+                } else {
+                    test.without_nulls(&alias)
+                };
             }
             _ => {}
         }

@@ -65,7 +65,7 @@ impl Binder<'_> {
         };
         let shared = match constraint {
             JoinConstraint::On(condition) => {
-                self.within(&scope, |binder| binder.expression(condition, Clause::On))?;
+                self.within(&scope, |binder| binder.expression(condition, Clause::Other))?;
                 return Ok(scope);
             }
             JoinConstraint::None => return Err(Error::invalid("JOIN needs ON or USING")),
@@ -159,9 +159,12 @@ impl Binder<'_> {
         let mut with_queries = self.with_queries.iter_mut();
         if let Some(query) = with_queries.rfind(|query| path.len() == 1 && query.name == written) {
             query.uses += 1;
-            if let Some(kind) = query.single_use.filter(|_| query.uses > 1) {
-                return Err(Error::unsupported(kind).at(path[0].span));
-            }
+            // In DataFusion the two uses would share one working table.
+            let repeats = query.is_recursive && query.uses > 1;
+            refuse_any(
+                [(repeats, "a second use of a recursive query")],
+                path[0].span,
+            )?;
             *name = query.unique.clone().into();
             let (mut outputs, parts) = (query.outputs.clone(), query.parts);
             self.add_parts(parts)?;

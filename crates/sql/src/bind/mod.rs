@@ -55,7 +55,6 @@ pub(crate) fn bind(query: &Query, relations: &[Relation], purpose: Purpose) -> R
         tables: HashMap::new(),
         names_made: 0,
         parts: 0,
-        volatile_calls: 0,
     };
     let mut ast = ast::Query::clone(&query.ast);
     let mut outputs = binder.query(&mut ast)?;
@@ -86,8 +85,6 @@ struct Binder<'a> {
     tables: HashMap<String, Table>,
     names_made: usize,
     parts: usize,
-    /// Calls seen so far of functions such as `random()`.
-    volatile_calls: usize,
 }
 
 /// A column that a query gives.
@@ -105,8 +102,7 @@ struct WithQuery {
     outputs: Vec<Output>,
     parts: usize,
     uses: usize,
-    /// Why a second use is refused, if it is.
-    single_use: Option<&'static str>,
+    is_recursive: bool,
 }
 
 impl Binder<'_> {

@@ -60,14 +60,14 @@ impl Binder<'_> {
     }
 
     fn with_query(&mut self, name: String, definition: &mut Cte, recursive: bool) -> Result<()> {
-        let (parts, volatile_calls) = (self.parts, self.volatile_calls);
+        let parts = self.parts;
         let mut bound = WithQuery {
             unique: self.unique(&name),
             name,
             outputs: Vec::new(),
             parts: 0,
             uses: 0,
-            single_use: None,
+            is_recursive: false,
         };
         let Cte { alias, query, .. } = definition;
         let rename = |mut outputs: Vec<Output>| -> Result<_> {
@@ -91,20 +91,14 @@ impl Binder<'_> {
                 let feature = "WITH, ORDER BY or LIMIT in a recursive query";
                 refuse_any([(!is_bare, feature)], alias.name.span)?;
                 bound.outputs = rename(self.set_expression(left)?)?;
-                bound.single_use = Some("a second use of a recursive query");
+                bound.is_recursive = true;
                 self.with_queries.push(bound);
                 let step = self.set_expression(right)?;
                 bound = self.with_queries.pop().expect("pushed above");
                 combine(SetOperator::Union, &mut bound.outputs, &step)?;
-                if mem::take(&mut bound.uses) == 0 {
-                    bound.single_use = None;
-                }
+                bound.is_recursive = mem::take(&mut bound.uses) > 0;
             }
             _ => bound.outputs = rename(self.query(query)?)?,
-        }
-        // It is computed anew for each use, where PostgreSQL computes it once.
-        if self.volatile_calls > volatile_calls {
-            bound.single_use = Some("a second use of a WITH query that calls a random function");
         }
         bound.parts = self.parts - parts;
         self.parts = parts + 1;
@@ -187,8 +181,17 @@ impl Binder<'_> {
                 )?;
                 self.only_one_off(op, Span::empty())?;
                 let mut outputs = self.set_expression(left)?;
+                let parts = self.parts;
                 let others = self.set_expression(right)?;
                 combine(op, &mut outputs, &others)?;
+                // DataFusion would keep the types of the left side.
+                if op != SetOperator::Union
+                    && outputs.iter().any(|output| output.column_type.is_none())
+                {
+                    self.add_parts(self.parts - parts + 2)?;
+                    let names = [(); 2].map(|()| self.unique("side"));
+                    **left = rewrite::in_common_types(left, right, names);
+                }
                 if all && op != SetOperator::Union {
                     self.add_parts(4)?;
                     let names = [(); 5].map(|()| self.unique("copy"));

@@ -67,6 +67,19 @@ pub(super) fn counting_copies(
     *fill(&template, Parser::parse_query, &[], &[&first, &second]).body
 }
 
+/// The rows of `left`, in the types that it has in common with `right`.
+pub(super) fn in_common_types(
+    left: &SetExpr,
+    right: &SetExpr,
+    [first, second]: [Ident; 2],
+) -> SetExpr {
+    let template = format!(
+        "(SELECT * FROM first AS {first} UNION ALL SELECT * FROM second AS {second} WHERE false)"
+    );
+    let [first, second] = [left, right].map(|side| query_of(side.clone()));
+    *fill(&template, Parser::parse_query, &[], &[&first, &second]).body
+}
+
 /// `EXISTS` as a count, which DataFusion plans in any clause.
 pub(super) fn exists(subquery: &Query, negated: bool, alias: Ident) -> Expr {
     let comparison = if negated { "=" } else { ">" };
@@ -84,15 +97,16 @@ pub(super) struct Membership<'a> {
 }
 
 impl Membership<'_> {
+    /// True where the answer of `IN` is, and otherwise false.
+    pub(super) fn without_nulls(&self, alias: &Ident) -> Expr {
+        self.fill(&self.found(alias))
+    }
+
     /// Spells out when the answer is NULL, since DataFusion's `IN` knows only true and false.
-    pub(super) fn with_nulls(&self, alias: Ident) -> Expr {
+    pub(super) fn with_nulls(&self, alias: &Ident) -> Expr {
         let column = self.column;
         let count = format!("SELECT count(*) FROM first AS {alias}");
-        let found = if self.in_filter {
-            format!("($1) IN (SELECT {column} FROM first AS {alias})")
-        } else {
-            format!("({count} WHERE {column} = ($1)) > 0")
-        };
+        let found = self.found(alias);
         let template = format!(
             "CASE WHEN {found} THEN {}
                   WHEN ({count} WHERE {column} IS NULL) > 0 THEN NULL
@@ -100,8 +114,22 @@ impl Membership<'_> {
                   ELSE {} END",
             !self.negated, self.negated
         );
+        self.fill(&template)
+    }
+
+    /// The column needs a table's name before it, or DataFusion mistakes it for one that it adds.
+    fn found(&self, alias: &Ident) -> String {
+        let column = self.column;
+        if self.in_filter {
+            format!("(($1) IN (SELECT {column} FROM first AS {alias}))")
+        } else {
+            format!("(SELECT count(*) FROM first AS {alias} WHERE {column} = ($1)) > 0")
+        }
+    }
+
+    fn fill(&self, template: &str) -> Expr {
         fill(
-            &template,
+            template,
             Parser::parse_expr,
             &[self.operand],
             &[self.subquery],

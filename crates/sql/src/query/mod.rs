@@ -1,6 +1,7 @@
 //! One-off queries, which DataFusion runs.
 
-mod check;
+mod series;
+mod subqueries;
 
 use std::fmt;
 use std::pin::Pin;
@@ -18,6 +19,7 @@ use futures::executor::block_on;
 use futures::{Stream, StreamExt};
 use sluicedb_rows::ColumnType;
 
+pub(crate) use self::series::GenerateSeries;
 use crate::bind::Purpose;
 use crate::limits::{deep_stack, no_thread};
 use crate::logical::{self, Logical};
@@ -137,7 +139,8 @@ fn plan(
         plan,
         column_names,
     } = logical::plan(base, query, relations, Purpose::OneOff)?;
-    check::before_optimizing(&plan)?;
+    subqueries::check_before_optimizing(&plan)?;
+    let plan = subqueries::without_correlated_aliases(plan)?;
     if joins == Joins::SortMerge {
         let options = session.config_mut().options_mut();
         options.optimizer.prefer_hash_join = false;
@@ -145,7 +148,7 @@ fn plan(
         options.execution.target_partitions = options.execution.target_partitions.max(2);
     }
     let plan = session.optimize(&plan)?;
-    check::after_optimizing(&plan)?;
+    subqueries::check_after_optimizing(&plan)?;
     let plan = block_on(
         session
             .query_planner()

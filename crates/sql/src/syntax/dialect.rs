@@ -121,6 +121,7 @@ impl Dialect for Postgres {
         Some(right.map(|right| build(Box::new(left.clone()), Box::new(right))))
     }
 
+    // Not `supports_named_fn_args_with_expr_name`, which parses every argument twice.
     as_in_base! {
         allow_extract_custom
         allow_extract_single_quotes
@@ -131,7 +132,6 @@ impl Dialect for Postgres {
         supports_filter_during_aggregation
         supports_group_by_expr
         supports_interval_options
-        supports_named_fn_args_with_expr_name
         supports_nested_comments
         supports_notnull_operator
         supports_numeric_literal_underscores

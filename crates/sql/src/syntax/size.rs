@@ -25,6 +25,7 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut level = Level::default();
     let mut parts = 0;
     let mut unguarded = 0;
+    let mut open_cases: usize = 0;
     for TokenWithSpan { token, .. } in tokens {
         let keyword = match token {
             Token::Whitespace(_) => continue,
@@ -58,7 +59,13 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             parts += 1;
         }
 
-        if outer.len() > MAX_NESTING || unguarded > MAX_NESTING {
+        match keyword {
+            Keyword::CASE => open_cases += 1,
+            Keyword::END => open_cases = open_cases.saturating_sub(1),
+            _ => {}
+        }
+
+        if outer.len() + open_cases > MAX_NESTING || unguarded > MAX_NESTING {
             return Err(too_nested());
         }
         if parts > MAX_QUERY_PARTS {

@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, Case, Distinct, Expr, Join, JoinType, LogicalPlan, TableScan, cast, lit,
 };
@@ -113,11 +113,9 @@ fn lower_join(join: &Join, columns: &mut Columns) -> Result<Lowered> {
 fn lower_aggregate(aggregate: &Aggregate, columns: &mut Columns) -> Result<Lowered> {
     let input = lower(&aggregate.input, columns)?;
     let inline = |expr| inline(expr, aggregate.input.schema(), &input.outputs);
-    let groups = aggregate
-        .group_expr
-        .iter()
-        .map(inline)
-        .collect::<Result<_>>()?;
+    // A key that is written twice is one column of the plan.
+    let groups = grouping_set_to_exprlist(&aggregate.group_expr)?;
+    let groups = groups.into_iter().map(inline).collect::<Result<_>>()?;
     let calls = (aggregate.aggr_expr.iter())
         .map(|expr| call(inline(expr)?))
         .collect::<Result<_>>()?;
@@ -169,6 +167,7 @@ fn grouped(
         let argument = call.argument.as_ref().map(|expr| columns.type_of(expr));
         types.push(call.function.result_type(argument.transpose()?)?);
     }
+    assert_eq!(types.len(), schema.fields().len());
     let ids: Vec<Id> = types
         .iter()
         .map(|column_type| columns.add(*column_type))

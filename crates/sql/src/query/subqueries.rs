@@ -1,22 +1,54 @@
-//! Refuses plans that DataFusion would answer wrongly, or fail on without naming the cause.
+//! Refuses subqueries that DataFusion would answer wrongly, or fail on without naming the cause.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Projection};
 
 use crate::{Error, Result};
 
-pub(super) fn before_optimizing(plan: &LogicalPlan) -> Result<()> {
+pub(super) fn check_before_optimizing(plan: &LogicalPlan) -> Result<()> {
     for (subquery, is_scalar) in subqueries(plan)? {
-        check_correlation(&subquery, is_scalar)?;
-        before_optimizing(&subquery)?;
+        let is_correlated = check_correlation(&subquery, is_scalar)?;
+        if is_correlated
+            && matches!(
+                plan,
+                LogicalPlan::Join(_) | LogicalPlan::Sort(_) | LogicalPlan::Window(_)
+            )
+        {
+            return Err(Error::unsupported(
+                "a correlated subquery, or IN with a subquery, in ON, ORDER BY or OVER",
+            ));
+        }
+        check_before_optimizing(&subquery)?;
     }
-    plan.inputs().into_iter().try_for_each(before_optimizing)
+    plan.inputs()
+        .into_iter()
+        .try_for_each(check_before_optimizing)
+}
+
+/// DataFusion can't lift a condition on the outer row past a table alias, but can past a projection.
+pub(super) fn without_correlated_aliases(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let replaced = plan.transform_up_with_subqueries(|plan| match plan {
+        LogicalPlan::SubqueryAlias(alias) if !alias.input.all_out_ref_exprs().is_empty() => {
+            let columns = alias
+                .input
+                .schema()
+                .columns()
+                .into_iter()
+                .zip(alias.schema.columns());
+            let renamed =
+                columns.map(|(old, new)| Expr::Column(old).alias_qualified(new.relation, new.name));
+            let projection = Projection::try_new(renamed.collect(), alias.input)?;
+            Ok(Transformed::yes(LogicalPlan::Projection(projection)))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(replaced?.data)
 }
 
 /// What is left of subqueries must be what DataFusion can run: a scalar that stands alone.
-pub(super) fn after_optimizing(plan: &LogicalPlan) -> Result<()> {
+pub(super) fn check_after_optimizing(plan: &LogicalPlan) -> Result<()> {
     if plan.contains_outer_reference() {
         return Err(Error::unsupported("a correlated subquery of this form"));
     }
@@ -26,9 +58,11 @@ pub(super) fn after_optimizing(plan: &LogicalPlan) -> Result<()> {
                 "EXISTS or IN with a subquery in this place",
             ));
         }
-        after_optimizing(&subquery)?;
+        check_after_optimizing(&subquery)?;
     }
-    plan.inputs().into_iter().try_for_each(after_optimizing)
+    plan.inputs()
+        .into_iter()
+        .try_for_each(check_after_optimizing)
 }
 
 /// The subqueries in the expressions of one node, and whether each is a scalar.

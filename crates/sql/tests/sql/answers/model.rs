@@ -1,0 +1,144 @@
+//! Computes a stream plan from scratch, in the plainest way.
+
+use std::collections::BTreeMap;
+use std::slice;
+
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::compute::{SortOptions, rank, take};
+use sluicedb_expr::{AggregateFunction, Evaluator, Expr, Totals};
+use sluicedb_operators::{Aggregate, Join, JoinKind, Operator, Plan};
+use sluicedb_rows::{ChangeBatch, ColumnType, Failures};
+
+use crate::fixture::{as_text, tables};
+
+/// The rows of a plan, or the first failure of any row.
+pub(super) fn compute(plan: &Plan) -> Result<ChangeBatch, String> {
+    let inputs: Vec<_> = plan.inputs.iter().map(compute).collect::<Result<_, _>>()?;
+    let mut failures = Failures::default();
+    let output = match &plan.operator {
+        Operator::Scan { relation, columns } => {
+            let arrays = &tables().0[*relation as usize].1;
+            let columns = columns
+                .iter()
+                .map(|column| arrays[column.id as usize].clone());
+            ChangeBatch::new(columns.collect(), vec![1; arrays[0].len()])
+        }
+        Operator::Filter(condition) => inputs[0]
+            .filter(&evaluator(condition, &plan.types).evaluate_mask(&inputs[0], &mut failures)),
+        Operator::Project(values) => {
+            let evaluator = Evaluator::new(values, &plan.inputs[0].types).unwrap();
+            evaluator.evaluate(&inputs[0], &mut failures)
+        }
+        Operator::Join(spec) => join(spec, plan, &inputs[0], &inputs[1], &mut failures),
+        Operator::Aggregate(spec) => aggregate(spec, &plan.inputs[0].types, &inputs[0]),
+    };
+    let types = output
+        .columns()
+        .iter()
+        .map(|column| column.data_type().clone());
+    assert!(
+        types.eq(plan.types.iter().map(|declared| declared.to_arrow())),
+        "{plan:?}"
+    );
+    let failure = failures
+        .iter()
+        .next()
+        .map(|(message, _)| message.to_owned());
+    failure.map_or(Ok(output), Err)
+}
+
+fn evaluator(condition: &Expr, types: &[ColumnType]) -> Evaluator {
+    Evaluator::new(slice::from_ref(condition), types).unwrap()
+}
+
+fn pick(column: &ArrayRef, rows: impl Iterator<Item = Option<usize>>) -> ArrayRef {
+    let rows: UInt32Array = rows.map(|row| row.map(|row| row as u32)).collect();
+    take(column, &rows, None).unwrap()
+}
+
+fn join(
+    spec: &Join,
+    plan: &Plan,
+    left: &ChangeBatch,
+    right: &ChangeBatch,
+    failures: &mut Failures,
+) -> ChangeBatch {
+    let rows_of = |pairs: &[(Option<usize>, Option<usize>)]| {
+        let left = left
+            .columns()
+            .iter()
+            .map(|column| pick(column, pairs.iter().map(|pair| pair.0)));
+        let right = right
+            .columns()
+            .iter()
+            .map(|column| pick(column, pairs.iter().map(|pair| pair.1)));
+        ChangeBatch::new(left.chain(right).collect(), vec![1; pairs.len()])
+    };
+    for &(a, b) in &spec.keys {
+        assert_eq!(plan.inputs[0].types[a], plan.inputs[1].types[b]);
+    }
+    let mut pairs = Vec::new();
+    for (i, l) in as_text(left.columns(), left.len()).iter().enumerate() {
+        for (j, r) in as_text(right.columns(), right.len()).iter().enumerate() {
+            let equal =
+                |&(a, b): &(usize, usize)| l[a] == r[b] && (spec.nulls_match || l[a].is_some());
+            pairs.extend(spec.keys.iter().all(equal).then_some((Some(i), Some(j))));
+        }
+    }
+    if let Some(condition) = &spec.condition {
+        let mask = evaluator(condition, &plan.types).evaluate_mask(&rows_of(&pairs), failures);
+        let mut keep = mask.values().iter();
+        pairs.retain(|_| keep.next().unwrap());
+    }
+    let matched = pairs.clone();
+    if matches!(spec.kind, JoinKind::Left | JoinKind::Full) {
+        let all = (0..left.len()).map(|i| (Some(i), None));
+        pairs.extend(all.filter(|alone| matched.iter().all(|pair| pair.0 != alone.0)));
+    }
+    if matches!(spec.kind, JoinKind::Right | JoinKind::Full) {
+        let all = (0..right.len()).map(|j| (None, Some(j)));
+        pairs.extend(all.filter(|alone| matched.iter().all(|pair| pair.1 != alone.1)));
+    }
+    rows_of(&pairs)
+}
+
+fn aggregate(spec: &Aggregate, types: &[ColumnType], input: &ChangeBatch) -> ChangeBatch {
+    let keys = input.select(&spec.group_by);
+    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    if keys.is_empty() {
+        groups.insert(Vec::new(), Vec::new());
+    }
+    for (row, key) in as_text(&keys, input.len()).into_iter().enumerate() {
+        groups.entry(key).or_default().push(row);
+    }
+    let mut group_of = vec![0; input.len()];
+    for (group, rows) in (0..).zip(groups.values()) {
+        rows.iter().for_each(|&row| group_of[row] = group);
+    }
+
+    let first_rows = || groups.values().map(|rows| Some(rows[0]));
+    let mut columns: Vec<_> = keys.iter().map(|key| pick(key, first_rows())).collect();
+    for call in &spec.calls {
+        let values = call.argument.map(|position| &input.columns()[position]);
+        columns.push(match (call.function, values) {
+            (AggregateFunction::Min | AggregateFunction::Max, Some(values)) => {
+                let order = SortOptions::new(call.function == AggregateFunction::Max, false);
+                let ranks = rank(values, Some(order)).unwrap();
+                pick(
+                    values,
+                    groups
+                        .values()
+                        .map(|rows| rows.iter().copied().min_by_key(|&row| ranks[row])),
+                )
+            }
+            _ => {
+                let mut totals =
+                    Totals::new(call.function, call.argument.map(|i| types[i])).unwrap();
+                totals.resize(groups.len());
+                totals.add(values, &group_of, input.weights());
+                totals.finish().0
+            }
+        });
+    }
+    ChangeBatch::new(columns, vec![1; groups.len()])
+}

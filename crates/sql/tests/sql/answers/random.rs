@@ -1,0 +1,106 @@
+//! Random nests of joins, subqueries and groups, to try the moving of conditions and columns.
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+
+pub(super) struct Generator {
+    random: StdRng,
+    aliases: usize,
+}
+
+impl Generator {
+    pub(super) fn new(seed: u64) -> Self {
+        let random = StdRng::seed_from_u64(seed);
+        Self { random, aliases: 0 }
+    }
+
+    /// A query with the integer columns `x` and `y`.
+    pub(super) fn query(&mut self, depth: usize) -> String {
+        let (mut from, columns) = self.table(depth);
+        if self.random.random_bool(0.6) {
+            from += &format!(" WHERE {}", self.condition(&columns));
+        }
+        let (x, y) = (self.value(&columns), self.value(&columns));
+        let function = self.pick(&["count(", "sum(", "min(", "max(", "count(DISTINCT "]);
+        let total = format!("{function}{y})::int");
+        match self.random.random_range(0..8) {
+            0 => format!("SELECT {x} AS x, {total} AS y FROM {from} GROUP BY 1"),
+            1 => format!("SELECT count(*)::int AS x, {total} AS y FROM {from}"),
+            2 => format!("SELECT DISTINCT {x} AS x, {y} AS y FROM {from}"),
+            _ => format!("SELECT {x} AS x, {y} AS y FROM {from}"),
+        }
+    }
+
+    /// An item of `FROM`, and its columns.
+    fn table(&mut self, depth: usize) -> (String, Vec<String>) {
+        if depth > 0 && self.random.random_bool(0.55) {
+            let ((left, mut columns), (right, others)) =
+                (self.table(depth - 1), self.table(depth - 1));
+            let kind = self.pick(&["INNER", "INNER", "LEFT", "LEFT", "RIGHT", "FULL"]);
+            let key = format!("{} = {}", self.pick(&columns), self.pick(&others));
+            columns.extend(others);
+            let on = match self.random.random_range(0..4) {
+                // PostgreSQL needs a key for a full join.
+                0 if kind != "FULL" => self.condition(&columns),
+                1 => key,
+                _ => format!("{key} AND {}", self.condition(&columns)),
+            };
+            return (format!("({left} {kind} JOIN {right} ON {on})"), columns);
+        }
+        let source = if depth > 0 && self.random.random_bool(0.8) {
+            format!("({})", self.query(depth - 1))
+        } else {
+            self.pick(&["a", "a", "a", "b", "b", "t", "none"])
+                .to_owned()
+        };
+        self.aliases += 1;
+        let alias = format!("r{}", self.aliases);
+        let columns = vec![format!("{alias}.x"), format!("{alias}.y")];
+        (format!("{source} {alias} (x, y)"), columns)
+    }
+
+    fn value(&mut self, columns: &[String]) -> String {
+        let (column, other) = (self.pick(columns), self.pick(columns));
+        match self.random.random_range(0..9) {
+            0 => self.random.random_range(1..4).to_string(),
+            1 => format!("coalesce({column}, 2)"),
+            2 => format!("({column} + {other})"),
+            _ => column,
+        }
+    }
+
+    fn condition(&mut self, columns: &[String]) -> String {
+        let (a, b) = (self.value(columns), self.value(columns));
+        match self.random.random_range(0..12) {
+            0 => format!(
+                "({} OR {})",
+                self.condition(columns),
+                self.condition(columns)
+            ),
+            1 => format!(
+                "{} AND {}",
+                self.condition(columns),
+                self.condition(columns)
+            ),
+            2 => format!("{a} IS NULL"),
+            3 => format!("{a} IS NOT NULL"),
+            4 => format!("{a} NOT IN (3, 10)"),
+            _ => {
+                let op = self.pick(&[
+                    "=",
+                    "<>",
+                    "<=",
+                    ">=",
+                    "IS NOT DISTINCT FROM",
+                    "IS DISTINCT FROM",
+                ]);
+                format!("{a} {op} {b}")
+            }
+        }
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices.choose(&mut self.random).unwrap().clone()
+    }
+}

@@ -1,0 +1,9 @@
+//! The SQL layer through its public API.
+
+mod answers;
+mod fixture;
+mod limits;
+mod queries;
+mod script;
+mod statements;
+mod views;

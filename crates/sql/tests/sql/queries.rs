@@ -1,0 +1,178 @@
+//! What one-off queries do that PostgreSQL can't judge.
+
+use std::io;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array};
+use sluicedb_rows::{ChangeBatch, Column, ColumnType};
+use sluicedb_sql::{BoxError, Error, Planner, Relation, Relations};
+
+use crate::fixture::{PLANNER, RUNTIME, Tables, answer, answer_with, query_of, tables};
+
+#[test]
+fn unquoted_names_find_the_only_match_in_another_case() {
+    let (names, rows) =
+        answer("SELECT id, users.NAME, \"Tag\" FROM shop.users ORDER BY name").unwrap();
+    assert_eq!(names, ["id", "name", "Tag"]);
+    assert_eq!(rows, [["1", "ann", "p"].map(|text| Some(text.to_owned()))]);
+    let (names, rows) = answer("SELECT * FROM shop.users JOIN shop.orders USING (id)").unwrap();
+    assert_eq!(
+        (names.join(" "), rows.len()),
+        ("ID Name Tag TAG customer total note".into(), 1)
+    );
+}
+
+#[test]
+fn faults_are_named_in_the_users_terms() {
+    for (sql, message) in [
+        ("SELECT tag FROM shop.users", "column \"tag\" is ambiguous"),
+        (
+            "SELECT \"id\" FROM shop.users",
+            "column \"id\" does not exist",
+        ),
+        (
+            "SELECT * FROM shop.\"users\"",
+            "does not exist; did you mean shop.\"USERS\"?",
+        ),
+        (
+            "SELECT * FROM orders",
+            "\"orders\" does not exist; did you mean shop.orders?",
+        ),
+        ("SELECT * FROM \"data.csv\"", "does not exist"),
+        ("SELECT * FROM 'data.csv'", "expected a name"),
+        ("SELECT * FROM information_schema.tables", "does not exist"),
+        (
+            "SELECT y FROM a GROUP BY x",
+            "column \"a.y\" must appear in the GROUP BY clause",
+        ),
+    ] {
+        let error = answer(sql).unwrap_err();
+        assert!(matches!(error, Error::Invalid { .. }), "{sql}: {error:?}");
+        assert!(error.to_string().contains(message), "{sql}: {error}");
+    }
+    assert!(
+        matches!(answer("SELECT n / d FROM t"), Err(Error::Execution(text)) if text == "division by zero")
+    );
+}
+
+#[test]
+fn what_would_be_wrong_is_refused_by_name() {
+    for (sql, feature) in [
+        ("SELECT * FROM read_csv('f')", "read_csv()"),
+        ("SELECT * FROM a TABLESAMPLE BERNOULLI (50)", "TABLESAMPLE"),
+        ("SELECT * FROM a FOR UPDATE", "FOR UPDATE"),
+        (
+            "SELECT * FROM a ORDER BY x FETCH FIRST 1 ROW WITH TIES",
+            "WITH TIES",
+        ),
+        ("SELECT * FROM a, LATERAL (SELECT a.x) s", "LATERAL"),
+        ("SELECT count(a.*) FROM a", "a whole row"),
+        ("SELECT $1", "$1"),
+        (
+            "WITH RECURSIVE r AS (SELECT 1 UNION SELECT * FROM r) SELECT * FROM r p, r q",
+            "a second use",
+        ),
+        (
+            "SELECT 1 FROM a JOIN b ON b.y IN (SELECT x FROM c)",
+            "in ON",
+        ),
+        (
+            "SELECT (SELECT y FROM b WHERE b.x = a.x LIMIT 1) FROM a",
+            "LIMIT",
+        ),
+        (
+            "SELECT x, (SELECT count(*) FROM b WHERE b.x < a.x) FROM a",
+            "correlated",
+        ),
+        (
+            "SELECT * FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.x = a.x)",
+            "aggregate",
+        ),
+        ("SELECT (SELECT sum(a.x) FROM b) FROM a", "outer query"),
+    ] {
+        let error = answer(sql).unwrap_err();
+        assert!(
+            matches!(error, Error::Unsupported { .. }),
+            "{sql}: {error:?}"
+        );
+        assert!(error.to_string().contains(feature), "{sql}: {error}");
+    }
+}
+
+#[test]
+fn columns_have_canonical_types() {
+    use ColumnType::{BigInt, Integer, Text, TimestampTz};
+
+    let query = query_of("SELECT NULL, 'a', 1, now(), count(*) OVER (), upper(z) FROM c").unwrap();
+    let schema = RUNTIME
+        .block_on(PLANNER.query(&query, tables()))
+        .unwrap()
+        .schema();
+    let types: Vec<_> = schema
+        .fields()
+        .iter()
+        .map(|field| field.data_type().clone())
+        .collect();
+    assert_eq!(
+        types,
+        [Text, Text, Integer, TimestampTz, BigInt, Text].map(ColumnType::to_arrow)
+    );
+}
+
+/// Table `a` can't be opened; the others fail after their rows.
+struct Damaged;
+
+impl Relations for Damaged {
+    fn list(&self) -> Vec<Relation> {
+        tables().list()
+    }
+
+    fn scan(
+        &self,
+        id: u32,
+        columns: &[Column],
+    ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
+        let damage = io::Error::new(io::ErrorKind::InvalidData, "bad block").into();
+        match id {
+            0 => Err(damage),
+            _ => Ok(Box::new(tables().scan(id, columns)?.chain([Err(damage)]))),
+        }
+    }
+}
+
+#[test]
+fn an_error_of_a_scan_comes_back_unchanged() {
+    for sql in [
+        "SELECT * FROM a",
+        "SELECT count(*) FROM b",
+        "SELECT z FROM b JOIN c USING (x) GROUP BY z",
+    ] {
+        let Err(Error::Scan(cause)) = answer_with(&PLANNER, Arc::new(Damaged), sql) else {
+            panic!("{sql} gave no error of its scan");
+        };
+        assert_eq!(
+            cause.downcast::<io::Error>().unwrap().kind(),
+            io::ErrorKind::InvalidData
+        );
+    }
+}
+
+#[test]
+fn a_join_larger_than_memory_spills() {
+    const ROWS: i64 = 300_000;
+    let relation = Relation {
+        id: 0,
+        namespace: "public".to_owned(),
+        name: "big".to_owned(),
+        columns: vec![Column::new(0, "n", ColumnType::BigInt)],
+    };
+    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..ROWS));
+    let big = Arc::new(Tables(vec![(relation, vec![numbers])]));
+    let sql = "SELECT count(*) FROM big p JOIN big q USING (n)";
+    let (_, rows) = answer_with(&Planner::new(4 << 20, 1), big.clone(), sql).unwrap();
+    assert_eq!(rows, [[Some(ROWS.to_string())]]);
+    assert!(matches!(
+        answer_with(&Planner::new(1000, 1), big, sql),
+        Err(Error::OutOfMemory)
+    ));
+}
