@@ -296,6 +296,27 @@ pub fn retained_versions_can_be_dropped_back_to(backend: &Backend) -> Result<()>
     Ok(())
 }
 
+pub fn readers_of_dropped_writes_outlast_later_commits(backend: &Backend) -> Result<()> {
+    let store = backend.create()?;
+    let kept = store.commit(puts("a=1"), Buffered)?;
+    store.retain_from(Some(kept))?;
+    store.commit(puts("a=2 b=2"), Buffered)?;
+    let dropped = store.snapshot()?;
+    store.drop_above(kept)?;
+    store.retain_from(None)?;
+    store.stage(puts("c=3"))?;
+    let discarded = store.head()?;
+    store.discard_staged()?;
+    for round in 0..8 {
+        let mut batch = Batch::new();
+        batch.put("bulk", vec![round; 32 << 10]);
+        store.commit(batch, Buffered)?;
+        assert_eq!(all(&dropped)?, "a=2 b=2");
+        assert_eq!(all(&discarded)?, "a=1 c=3");
+    }
+    Ok(())
+}
+
 pub fn rewritten_keys_read_right_at_every_version(backend: &Backend) -> Result<()> {
     let store = backend.create()?;
     store.commit(puts("a=0 c=0 e=0"), Buffered)?;

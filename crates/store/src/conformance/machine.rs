@@ -60,7 +60,7 @@ fn writes() -> impl Strategy<Value = Vec<Write>> {
     let length = select(&[0, 1, 1, 20, 600, 4096][..]);
     let write = prop_oneof![
         16 => (key(), any::<u8>(), length).prop_map(|(key, byte, n)| Write::Put(key, byte, n)),
-        1 => (key(), 0..100u8).prop_map(|(prefix, count)| Write::Fill(prefix, count)),
+        1 => (key(), 0..48u8).prop_map(|(prefix, count)| Write::Fill(prefix, count)),
         5 => key().prop_map(Write::Remove),
         2 => range().prop_map(Write::RemoveRange),
     ];

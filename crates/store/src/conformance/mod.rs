@@ -42,6 +42,7 @@ macro_rules! conformance_suite {
             staged_batches_wait_for_the_commit,
             staged_batches_can_be_discarded,
             retained_versions_can_be_dropped_back_to,
+            readers_of_dropped_writes_outlast_later_commits,
             rewritten_keys_read_right_at_every_version,
             reopen_keeps_only_what_is_published,
             concurrent_readers_see_whole_versions,

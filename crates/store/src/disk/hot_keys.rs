@@ -86,3 +86,25 @@ impl RewriteCounter {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::KeyRange;
+
+    #[test]
+    fn a_rewritten_key_turns_hot_among_fresh_ones_and_cools_again() {
+        let (mut counter, hot) = (RewriteCounter::new(), HotKeys::default());
+        for fresh in 0..20_000u32 {
+            counter.count(&fresh.to_be_bytes(), &hot);
+            if fresh % 100 == 0 {
+                counter.count(b"manifest", &hot);
+            }
+        }
+        let first = || hot.first(&Span::of(&KeyRange::all()), Direction::Forward);
+        counter.advance(COOLING_BUFFERS - 1, &hot);
+        assert_eq!(first().as_deref(), Some(&b"manifest"[..]));
+        counter.advance(COOLING_BUFFERS, &hot);
+        assert_eq!(first(), None);
+    }
+}

@@ -9,7 +9,7 @@ const WRITE_BUFFER_BYTES_MIN: u64 = 4 << 10;
 
 /// Options for opening a [`FjallStore`]. They are not stored, and may differ from open to open.
 ///
-/// The store uses memory for its cache, for up to about six write buffers, and for copies of the
+/// The store uses memory for its cache, for several write buffers, and for copies of the
 /// last few batches, however much is staged and however long snapshots are held. Each version that
 /// can still be read adds about 200 bytes.
 #[derive(Clone, Debug)]

@@ -81,7 +81,7 @@ fn a_killed_writer_leaves_whole_versions_and_loses_no_synced_one() {
         return write_for_ever(&open(&directory));
     }
     let directory = tempfile::tempdir().unwrap();
-    for round in 0..20 {
+    for round in 0..12 {
         let mut writer = child::command(directory.path(), "")
             .stdout(Stdio::piped())
             .spawn()

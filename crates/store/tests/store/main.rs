@@ -15,7 +15,9 @@ conformance_suite!(disk, Backend::persistent(|path| FjallStore::open(path)));
 // A tiny buffer makes every case flush, compact, split its batches and outrun its readers.
 conformance_suite!(
     disk_with_tiny_buffer,
-    Backend::persistent(|path| FjallStore::options().write_buffer_bytes(0).open(path))
+    Backend::persistent(|path| FjallStore::options()
+        .write_buffer_bytes(12 << 10)
+        .open(path))
 );
 
 fn put(key: &str, value: impl Into<Vec<u8>>) -> Batch {

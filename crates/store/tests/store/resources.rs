@@ -78,26 +78,26 @@ fn memory_stays_bounded_under_large_stages_and_idle_readers() {
         return crate::child::run(tempfile::tempdir().unwrap().path(), "");
     };
     let options = FjallStore::options()
-        .cache_bytes(1 << 20)
-        .write_buffer_bytes(1 << 20);
+        .cache_bytes(256 << 10)
+        .write_buffer_bytes(256 << 10);
     let store = options.open(directory).unwrap();
-    let mebibyte = |prefix: &str, round: u32| {
+    let bufferful = |prefix: &str, round: u32| {
         let mut batch = Batch::new();
-        (0..16).for_each(|n| batch.put(format!("{prefix}/{round}/{n}"), vec![7; 64 << 10]));
+        (0..16).for_each(|n| batch.put(format!("{prefix}/{round}/{n}"), vec![7; 16 << 10]));
         batch
     };
-    store.commit(mebibyte("first", 0), Buffered).unwrap();
+    store.commit(bufferful("first", 0), Buffered).unwrap();
     let before = peak_mib();
     let mut idle_scan = store.snapshot().unwrap().range(KeyRange::all());
     idle_scan.next().unwrap().unwrap();
 
     for round in 0..64 {
         store
-            .commit(mebibyte("committed", round), Buffered)
+            .commit(bufferful("committed", round), Buffered)
             .unwrap();
     }
     for round in 0..64 {
-        store.stage(mebibyte("staged", round)).unwrap();
+        store.stage(bufferful("staged", round)).unwrap();
     }
     let mut batch = Batch::new();
     batch.remove_range(KeyRange::prefix(b"committed"));
@@ -111,7 +111,7 @@ fn memory_stays_bounded_under_large_stages_and_idle_readers() {
         65 * 16
     );
     assert!(
-        peak_mib() - before < 40,
+        peak_mib() - before < 10,
         "grew from {before} to {} MiB",
         peak_mib()
     );
