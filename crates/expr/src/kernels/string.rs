@@ -240,16 +240,16 @@ fn concatenate(function: TextFunction, call: &Call) -> Result<ArrayRef> {
     };
     Call { nulls, ..*call }.texts(|row, out| {
         let mut gap = "";
-        for place in usize::from(separator.is_some())..columns.len() {
-            let value = &call.values[place];
+        let parts = call.values.iter().zip(&columns).zip(call.types);
+        for ((value, column), &own) in parts.skip(separator.is_some().into()) {
             if value.is_null(row) {
                 continue;
             }
             out.push_str(gap);
             let start = out.len();
-            columns[place].write(value.index(row), out);
+            column.write(value.index(row), out);
             // Only a cast spells a boolean out, and `||` casts.
-            if function != Append && call.types[place] == ColumnType::Boolean {
+            if function != Append && own == ColumnType::Boolean {
                 out.truncate(start + 1);
             }
             gap = separator.as_ref().map_or("", |separator| separator(row));

@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder,
-    Projection, Subquery, Union,
+    Projection, Subquery, Union, WindowFrameUnits,
 };
 use datafusion::optimizer::AnalyzerRule;
 use sluicedb_rows::ColumnType;
@@ -159,6 +159,10 @@ fn bind_over_rows(mut expr: Expr, binder: Binder) -> Result<Transformed<Expr>> {
             if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
                 bind_aggregate(function, &mut params.args, params.distinct, binder)?;
             }
+            if params.window_frame.units == WindowFrameUnits::Range {
+                let order = params.order_by.iter().map(|sort| &sort.expr);
+                refuse_intervals("a window's ORDER BY", order, binder)?;
+            }
             params.partition_by.iter_mut().try_for_each(to_key)?;
             params
                 .order_by
@@ -193,15 +197,15 @@ fn bind_aggregate(
         return Ok(());
     };
     match known {
-        AggregateFunction::Min | AggregateFunction::Max => {
-            if has_equal_forms(binder.type_of(argument)?) {
-                *function = extreme::extreme(known);
-            }
+        AggregateFunction::Min | AggregateFunction::Max
+            if has_equal_forms(binder.type_of(argument)?) =>
+        {
+            *function = extreme::extreme(known);
         }
         AggregateFunction::Sum | AggregateFunction::Avg if is_distinct => {
             refuse_intervals(&format!("{known}(DISTINCT)"), [&*argument], binder)?;
         }
-        _ if is_distinct => *argument = binder.key(argument.clone())?,
+        AggregateFunction::Count if is_distinct => *argument = binder.key(argument.clone())?,
         _ => {}
     }
     Ok(())

@@ -5,6 +5,7 @@ mod bind;
 mod extreme;
 mod one_off;
 mod operators;
+mod optimizer;
 mod syntax;
 mod translate;
 mod udaf;
@@ -12,17 +13,14 @@ mod udf;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
 use datafusion::config::Dialect;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions_aggregate::planner::AggregateFunctionPlanner;
 use datafusion::functions_aggregate::{bool_and_or, count, first_last, grouping, min_max};
 use datafusion::functions_window::planner::WindowFunctionPlanner;
 use datafusion::functions_window::{rank, row_number};
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
-use datafusion::optimizer::{Analyzer, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
-use datafusion::prelude::{Expr, SessionConfig};
+use datafusion::optimizer::Analyzer;
+use datafusion::prelude::SessionConfig;
 use sluicedb_rows::ColumnType;
 
 pub use self::syntax::prepare;
@@ -33,7 +31,8 @@ use crate::function::NAMED;
 /// DataFusion, set up to give PostgreSQL's answers to statements that went through [`prepare`].
 ///
 /// Change its settings through `config()`, and add to its rules and functions: replacing any of
-/// them, or the query planner, loses that meaning.
+/// them, or the query planner, loses that meaning. Planning recurses: the deepest expressions
+/// need more stack than a thread has by default.
 pub fn session_builder() -> SessionStateBuilder {
     let mut config = SessionConfig::new();
     let options = config.options_mut();
@@ -76,48 +75,6 @@ pub fn session_builder() -> SessionStateBuilder {
             Arc::new(WindowFunctionPlanner),
         ])
         .with_analyzer_rules(analyzer_rules)
-        .with_optimizer_rules(optimizer_rules())
+        .with_optimizer_rules(optimizer::rules())
         .with_query_planner(Arc::new(one_off::OneOffPlanner))
-}
-
-fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules = Optimizer::new().rules;
-    // It merges IN lists without regard to NULL, and takes the guards out of CASE.
-    rules.retain(|rule| rule.name() != "simplify_expressions");
-    for rule in &mut rules {
-        if rule.name() == SingleDistinctToGroupBy::new().name() {
-            *rule = Arc::new(DistinctToGroupBy);
-        }
-    }
-    rules
-}
-
-/// DataFusion's rule, except where it would take a sum of sums: that has another type, and is
-/// rounded twice.
-#[derive(Debug)]
-struct DistinctToGroupBy;
-
-impl OptimizerRule for DistinctToGroupBy {
-    fn name(&self) -> &str {
-        "single_distinct_aggregation_to_group_by"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::TopDown)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> datafusion::common::Result<Transformed<LogicalPlan>> {
-        let is_distinct =
-            |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
-        match &plan {
-            LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().all(is_distinct) => {
-                SingleDistinctToGroupBy::new().rewrite(plan, config)
-            }
-            _ => Ok(Transformed::no(plan)),
-        }
-    }
 }

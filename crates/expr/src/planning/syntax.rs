@@ -6,12 +6,13 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, CharacterLength, DataType, DateTimeField, Distinct, ExactNumberInfo,
     Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident,
-    Interval, NamedWindowExpr, OrderByKind, Query, Select, Statement, TimezoneInfo, UnaryOperator,
-    Value, VisitMut, VisitorMut, WindowFrameBound, WindowSpec, WindowType,
+    Interval, NamedWindowExpr, OrderByKind, Query, Select, SelectItem, Statement, TimezoneInfo,
+    UnaryOperator, Value, VisitMut, VisitorMut, WindowFrameBound, WindowSpec, WindowType,
 };
 use sluicedb_rows::ColumnType;
 
 use super::operators::{CAST, DISTINCT, NOT_DISTINCT, NUMBER};
+use crate::function::NAMED;
 use crate::{Error, Result};
 
 /// Planning takes time that grows with the cube of the depth. `AND` and `OR` don't count.
@@ -60,7 +61,19 @@ impl VisitorMut for Preparer {
             keys.iter_mut().for_each(untype_number);
         }
         if let Some(Distinct::On(keys)) = &mut select.distinct {
-            keys.iter_mut().for_each(untype_number);
+            // DataFusion would take a position here for a constant.
+            for key in keys {
+                let Some(position) = as_number(key) else {
+                    continue;
+                };
+                match selected(&select.projection, &position) {
+                    Some(expr) => *key = expr.clone(),
+                    None => {
+                        let what = format_args!("DISTINCT ON position {position}");
+                        return ControlFlow::Break(Error::unsupported(what));
+                    }
+                }
+            }
         }
         for window in &mut select.named_window {
             if let NamedWindowExpr::WindowSpec(window) = &mut window.1 {
@@ -84,6 +97,33 @@ impl VisitorMut for Preparer {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// The item at a position of a select list, unless a `*` makes that unknown.
+fn selected<'a>(items: &'a [SelectItem], position: &str) -> Option<&'a Expr> {
+    let mut found = None;
+    for item in items.get(..position.parse().ok()?)? {
+        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else {
+            return None;
+        };
+        found = Some(expr);
+    }
+    found
+}
+
+/// DataFusion would ignore these clauses on a scalar function.
+fn check_clauses(function: &Function) -> Result<()> {
+    let has_inner_clause = matches!(&function.args, FunctionArguments::List(list)
+        if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
+    let has_outer_clause =
+        function.filter.is_some() || function.over.is_some() || !function.within_group.is_empty();
+    let name = function.name.to_string().to_lowercase();
+    if (has_inner_clause || has_outer_clause) && NAMED.iter().any(|(scalar, _)| *scalar == name) {
+        return Err(Error::invalid(format!(
+            "{name} is not an aggregate function"
+        )));
+    }
+    Ok(())
 }
 
 fn depth_of(expr: &Expr) -> usize {
@@ -228,6 +268,7 @@ fn rewrite(expr: Expr) -> Result<Expr> {
         Expr::TypedString(literal) => cast(Expr::Value(literal.value), &literal.data_type)?,
         Expr::Interval(interval) => custom(text(interval_text(interval)?), CAST, text("interval")),
         Expr::Function(mut function) => {
+            check_clauses(&function)?;
             if let Some(WindowType::WindowSpec(window)) = &mut function.over {
                 untype_frame(window);
             }

@@ -1,0 +1,120 @@
+//! DataFusion's optimizer, less what would change an answer or make a sound row fail.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+
+use super::bind::as_bound;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+type Rewrite = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
+
+pub(super) fn rules() -> Vec<Rule> {
+    let correct = |rule: Rule| -> Option<Rule> {
+        let rewrite: Rewrite = match rule.name() {
+            // It merges IN lists without regard to NULL, and takes the guards out of CASE.
+            "simplify_expressions" => return None,
+            // It computes the first operand of AND for all rows, though a later one may guard it.
+            "common_sub_expression_eliminate" => return None,
+            "single_distinct_aggregation_to_group_by" => group_by_distinct,
+            "push_down_filter" => push_down_filter,
+            _ => return Some(rule),
+        };
+        Some(Arc::new(Corrected { rule, rewrite }))
+    };
+    Optimizer::new()
+        .rules
+        .into_iter()
+        .filter_map(correct)
+        .collect()
+}
+
+#[derive(Debug)]
+struct Corrected {
+    rule: Rule,
+    rewrite: Rewrite,
+}
+
+impl OptimizerRule for Corrected {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        (self.rewrite)(&self.rule, plan, config)
+    }
+}
+
+/// Beside a distinct aggregate, `sum` would become a sum of sums: of another type, and rounded twice.
+fn group_by_distinct(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let is_safe = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct || call.func.name() != "sum");
+    match &plan {
+        LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().all(is_safe) => {
+            rule.rewrite(plan, config)
+        }
+        _ => Ok(Transformed::no(plan)),
+    }
+}
+
+/// The rule copies a condition on one join key to the other, where it could fail for rows that the
+/// query never applies it to. It does so only for bare columns, so aliases hide the keys from it.
+fn push_down_filter(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let (mut node, mut conditions) = (&plan, Vec::new());
+    while let LogicalPlan::Filter(filter) = node {
+        conditions.push(&filter.predicate);
+        node = &filter.input;
+    }
+    let may_fail = |condition: &Expr| {
+        matches!(
+            condition.exists(|expr| Ok(as_bound(expr).is_some())),
+            Ok(true)
+        )
+    };
+    match node {
+        LogicalPlan::Join(join) if conditions.into_iter().chain(&join.filter).any(may_fail) => {
+            let hidden = map_join_keys(plan, |key| key.alias("key"));
+            Ok(rule
+                .rewrite(hidden, config)?
+                .update_data(|plan| map_join_keys(plan, Expr::unalias)))
+        }
+        _ => rule.rewrite(plan, config),
+    }
+}
+
+/// Changes the keys of the join that is at the top of a plan, or beneath its filters.
+fn map_join_keys(plan: LogicalPlan, change: fn(Expr) -> Expr) -> LogicalPlan {
+    match plan {
+        LogicalPlan::Filter(mut filter) => {
+            filter.input = Arc::new(map_join_keys(Arc::unwrap_or_clone(filter.input), change));
+            LogicalPlan::Filter(filter)
+        }
+        LogicalPlan::Join(mut join) => {
+            join.on = join
+                .on
+                .into_iter()
+                .map(|(a, b)| (change(a), change(b)))
+                .collect();
+            LogicalPlan::Join(join)
+        }
+        other => other,
+    }
+}
