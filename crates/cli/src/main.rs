@@ -1,3 +1,38 @@
-//! The sluicedb command.
+//! The `sluicedb` command. Each subcommand is one module, and uses only the library's public API.
 
-fn main() {}
+mod database;
+mod sql;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A streaming SQL database: views that stay current over a stream of transactions
+#[derive(Parser)]
+#[command(name = "sluicedb", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run SQL from files, arguments, standard input or a prompt
+    Sql(sql::Arguments),
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().command {
+        Command::Sql(arguments) => sql::run(&arguments),
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it goes on if nobody is reading.
+fn report(line: impl fmt::Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

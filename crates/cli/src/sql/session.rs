@@ -1,0 +1,107 @@
+//! Runs statements on one connection.
+
+use std::fmt;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use sluicedb::{Connection, Outcome, Script, ScriptStatement};
+
+use super::output::{self, Format, PrintError};
+use crate::report;
+
+/// Why a script ends early.
+pub(super) enum Stop {
+    /// Nobody reads standard output any more, as after `| head`.
+    OutputClosed,
+    Failed {
+        /// `file:line`, perhaps with a column.
+        place: Option<String>,
+        message: String,
+    },
+}
+
+impl Stop {
+    pub(super) fn failed(cause: impl fmt::Display) -> Self {
+        Self::Failed {
+            place: None,
+            message: cause.to_string(),
+        }
+    }
+}
+
+pub(super) struct Session {
+    connection: Connection,
+    format: Format,
+}
+
+impl Session {
+    pub(super) fn new(connection: Connection, format: Format) -> Self {
+        Self { connection, format }
+    }
+
+    /// Sets what relative paths in statements are relative to.
+    pub(super) fn set_base_dir(&mut self, directory: &Path) {
+        self.connection.set_base_dir(directory);
+    }
+
+    /// Runs the statements whose semicolon has arrived. Errors call the script `name`.
+    pub(super) fn run_complete(
+        &mut self,
+        script: &mut Script,
+        name: Option<&str>,
+    ) -> Result<(), Stop> {
+        while let Some(statement) = script.next_statement() {
+            self.run(&statement, name)?;
+        }
+        Ok(())
+    }
+
+    /// Runs all that is left of a script that has ended.
+    pub(super) fn run_rest(&mut self, script: &mut Script, name: Option<&str>) -> Result<(), Stop> {
+        self.run_complete(script, name)?;
+        script.finish().map_or(Ok(()), |last| self.run(&last, name))
+    }
+
+    fn run(&mut self, statement: &ScriptStatement, name: Option<&str>) -> Result<(), Stop> {
+        self.execute(statement.text()).map_err(|error| match error {
+            PrintError::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+                Stop::OutputClosed
+            }
+            PrintError::Output(cause) => {
+                Stop::failed(format_args!("cannot write the result: {cause}"))
+            }
+            PrintError::Statement(cause) => Stop::Failed {
+                place: name.map(|name| place(name, statement, cause.position())),
+                message: cause.to_string(),
+            },
+        })
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<(), PrintError> {
+        match self.connection.execute(sql)? {
+            Outcome::Rows(rows) => {
+                let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+                output::print(rows, self.format, &mut stdout)?;
+                stdout.flush()?;
+            }
+            Outcome::Done(done) => {
+                for warning in done.warnings() {
+                    report(format_args!("warning: {warning}"));
+                }
+                report(done.tag());
+            }
+            _ => report("warning: this command cannot print the statement's result"),
+        }
+        Ok(())
+    }
+}
+
+/// Where in the script a position of a statement is.
+fn place(name: &str, statement: &ScriptStatement, position: Option<(usize, usize)>) -> String {
+    let (first_line, first_column) = (statement.line(), statement.column());
+    match position {
+        None => format!("{name}:{first_line}"),
+        Some((1, column)) => format!("{name}:{first_line}:{}", first_column + column - 1),
+        Some((line, column)) => format!("{name}:{}:{column}", first_line + line - 1),
+    }
+}
