@@ -3,8 +3,12 @@
 //! `SLUICEDB_SEED` replaces the fixed seeds. It decides the workload and the delays before kills,
 //! but not how the processes interleave.
 
+mod aggregates;
 mod corpus;
 mod crashes;
 mod example;
+mod joins;
 mod live;
+mod statements;
+mod stops;
 mod support;

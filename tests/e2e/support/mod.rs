@@ -2,6 +2,7 @@
 
 pub(crate) mod compare;
 pub(crate) mod csv;
+pub(crate) mod fixture;
 pub(crate) mod judge;
 pub(crate) mod shell;
 pub(crate) mod shop;
