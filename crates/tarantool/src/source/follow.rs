@@ -149,7 +149,7 @@ impl Log {
         };
         let mut is_past_mark = false;
         loop {
-            if !applier.release(tables)? {
+            if !applier.release(tables)? && !is_past_mark {
                 return Ok(Ok(Some(Progress::Behind)));
             }
             if applier.is_finished() {

@@ -10,6 +10,7 @@ use sluicedb_connector::{
 use sluicedb_rows::{ChangeBatch, Column, Failures, PackedRows};
 use sluicedb_tarantool::Tarantool;
 
+use crate::allocations::uncounted;
 use crate::values::{self, cells};
 
 const PARTS: usize = 3;
@@ -37,10 +38,8 @@ impl SourceTables for Tables {
 
     fn put(&mut self, table: SourceTableId, key: &[u8], row: &[u8]) -> Result<()> {
         self.writes += 1;
-        self.rows
-            .entry(table)
-            .or_default()
-            .insert(key.to_vec(), row.to_vec());
+        let rows = self.rows.entry(table).or_default();
+        uncounted(|| rows.insert(key.to_vec(), row.to_vec()));
         Ok(())
     }
 

@@ -1,6 +1,16 @@
 //! The connector's promises, through its public API, with real Tarantool as the judge.
 
+mod allocations;
 mod engine;
+mod files;
+mod formats;
 mod judge;
+mod options;
 mod random;
+mod replicas;
+mod requests;
+mod schema;
+mod synchronous;
 mod values;
+mod versions;
+mod written;

@@ -4,6 +4,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
+use rmp::encode;
+use serde_json::Value;
 use sluicedb_rows::ChangeBatch;
 use sluicedb_xlog::ext::Extension;
 use sluicedb_xlog::msgpack::{Cursor, Token};
@@ -102,4 +104,52 @@ fn cell(column: &ArrayRef, row: usize) -> String {
         }
         other => panic!("no column type is {other}"),
     }
+}
+
+/// JSON as MessagePack. `"d:1.50"` is a decimal, and `"raw:c0"` stands for those bytes.
+pub(crate) fn pack(value: &Value) -> Vec<u8> {
+    let mut out = Vec::new();
+    match value {
+        Value::Null => encode::write_nil(&mut out).unwrap(),
+        Value::Bool(value) => encode::write_bool(&mut out, *value).unwrap(),
+        Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+            (Some(value), _) => drop(encode::write_uint(&mut out, value)),
+            (_, Some(value)) => drop(encode::write_sint(&mut out, value)),
+            _ => encode::write_f64(&mut out, number.as_f64().unwrap()).unwrap(),
+        },
+        Value::String(text) => match text.split_once(':') {
+            Some(("raw", digits)) => out = unhex(digits),
+            Some(("d", number)) => {
+                let (number, exponent) = number.split_once('e').unwrap_or((number, "0"));
+                let places = number
+                    .split_once('.')
+                    .map_or(0, |(_, fraction)| fraction.len());
+                let sign = if number.starts_with('-') { 'd' } else { 'c' };
+                let digits = number.replace(['-', '.'], "");
+                let padding = "0".repeat(1 - digits.len() % 2);
+                let mut payload = pack(&(places as i64 - exponent.parse::<i64>().unwrap()).into());
+                payload.extend(unhex(&format!("{padding}{digits}{sign}")));
+                Extension::Opaque(1, &payload).encode(&mut out);
+            }
+            _ => encode::write_str(&mut out, text).unwrap(),
+        },
+        Value::Array(values) => {
+            encode::write_array_len(&mut out, values.len() as u32).unwrap();
+            out.extend(values.iter().flat_map(pack));
+        }
+        Value::Object(pairs) => {
+            encode::write_map_len(&mut out, pairs.len() as u32).unwrap();
+            for (key, value) in pairs {
+                out.extend(pack(&key.as_str().into()).into_iter().chain(pack(value)));
+            }
+        }
+    }
+    out
+}
+
+/// An extension as [`pack`] takes it.
+pub(crate) fn extension(value: Extension<'_>) -> Value {
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes);
+    format!("raw:{}", hex(&bytes)).into()
 }

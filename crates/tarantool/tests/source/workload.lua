@@ -143,7 +143,8 @@ end
 function run(count)
     for _ = 1, count do
         local choice, name = random(400), pick(names)
-        if choice == 1 then
+        -- 2.6.0 can hang in truncating a vinyl space after failed requests.
+        if choice == 1 and name ~= 'disk' then
             box.space[name]:truncate()
         elseif choice > 60 then
             request(name)
