@@ -2,6 +2,7 @@
 
 mod series;
 mod subqueries;
+mod totals;
 
 use std::fmt;
 use std::pin::Pin;
@@ -141,6 +142,7 @@ fn plan(
     } = logical::plan(base, query, relations, Purpose::OneOff)?;
     subqueries::check_before_optimizing(&plan)?;
     let plan = subqueries::without_correlated_aliases(plan)?;
+    let plan = totals::fence_grand_totals(plan)?;
     if joins == Joins::SortMerge {
         let options = session.config_mut().options_mut();
         options.optimizer.prefer_hash_join = false;

@@ -9,7 +9,7 @@ use sluicedb_sql::Script;
 
 use crate::fixture::{Rows, answer, as_text, tables, view};
 
-const RANDOM_QUERIES: usize = 150;
+const RANDOM_QUERIES: usize = 100;
 
 type Answer = Result<(Vec<String>, Rows), String>;
 
@@ -45,7 +45,12 @@ fn answers_are_those_of_postgresql() {
     for sql in statements(include_str!("late.sql")) {
         compare("view", &sql, as_view(&sql), &ask(&mut client, &sql));
     }
-    for sql in statements(include_str!("queries.sql")) {
+    generator.one_off = true;
+    let generated = (0..RANDOM_QUERIES).map(|_| generator.query(2));
+    for sql in statements(include_str!("queries.sql"))
+        .into_iter()
+        .chain(generated)
+    {
         compare("query", &sql, one_off(&sql), &ask(&mut client, &sql));
     }
     for sql in statements(include_str!("faults.sql")) {

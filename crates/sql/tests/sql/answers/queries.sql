@@ -99,3 +99,8 @@ SELECT k, d, rank() OVER (PARTITION BY k ORDER BY d), sum(n) OVER (ORDER BY k), 
 SELECT y, dense_rank() OVER w, row_number() OVER w - 2, sum(y) OVER (ORDER BY y ROWS 1 PRECEDING) FROM a WINDOW w AS (ORDER BY y);
 SELECT k, d, count(*) FROM t GROUP BY ROLLUP (k, 2);
 SELECT x, count(*) FROM none GROUP BY GROUPING SETS ((x), ());
+SELECT * FROM (SELECT 3 AS three, k, count(*) FROM t GROUP BY ROLLUP (k)) s WHERE three + 1 < 2;
+SELECT k, count(*) FROM t GROUP BY CUBE (k) HAVING k IS NULL ORDER BY 2 LIMIT 5 OFFSET 1;
+SELECT count(*) FROM t HAVING now() < '2000-01-01';
+SELECT count(*) FROM t HAVING (SELECT count(*) FROM none) > 0;
+SELECT count(*) FROM t OFFSET 1;

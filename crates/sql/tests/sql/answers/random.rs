@@ -7,12 +7,18 @@ use rand::{Rng, SeedableRng};
 pub(super) struct Generator {
     random: StdRng,
     aliases: usize,
+    /// Whether to use what only one-off queries can.
+    pub(super) one_off: bool,
 }
 
 impl Generator {
     pub(super) fn new(seed: u64) -> Self {
         let random = StdRng::seed_from_u64(seed);
-        Self { random, aliases: 0 }
+        Self {
+            random,
+            aliases: 0,
+            one_off: false,
+        }
     }
 
     /// A query with the integer columns `x` and `y`.
@@ -20,6 +26,13 @@ impl Generator {
         let (mut from, columns) = self.table(depth);
         if self.random.random_bool(0.6) {
             from += &format!(" WHERE {}", self.condition(&columns));
+            if self.one_off && self.random.random_bool(0.4) {
+                from += &format!(
+                    " {} {}",
+                    self.pick(&["AND", "OR"]),
+                    self.subquery_test(&columns)
+                );
+            }
         }
         let (x, y) = (self.value(&columns), self.value(&columns));
         let function = self.pick(&["count(", "sum(", "min(", "max(", "count(DISTINCT "]);
@@ -28,7 +41,33 @@ impl Generator {
             0 => format!("SELECT {x} AS x, {total} AS y FROM {from} GROUP BY 1"),
             1 => format!("SELECT count(*)::int AS x, {total} AS y FROM {from}"),
             2 => format!("SELECT DISTINCT {x} AS x, {y} AS y FROM {from}"),
+            3 if self.one_off => {
+                let op = self.pick(&["UNION", "EXCEPT", "INTERSECT"]);
+                let (all, other) = (self.pick(&["", "ALL"]), self.query(0));
+                format!("SELECT {x} AS x, {y} AS y FROM {from} {op} {all} ({other})")
+            }
+            4 if self.one_off => {
+                format!("SELECT {x} AS x, {y} AS y FROM {from} ORDER BY 1, 2 LIMIT 2")
+            }
             _ => format!("SELECT {x} AS x, {y} AS y FROM {from}"),
+        }
+    }
+
+    fn subquery_test(&mut self, outer: &[String]) -> String {
+        let (mut from, inner) = self.table(0);
+        if self.random.random_bool(0.5) {
+            from += &format!(" WHERE {} = {}", self.pick(&inner), self.pick(outer));
+        }
+        let (operand, value) = (self.value(outer), self.value(&inner));
+        let not = self.pick(&["", "NOT"]);
+        match self.random.random_range(0..5) {
+            0 => format!("{not} EXISTS (SELECT {value} FROM {from})"),
+            1 => format!("{not} {operand} >= ALL (SELECT {value} FROM {from})"),
+            2 => format!(
+                "{operand} >= (SELECT {}({value}) FROM {from})",
+                self.pick(&["count", "max"])
+            ),
+            _ => format!("{operand} {not} IN (SELECT {value} FROM {from})"),
         }
     }
 

@@ -49,6 +49,7 @@ SELECT k, count(*), count(n) AS known, sum(n), avg(n), min(s), max(d) FROM t GRO
 SELECT count(*), sum(x), min(x) FROM none;
 SELECT count(*), sum(n) FROM t WHERE false;
 SELECT count(*) FROM t HAVING false;
+SELECT * FROM (SELECT 3 AS three, count(*) FROM t) s WHERE three + 1 < 2;
 SELECT 1 AS one FROM t HAVING count(*) > 1;
 SELECT 1 AS one FROM (SELECT count(*) FROM none) s;
 SELECT 5 AS five, count(*) FROM none GROUP BY five;
