@@ -252,6 +252,11 @@ fn what_is_not_supported_stops_its_table() {
     assert_says(&stop(&journal), &["memcs", "memtx space"]);
     assert_says(&stop(&collated(9)), &["\"odd\"", "strength = immense"]);
 
+    let mut journal = Written::with_space("2.6.0", "vinyl", json!([]), json!([[0, "unsigned"]]));
+    let unnoticed = json!([["!", 9, 0], ["+", -2, 10]]);
+    journal.each([insert(T, json!([2, 0])), upsert(json!([2]), unnoticed)]);
+    assert_says(&stop(&journal), &["UPSERT", "changed the primary key"]);
+
     let mut journal = collated(2);
     journal.each([insert(T, json!(["a"])), insert(T, json!(["A"]))]);
     assert_says(&stop(&journal), &["equal keys"]);
