@@ -22,9 +22,12 @@ impl Planner {
             .with_memory_pool(Arc::new(FairSpillPool::new(memory_limit_bytes)))
             .build_arc()
             .expect("the temporary folder is not touched until a query spills");
-        let mut session = sluicedb_expr::session_builder()
-            .with_runtime_env(runtime)
-            .build();
+        let mut builder = sluicedb_expr::session_builder().with_runtime_env(runtime);
+        let physical = builder.physical_optimizers().get_or_insert_default();
+        physical
+            .rules
+            .insert(0, Arc::new(query::ForgetBeforePadding));
+        let mut session = builder.build();
         session.register_udtf("generate_series", Arc::new(query::GenerateSeries));
         let options = session.config_mut().options_mut();
         options.execution.target_partitions = partitions;

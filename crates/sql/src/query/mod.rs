@@ -1,5 +1,6 @@
 //! One-off queries, which DataFusion runs.
 
+mod padding;
 mod series;
 mod subqueries;
 mod totals;
@@ -20,6 +21,7 @@ use futures::executor::block_on;
 use futures::{Stream, StreamExt};
 use sluicedb_rows::ColumnType;
 
+pub(crate) use self::padding::ForgetBeforePadding;
 pub(crate) use self::series::GenerateSeries;
 use crate::bind::Purpose;
 use crate::limits::{deep_stack, no_thread};

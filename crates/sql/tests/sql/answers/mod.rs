@@ -5,9 +5,9 @@ mod random;
 
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use sluicedb_harness::{Postgres, seed};
-use sluicedb_sql::Script;
+use sluicedb_sql::{Planner, Script};
 
-use crate::fixture::{Rows, answer, as_text, tables, view};
+use crate::fixture::{Rows, answer_with, as_text, tables, view};
 
 const RANDOM_QUERIES: usize = 100;
 
@@ -31,7 +31,12 @@ fn answers_are_those_of_postgresql() {
             ));
         }
     };
-    let one_off = |sql: &str| answer(sql).map_err(|error| error.to_string());
+    // DataFusion plans differently for one partition, so the two take turns.
+    let mut planners = [Planner::new(256 << 20, 1), Planner::new(256 << 20, 3)];
+    let mut one_off = |sql: &str| {
+        planners.reverse();
+        answer_with(&planners[0], tables(), sql).map_err(|error| error.to_string())
+    };
     let mut generator = random::Generator::new(seed(1));
     let generated = (0..RANDOM_QUERIES).map(|_| generator.query(3));
     for sql in statements(include_str!("views.sql"))
@@ -46,7 +51,8 @@ fn answers_are_those_of_postgresql() {
         compare("view", &sql, as_view(&sql), &ask(&mut client, &sql));
     }
     generator.one_off = true;
-    let generated = (0..RANDOM_QUERIES).map(|_| generator.query(2));
+    let generated = (0..RANDOM_QUERIES)
+        .map(|_| format!("SELECT * FROM ({}) s ORDER BY 1, 2", generator.query(2)));
     for sql in statements(include_str!("queries.sql"))
         .into_iter()
         .chain(generated)

@@ -104,3 +104,12 @@ SELECT k, count(*) FROM t GROUP BY CUBE (k) HAVING k IS NULL ORDER BY 2 LIMIT 5 
 SELECT count(*) FROM t HAVING now() < '2000-01-01';
 SELECT count(*) FROM t HAVING (SELECT count(*) FROM none) > 0;
 SELECT count(*) FROM t OFFSET 1;
+
+-- A constant is no longer one once it is padded
+SELECT m, y FROM (SELECT max(x) AS m FROM a) p FULL JOIN b ON m = y ORDER BY 1, 2;
+SELECT five, k FROM t LEFT JOIN (SELECT 5 AS five, x FROM b) s ON x < k - 1 ORDER BY 1, 2;
+SELECT x, count(*) FROM t LEFT JOIN (SELECT x FROM a WHERE x = 3) s ON x = k GROUP BY x ORDER BY 1 DESC;
+-- OFFSET hides the constant from PostgreSQL 15, which makes the same mistake here.
+SELECT k, d, count(*) FROM (SELECT * FROM t WHERE k = 1 OFFSET 0) s GROUP BY CUBE (k, d) ORDER BY 1, 2;
+SELECT * FROM (SELECT 2 AS v, y FROM a UNION ALL SELECT 1, y FROM b) s ORDER BY 1, 2;
+SELECT * FROM (SELECT n, n FROM (SELECT DISTINCT count(*) AS n, max(x) FROM a) p UNION ALL SELECT y, y FROM b) s ORDER BY 1, 2;
