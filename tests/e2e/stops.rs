@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use sluicedb::ErrorKind;
 use sluicedb_harness::Tarantool;
 
 use crate::support::fixture::Fixture;
+use crate::support::shell;
 
 const ONE_ROW: &str =
     "space('t', 'id unsigned, n integer, note string') box.space.t:insert{1, 5, 'a'}";
@@ -70,7 +72,7 @@ fn a_value_that_does_not_fit_fails_only_what_reads_its_column() {
     db.view("notes", "SELECT note FROM shop.t");
     db.write("box.space.t:insert{2, 18446744073709551615ULL, 'b'}");
     for query in ["SELECT * FROM numbers", "SELECT * FROM shop.t"] {
-        db.fails(query, &["18446744073709551615", "columns"]);
+        db.fails(query, &["18446744073709551615", "columns = 't.n "]);
     }
     assert_eq!(db.rows("SELECT * FROM notes"), ["a", "b"]);
     db.write("box.space.t:replace{2, 6}");
@@ -153,10 +155,72 @@ fn a_dropped_space_stops_its_views() {
         return;
     };
     db.view("v", "SELECT id FROM shop.t");
-    db.tarantool.eval("box.atomic(function() box.space.t:drop() end) space('t', 'id unsigned') box.space.t:insert{2}");
+    // Closed meanwhile, so that the source can't look at the log half way through the drop.
+    db.close();
+    db.tarantool.eval(
+        "box.space.t:insert{3} box.space.t:drop() space('t', 'id unsigned') box.space.t:insert{2}",
+    );
+    db.reopen(2);
     db.fails("FLUSH", &["view \"v\"", "shop.t was dropped"]);
-    assert_eq!(db.rows("SELECT * FROM v"), ["1"]);
+    assert_eq!(db.rows("SELECT * FROM v"), ["1", "3"]);
     assert_eq!(db.rows("SELECT * FROM shop.t"), ["2"]);
+}
+
+#[test]
+fn a_column_that_an_index_named_outlives_the_index() {
+    let lua = "s = box.schema.space.create('s') s:create_index('primary') s:create_index('second', {parts = {2, 'string'}}) s:insert{1, 'a'}";
+    let Some(mut db) = Fixture::start(lua) else {
+        return;
+    };
+    db.view("v", "SELECT field1, field2 FROM shop.s");
+    db.write("s.index.second:drop() s.index.primary:drop()");
+    assert!(db.rows("SELECT * FROM v").is_empty());
+    db.reopen(1);
+    db.write("s:create_index('primary') s:insert{2, 'b'}");
+    assert_eq!(db.rows("SELECT * FROM v"), ["2|b"]);
+}
+
+#[test]
+fn a_join_with_too_many_copies_fails_only_its_view() {
+    let Some(mut db) = Fixture::start(ONE_ROW) else {
+        return;
+    };
+    db.view(
+        "huge",
+        "SELECT count(*) AS n FROM shop.t a, shop.t b, shop.t c, shop.t d, shop.t e, shop.t f",
+    );
+    db.view("v", "SELECT count(*) AS n FROM shop.t");
+    db.write("box.atomic(function() for id = 2, 2000 do box.space.t:insert{id} end end)");
+    db.fails("SELECT * FROM huge", &["view \"huge\"", "2^63 copies"]);
+    assert_eq!(db.rows("SELECT * FROM v"), ["2000"]);
+}
+
+#[test]
+fn a_write_that_fails_is_reported_and_loses_nothing() {
+    let Some(mut db) = Fixture::start(ONE_ROW) else {
+        return;
+    };
+    db.view("v", "SELECT count(note) AS n FROM shop.t");
+    db.close();
+    db.tarantool
+        .eval("for id = 2, 400 do box.space.t:insert{id, 0, string.rep('x', 5000)} end");
+    let output = Command::new("sh")
+        .args([
+            "-c",
+            "trap '' XFSZ; ulimit -f 1000; exec timeout 300 \"$@\"",
+            "sh",
+        ])
+        .arg(shell::binary())
+        .args(["sql", "-c", "FLUSH", "--data"])
+        .arg(db.data.path())
+        .output()
+        .unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{message}");
+    assert!(message.contains("File too large"), "{message}");
+    db.reopen(2);
+    db.run("FLUSH");
+    assert_eq!(db.rows("SELECT * FROM v"), ["400"]);
 }
 
 #[test]

@@ -60,4 +60,10 @@ pub trait Source: Send {
 
     /// The bytes of input that lie between the last `read` and the mark.
     fn lag_bytes(&self) -> u64;
+
+    /// What looks like a mistake as of the last `read`, but need not be one. Whoever creates or
+    /// alters the source is told.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
 }

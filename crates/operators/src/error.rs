@@ -19,9 +19,6 @@ pub enum Error {
     /// A plan has other inputs or state tables than its operators need.
     #[error("a stored plan is malformed: {0}")]
     Plan(&'static str),
-    /// A join multiplied weights beyond their range.
-    #[error("a join made more than 2^63 copies of a row")]
-    TooManyCopies,
 }
 
 /// The result of running an operator.

@@ -229,13 +229,15 @@ impl Builder {
                     ),
                     JoinKind::Full => None,
                 };
-                (
-                    node.state_table("left", input_layout(0))
-                        .state_table("right", input_layout(1)),
-                    inputs,
-                    key,
-                    false,
-                )
+                let mut node = node
+                    .state_table("left", input_layout(0))
+                    .state_table("right", input_layout(1));
+                if join.kind != JoinKind::Inner && join.condition.is_some() {
+                    node = node
+                        .state_table("left_matches", input_layout(0))
+                        .state_table("right_matches", input_layout(1));
+                }
+                (node, inputs, key, false)
             }
             (Operator::Aggregate(aggregate), [input]) => {
                 let node = node

@@ -38,7 +38,8 @@ pub(crate) struct Committer {
 
 impl Committer {
     pub(crate) fn start(shared: &Arc<Shared>) -> Result<Self> {
-        let (tasks, queue) = bounded(1);
+        // No task may wait in the channel: if the thread failed, whoever awaits it would never hear.
+        let (tasks, queue) = bounded(0);
         let own = shared.clone();
         let thread = shared.spawn("sluice-commit", queue, move |queue| run(&own, queue))?;
         Ok(Self {

@@ -87,7 +87,7 @@ impl Engine {
             already_exists(format!("source \"{name}\""), if_not_exists)?
         };
         match self.catch_up(Some(id)) {
-            Ok(()) => {}
+            Ok(()) => notes.extend(self.source_status(id).warnings),
             Err(fault @ Error::Fault(_)) => return Err(fault),
             Err(error)
                 if is_new
@@ -112,7 +112,8 @@ impl Engine {
         let id = self.change(move |coordinator| coordinator.alter_source(&name, options))?;
         match self.catch_up(Some(id)) {
             Err(fault @ Error::Fault(_)) => Err(fault),
-            outcome => Ok(outcome.err().iter().map(Error::to_string).collect()),
+            Err(error) => Ok(vec![error.to_string()]),
+            Ok(()) => Ok(self.source_status(id).warnings),
         }
     }
 

@@ -56,6 +56,8 @@ pub struct SourceStatus {
     pub lag_bytes: u64,
     /// Why it stopped.
     pub error: Option<String>,
+    /// What looks like a mistake, but need not be one.
+    pub warnings: Vec<String>,
 }
 
 pub(crate) struct Shared {

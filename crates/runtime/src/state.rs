@@ -47,9 +47,13 @@ impl Definitions {
         let gone = || Error::Refused(format!("\"{name}\" no longer exists"));
         let found = self.catalog.relation(relation).ok_or_else(gone)?;
         if let Some(source) = found.source {
+            // A source knows its tables by their own names.
+            let table = name
+                .strip_prefix(&format!("{}.", source.name))
+                .unwrap_or(name);
             return Ok(settings
                 .connector(&source.connector)?
-                .row_format(name, columns));
+                .row_format(table, columns));
         }
         let order = self.jobs.get(&relation).ok_or_else(gone)?.storage()?.1;
         let stored: Vec<Column> = order

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sluicedb_connector::{Error, Result, SourceTableId, SourceTables};
+use sluicedb_rows::ColumnType;
 use sluicedb_xlog::{Row, Uuid};
 
 use crate::trouble::RECREATE;
@@ -52,6 +53,8 @@ pub(crate) struct SpaceState {
     pub(crate) fingerprints: BTreeMap<u32, String>,
     /// Why the stored rows are not those of the space.
     pub(crate) loss: Option<String>,
+    /// Every field that an index has named. Its column outlives the index, as its values do.
+    pub(crate) indexed_fields: BTreeMap<u32, ColumnType>,
 }
 
 impl SourceState {

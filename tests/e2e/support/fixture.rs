@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::{Session, create_source};
 
 pub(crate) struct Fixture {
-    /// None only while it is being reopened.
+    /// None while the database is closed.
     connection: Option<Connection>,
     pub(crate) tarantool: Tarantool,
     pub(crate) data: TempDir,
@@ -41,9 +41,13 @@ impl Fixture {
         Some(fixture)
     }
 
+    pub(crate) fn close(&mut self) {
+        self.connection = None;
+    }
+
     /// The memory limit is low, so that a few thousand rows are spilled and don't fit the cache.
     pub(crate) fn reopen(&mut self, workers: usize) {
-        self.connection = None;
+        self.close();
         let builder = Database::builder()
             .data_dir(self.data.path())
             .workers(workers);

@@ -1,6 +1,7 @@
 //! Joins. Each side keeps its rows under their join key, and a step's changes meet the other side:
 //! `Δ(L ⋈ R) = ΔL ⋈ R + L ⋈ ΔR + ΔL ⋈ ΔR`, with L and R as they were before the step.
 
+mod conditional;
 mod pairs;
 mod unmatched;
 
@@ -8,10 +9,14 @@ use sluicedb_expr::Evaluator;
 use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, Shard, SortedDelta, StateTable};
 use sluicedb_rows::{ChangeBatch, ColumnType, RowEncoder};
 
+use self::conditional::ConditionalPadding;
 use self::pairs::{JoinOutput, Side};
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
-use crate::{Error, Join, JoinKind, Result};
+use crate::{Join, JoinKind, Result};
+
+/// The left and right rows come first among the state tables, then their counts of matches.
+const MATCHES_TABLES: usize = 2;
 
 struct Input {
     key_columns: Vec<usize>,
@@ -60,20 +65,21 @@ impl HashJoin {
         self.inputs.each_ref().map(|input| input.types.as_slice())
     }
 
-    fn join_vnode(
+    fn outer_sides(&self) -> impl Iterator<Item = Side> {
+        Side::BOTH
+            .into_iter()
+            .filter(|&side| self.inputs[side as usize].keeps_unmatched)
+    }
+
+    fn join_keys(
         &self,
         keys: &[KeyChanges<'_>],
         shards: [Shard<'_>; 2],
         output: &mut JoinOutput<'_>,
     ) -> Result<()> {
-        let outer_sides = || {
-            Side::BOTH
-                .into_iter()
-                .filter(|&side| self.inputs[side as usize].keeps_unmatched)
-        };
         for key in keys {
             let stored_rows = emit_matches(key, shards, output)?;
-            for side in outer_sides().filter(|_| self.condition.is_none()) {
+            for side in self.outer_sides().filter(|_| self.condition.is_none()) {
                 unmatched::by_key(
                     side,
                     key,
@@ -83,11 +89,7 @@ impl HashJoin {
                 )?;
             }
         }
-        if let Some(condition) = &self.condition {
-            for side in outer_sides() {
-                unmatched::by_row(side, keys, shards, condition, self.types(), output)?;
-            }
-        }
+
         Ok(())
     }
 }
@@ -99,11 +101,10 @@ fn emit_matches(
     output: &mut JoinOutput<'_>,
 ) -> Result<[Option<i64>; 2]> {
     let mut emit = |side: Side, row: Entry<'_>, other: Entry<'_>| {
-        let weight = row
-            .weight
-            .checked_mul(other.weight)
-            .ok_or(Error::TooManyCopies)?;
-        output.matched(side.arrange(row.value, other.value), weight)
+        output.matched(
+            side.arrange(row.value, other.value),
+            [row.weight, other.weight],
+        )
     };
     let mut stored_rows = [None; 2];
     for side in Side::BOTH {
@@ -186,6 +187,21 @@ impl Stage for HashJoin {
 
         let mut left = StateTable::take(transaction, self.tables.layout(0, Merge::Sum)?)?;
         let mut right = StateTable::take(transaction, self.tables.layout(1, Merge::Sum)?)?;
+        let mut conditional = Vec::new();
+        if let Some(condition) = &self.condition {
+            for side in self.outer_sides() {
+                let layout = self
+                    .tables
+                    .layout(MATCHES_TABLES + side as usize, Merge::Sum)?;
+                conditional.push(ConditionalPadding::take(
+                    transaction,
+                    layout,
+                    side,
+                    condition,
+                    self.types(),
+                )?);
+            }
+        }
         let mut output = JoinOutput::new(self.types(), self.condition.as_ref(), output);
         for vnode in vnodes {
             let entries: [Vec<Entry<'_>>; 2] =
@@ -194,9 +210,16 @@ impl Stage for HashJoin {
                 left.shard(transaction, vnode)?,
                 right.shard(transaction, vnode)?,
             ];
-            self.join_vnode(&by_key([&entries[0], &entries[1]]), shards, &mut output)?;
+            let keys = by_key([&entries[0], &entries[1]]);
+            self.join_keys(&keys, shards, &mut output)?;
+            for padding in &mut conditional {
+                padding.update(transaction, vnode, &keys, shards, &mut output)?;
+            }
         }
         output.flush()?;
+        conditional
+            .into_iter()
+            .try_for_each(|padding| padding.put_back(transaction))?;
         for (mut table, changes) in [left, right].into_iter().zip(changes) {
             table.apply(transaction, &changes)?;
             table.put_back(transaction);

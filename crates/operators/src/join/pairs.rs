@@ -7,6 +7,9 @@ use sluicedb_rows::{ChangeBatch, ColumnType, RowDecoder, fills_batch};
 use crate::Result;
 use crate::stage::Output;
 
+const TOO_MANY_COPIES: &str =
+    "a join made more than 2^63 copies of one row; drop the view, since it can't recover";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Left,
@@ -112,7 +115,12 @@ impl<'a> JoinOutput<'a> {
     }
 
     #[inline]
-    pub(super) fn matched(&mut self, rows: [&[u8]; 2], weight: i64) -> Result<()> {
+    pub(super) fn matched(&mut self, rows: [&[u8]; 2], weights: [i64; 2]) -> Result<()> {
+        let Some(weight) = weights[0].checked_mul(weights[1]) else {
+            // The pair is lost, so this failure is never cancelled.
+            self.output.failures().add(TOO_MANY_COPIES.to_owned(), 1);
+            return Ok(());
+        };
         if self.matched.push(rows.map(Some), weight)? {
             self.flush()
         } else {

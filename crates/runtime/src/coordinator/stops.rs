@@ -17,7 +17,7 @@ pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
         if let (None, Some(cause)) = (&view.stopped, obstacle(&definitions.catalog, view, job)) {
             let name = &view.name;
             let message = format!(
-                "view \"{name}\" has stopped: {cause}. Its rows stay as they were before that; to go on, drop the view and create it again"
+                "view \"{name}\" has stopped: {cause}. It keeps the rows that it had; to go on, drop the view and create it again"
             );
             let stopped = View {
                 stopped: Some(message),

@@ -27,6 +27,7 @@ pub(super) struct Copies {
     reports: Sender<Report>,
     requests: watch::Receiver<Ticket>,
     tables: BTreeMap<u64, SourceTable>,
+    tables_were_touched: bool,
     /// `declare` has no way to fail, so its error waits here for the end of the epoch.
     error: Option<Error>,
     buffers: HashMap<SourceTableId, TableBuffer>,
@@ -40,7 +41,7 @@ pub(super) struct Copies {
 /// What the coordinator knows.
 struct Reported {
     offset: Option<Offset>,
-    tables_are_stale: bool,
+    tables: BTreeMap<u64, SourceTable>,
     has_spilled: bool,
 }
 
@@ -59,13 +60,14 @@ impl Copies {
             reports,
             requests,
             tables: source.tables.clone(),
+            tables_were_touched: false,
             error: None,
             buffers: HashMap::new(),
             changes: BTreeMap::new(),
             held_bytes: 0,
             reported: Reported {
                 offset,
-                tables_are_stale: false,
+                tables: source.tables.clone(),
                 has_spilled: false,
             },
         }
@@ -82,32 +84,33 @@ impl Copies {
     }
 
     /// Hands over all since the last epoch, unless that is nothing.
-    pub(super) fn end_epoch(&mut self, offset: Option<Offset>, lag_bytes: u64) -> Result<()> {
+    pub(super) fn end_epoch(&mut self, source: &dyn sluicedb_connector::Source) -> Result<()> {
+        let offset = source.offset();
         self.error.take().map_or(Ok(()), Err)?;
         let chunk = self.cut()?;
-        let fresh = Reported {
-            offset: offset.clone(),
-            tables_are_stale: false,
-            has_spilled: false,
-        };
-        let last = std::mem::replace(&mut self.reported, fresh);
-        if last.offset != offset
-            || last.tables_are_stale
-            || last.has_spilled
+        // A source that starts again declares all its tables anew, mostly as they were.
+        let tables = (std::mem::take(&mut self.tables_were_touched)
+            && self.tables != self.reported.tables)
+            .then(|| self.tables.clone());
+        let has_spilled = std::mem::take(&mut self.reported.has_spilled);
+        if self.reported.offset != offset
+            || tables.is_some()
+            || has_spilled
             || !chunk.writes.is_empty()
         {
+            self.reported.offset = offset.clone();
+            tables
+                .iter()
+                .for_each(|tables| self.reported.tables = tables.clone());
             self.report(Report::Epoch {
                 chunk,
                 offset,
-                tables: last.tables_are_stale.then(|| self.tables.clone()),
+                tables,
             })?;
         }
-        self.shared
-            .statuses
-            .lock()
-            .entry(self.source)
-            .or_default()
-            .lag_bytes = lag_bytes;
+        let mut statuses = self.shared.statuses.lock();
+        let status = statuses.entry(self.source).or_default();
+        (status.lag_bytes, status.warnings) = (source.lag_bytes(), source.warnings());
         Ok(())
     }
 
@@ -155,7 +158,7 @@ impl Copies {
         Ok(match self.tables.entry(table.0) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                self.reported.tables_are_stale = true;
+                self.tables_were_touched = true;
                 entry.insert(SourceTable {
                     id: self.shared.new_id().map_err(engine_error)?,
                     declaration: None,
@@ -265,10 +268,9 @@ impl SourceTables for Copies {
             stopped: None,
         });
         match self.table(table) {
-            Ok(table) if table.declaration == declaration => {}
             Ok(table) => {
                 table.declaration = declaration;
-                self.reported.tables_are_stale = true;
+                self.tables_were_touched = true;
             }
             Err(error) => self.error = Some(error),
         }
@@ -280,7 +282,7 @@ impl SourceTables for Copies {
             .get_mut(&table.0)
             .and_then(|table| table.declaration.as_mut())
         {
-            self.reported.tables_are_stale |= declaration.stopped.as_ref() != Some(&message);
+            self.tables_were_touched = true;
             declaration.stopped = Some(message);
         }
     }
@@ -291,7 +293,7 @@ impl SourceTables for Copies {
         if let Some(table) = self.tables.remove(&table.0) {
             self.changes.remove(&table.id);
             self.transaction.state_clear(FlowNodeId::new(table.id));
-            self.reported.tables_are_stale = true;
+            self.tables_were_touched = true;
         }
         Ok(())
     }

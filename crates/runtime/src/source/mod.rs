@@ -140,7 +140,7 @@ impl Follower<'_> {
         source.mark().await?;
         loop {
             let progress = source.read(self.copies).await?;
-            self.copies.end_epoch(source.offset(), source.lag_bytes())?;
+            self.copies.end_epoch(source)?;
             if progress != Progress::Behind || self.copies.is_cancelled() {
                 return Ok(progress);
             }

@@ -39,6 +39,8 @@ pub(crate) struct Replay {
     collations: Collations,
     /// The spaces whose declarations may be out of date.
     changed: BTreeSet<u32>,
+    /// Whether a space has just lost its primary key, with no row written anywhere since.
+    has_lost_key: bool,
     buffers: Buffers,
 }
 
@@ -62,6 +64,7 @@ impl Replay {
             spaces: HashMap::new(),
             collations: Collations::default(),
             changed: BTreeSet::new(),
+            has_lost_key: false,
             buffers: Buffers::default(),
         }
     }
@@ -116,6 +119,13 @@ impl Replay {
             self.declare(tables);
         }
         Ok(is_applied)
+    }
+
+    /// Whether a space may be half way through being dropped. Tarantool empties it in one
+    /// transaction and removes it in a later one; a view that got only the first would lose its rows.
+    #[inline]
+    pub(crate) fn may_be_dropping(&self) -> bool {
+        self.has_lost_key
     }
 
     #[inline]
@@ -182,12 +192,13 @@ impl Replay {
         for row in transaction.rows().filter(|row| row.row_type.is_dml()) {
             let dml = (row.dml()).map_err(|cause| unreadable(transaction.locate(cause)))?;
             let outcome = match self.spaces.get(&dml.space_id) {
-                Some(space) => match &space.table {
-                    Some(table) => table
+                Some(space) => {
+                    self.has_lost_key = false;
+                    let Some(table) = &space.table else { continue };
+                    table
                         .apply(&dml, rules, &mut self.buffers, tables)
-                        .map(drop),
-                    None => continue,
-                },
+                        .map(drop)
+                }
                 None => self.apply_to_system(&dml, rules, is_snapshot, tables),
             };
             match outcome {
@@ -258,6 +269,7 @@ impl Replay {
         fields.read_array_len()?;
         let id = fields.read_u32()?;
         if system == schema::SPACE && !exists {
+            self.has_lost_key = false;
             return Ok(self
                 .spaces
                 .remove(&id)
@@ -273,6 +285,9 @@ impl Replay {
         if let Some(space) = self.spaces.get_mut(&id) {
             if empties {
                 space.empty(tables)?;
+            }
+            if system == schema::INDEX {
+                self.has_lost_key = empties;
             }
             space.reconcile(&self.selection, &mut self.collations, tables)?;
             self.changed.insert(id);

@@ -51,6 +51,9 @@ impl Space {
             }
             None => SpaceState::default(),
         };
+        state
+            .indexed_fields
+            .extend(schema::indexed_fields(self.indexes.values()));
         if may_have_rows && state.loss.is_none() {
             match self.open_table(&mut state, collations, tables) {
                 Ok(table) => self.table = Some(table),
@@ -80,7 +83,14 @@ impl Space {
         for &index in state.fingerprints.keys() {
             tables.clear(table_id(self.definition.id, index))?;
         }
-        self.set_state(SpaceState::default(), tables)
+        let indexed_fields = state.indexed_fields.clone();
+        self.set_state(
+            SpaceState {
+                indexed_fields,
+                ..SpaceState::default()
+            },
+            tables,
+        )
     }
 
     /// Removes all that is stored, and takes the table out of SQL.
@@ -97,7 +107,11 @@ impl Space {
 
     pub(super) fn columns(&self, selection: &Selection) -> Vec<Column> {
         let overrides = selection.columns.get(&self.definition.name);
-        schema::columns(&self.definition, self.indexes.values(), overrides)
+        let mut fields = (self.state.as_ref())
+            .map(|state| state.indexed_fields.clone())
+            .unwrap_or_default();
+        fields.extend(schema::indexed_fields(self.indexes.values()));
+        schema::columns(&self.definition, fields, overrides)
     }
 
     pub(super) fn declare(&self, selection: &Selection, tables: &mut dyn SourceTables) {

@@ -10,22 +10,29 @@ use crate::options::Overrides;
 /// The id of the column that holds a whole tuple. Any other id is the position of a field.
 pub(crate) const WHOLE_TUPLE: u32 = u32::MAX;
 
-pub(crate) fn columns<'a>(
-    space: &SpaceDefinition,
+/// The fields that some indexes name, by position.
+pub(crate) fn indexed_fields<'a>(
     indexes: impl Iterator<Item = &'a IndexDefinition>,
+) -> BTreeMap<u32, ColumnType> {
+    let mut fields = BTreeMap::new();
+    for index in indexes.filter(|index| index.options.func.is_none()) {
+        for part in &index.parts {
+            let field_type = (part.path.as_ref()).map_or(part.field_type, |_| FieldType::Any);
+            (fields.entry(part.field)).or_insert(field_type.column_type(None));
+        }
+    }
+    fields
+}
+
+pub(crate) fn columns(
+    space: &SpaceDefinition,
+    mut unnamed: BTreeMap<u32, ColumnType>,
     overrides: Option<&Overrides>,
 ) -> Vec<Column> {
     let mut columns: Vec<Column> = (space.format.iter().zip(0..))
         .map(|(field, id)| Column::new(id, &field.name, field.field_type.column_type(field.scale)))
         .collect();
 
-    let mut unnamed = BTreeMap::new();
-    for index in indexes.filter(|index| index.options.func.is_none()) {
-        for part in &index.parts {
-            let field_type = (part.path.as_ref()).map_or(part.field_type, |_| FieldType::Any);
-            (unnamed.entry(part.field)).or_insert(field_type.column_type(None));
-        }
-    }
     for (name, &column_type) in overrides.into_iter().flatten() {
         if !columns.iter().any(|column| column.name == *name) {
             unnamed.extend(position_of(name).map(|position| (position, column_type)));

@@ -4,7 +4,7 @@ mod columns;
 mod definitions;
 mod shape;
 
-pub(crate) use columns::{WHOLE_TUPLE, columns};
+pub(crate) use columns::{WHOLE_TUPLE, columns, indexed_fields};
 pub(crate) use definitions::{
     CollationDefinition, IndexDefinition, PartDefinition, SpaceDefinition,
 };

@@ -57,18 +57,25 @@ impl Applier {
             .is_some_and(|scan| self.limbo.is_empty() && scan.is_over(&self.position))
     }
 
+    /// Whether this is a good place to end the `read` early.
+    #[inline]
+    fn may_end(&self) -> bool {
+        self.has_applied && !self.replay.may_be_dropping()
+    }
+
     /// Applies the queued transactions that are decided. Returns false if the `read` must end.
     #[inline]
     pub(super) fn release(&mut self, tables: &mut dyn SourceTables) -> Result<bool> {
         loop {
-            if self.has_applied && tables.is_full() {
+            let may_end = self.may_end();
+            if may_end && tables.is_full() {
                 return Ok(false);
             }
             let Some(waiting) = self.limbo.ready(&self.replay) else {
                 return Ok(true);
             };
             let transaction = waiting.transaction.as_transaction();
-            if waiting.touches_schema && self.has_applied
+            if waiting.touches_schema && may_end
                 || !(self.replay).apply(&transaction, waiting.rules, self.has_applied, tables)?
             {
                 return Ok(false);
@@ -95,7 +102,7 @@ impl Applier {
             Summary::Decision(decision) => self.limbo.decide(decision, &self.replay),
             Summary::Changes { touches_schema } if is_included => {
                 let must_wait = !self.limbo.is_empty()
-                    || touches_schema && self.has_applied
+                    || touches_schema && self.may_end()
                     || is_synchronous(&transaction, rules, &self.replay);
                 if must_wait
                     || !(self.replay).apply(&transaction, rules, self.has_applied, tables)?
