@@ -36,14 +36,25 @@ impl Directory {
     /// All must come from one instance and be named after their vclocks. A last xlog whose header
     /// is not written yet is left out, as are `.inprogress` files and all other names.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref(), false)
+    }
+
+    /// As [`Self::open`], but leaves out a file whose header can't be read, unless it is the
+    /// newest of its type.
+    ///
+    /// A [`Follower`](crate::Follower) still fails if it needs the rows of such a file.
+    pub fn open_readable(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), true)
+    }
+
+    fn read(path: &Path, skips_damaged: bool) -> Result<Self> {
         let names = Names::read(path)?;
         let mut instance = None;
         let mut read_entries = |file_type: FileType, signatures: &[u64]| {
             let mut entries = Vec::with_capacity(signatures.len());
             for &signature in signatures {
-                let may_be_new =
-                    file_type == FileType::Xlog && signatures.last() == Some(&signature);
+                let is_newest = signatures.last() == Some(&signature);
+                let may_be_new = file_type == FileType::Xlog && is_newest;
                 let reader = match open_named(path, file_type, signature, &Default::default()) {
                     Ok(reader) => reader,
                     // The server collects old files at any moment.
@@ -53,6 +64,7 @@ impl Directory {
                     {
                         continue;
                     }
+                    Err(_) if skips_damaged && !is_newest => continue,
                     Err(error) => return Err(error),
                 };
                 check_instance(&reader, instance)?;
