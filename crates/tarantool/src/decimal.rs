@@ -40,9 +40,14 @@ impl Decimal {
         Self::from_printed(format_args!("{value:e}"))
     }
 
+    /// A float at the 15 digits with which Tarantool makes a decimal of it.
+    pub(crate) fn rounded(value: f64) -> Option<Self> {
+        Self::from_printed(format_args!("{value:.14e}"))
+    }
+
     /// A float as Tarantool's arithmetic takes it: printed with `%.15g`.
     pub(crate) fn from_operand(value: f64, rules: Rules) -> Option<Self> {
-        let mut decimal = Self::from_printed(format_args!("{value:.14e}"))?.normalized();
+        let mut decimal = Self::rounded(value)?.normalized();
         decimal.is_negative = value.is_sign_negative();
         if decimal.scale < 0 && decimal.magnitude() <= 15 {
             decimal.extend_to(0);

@@ -21,8 +21,8 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn open(settings: &Settings) -> Result<Self> {
-        let snapshots = Directory::open(&settings.snap_dir).map_err(unreadable)?;
-        let logs = Directory::open(&settings.dir).map_err(unreadable)?;
+        let snapshots = Directory::open_readable(&settings.snap_dir).map_err(unreadable)?;
+        let logs = Directory::open_readable(&settings.dir).map_err(unreadable)?;
         if let (Some(of_logs), Some(of_snapshots)) = (logs.instance(), snapshots.instance())
             && of_logs != of_snapshots
         {

@@ -6,6 +6,7 @@
 //! files, and knows nothing of views or of how the tables are stored.
 
 mod decimal;
+mod family;
 mod format;
 mod journal;
 mod key;

@@ -72,11 +72,12 @@ impl Limbo {
         let is_owned = |waiting: &Waiting| waiting.replica == decision.replica;
         if decision.kind == RowType::ROLLBACK {
             let first = self.queue.iter().position(|waiting| {
-                // The schema may have changed in the queue, but only a synchronous one is named.
-                is_owned(waiting)
-                    && waiting.lsn >= decision.lsn
-                    && (waiting.is_synchronous(replay)
-                        || waiting.lsn == decision.lsn && !waiting.rules.flags_synchronous())
+                let is_named = is_owned(waiting) && waiting.lsn >= decision.lsn;
+                match waiting.rules.flags_synchronous() {
+                    true => is_named && waiting.is_synchronous(replay),
+                    // The LSN is that of a synchronous one, even if nothing else showed it to be.
+                    false => is_named || waiting.before.get(decision.replica) >= decision.lsn,
+                }
             });
             self.queue.truncate(first.unwrap_or(usize::MAX));
             return;

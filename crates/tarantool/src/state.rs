@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sluicedb_connector::{Error, Result, SourceTableId, SourceTables};
@@ -42,6 +43,11 @@ impl RowMark {
             lsn: row.lsn,
             timestamp_bits: row.timestamp.to_bits(),
         }
+    }
+
+    pub(crate) fn time(self) -> Option<DateTime<Utc>> {
+        let seconds = f64::from_bits(self.timestamp_bits);
+        DateTime::from_timestamp(seconds as i64, 0).filter(|_| seconds > 0.0)
     }
 }
 

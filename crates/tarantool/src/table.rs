@@ -3,7 +3,8 @@
 use sluicedb_connector::{Error, SourceTableId, SourceTables};
 use sluicedb_xlog::{DecodeError, Dml, Request};
 
-use crate::key::{KeyError, Keys};
+use crate::family;
+use crate::key::{KeyError, Keys, Likeness, Wanted, family_of};
 use crate::rules::Rules;
 use crate::schema::Shape;
 use crate::tuple::cursor;
@@ -36,12 +37,25 @@ table_faults!(KeyError, UpdateError, DecodeError, &str);
 
 type Result<T> = std::result::Result<T, Fault>;
 
-const KEY_CLASH: &str = "two rows that Tarantool holds distinct have equal keys under the \
-    collation data of SluiceDB";
+const KEY_CLASH: &str = "two rows that Tarantool holds distinct have equal keys in SluiceDB";
+
+const KEY_IN_DOUBT: &str = "the log does not show whether Tarantool took its key for that of a \
+    stored row. The two differ only in characters on which releases of ICU disagree, such as ' \
+    and ’, or in the form of a number";
 
 /// The table of a space's tuples for index 0; for another index, its map to primary keys.
 pub(crate) fn table_id(space: u32, index: u32) -> SourceTableId {
     SourceTableId(u64::from(index) << 32 | u64::from(space))
+}
+
+/// Removes all that is stored for an index.
+pub(crate) fn clear(
+    space: u32,
+    index: u32,
+    tables: &mut dyn SourceTables,
+) -> sluicedb_connector::Result<()> {
+    family::clear(table_id(space, index), tables)?;
+    tables.clear(table_id(space, index))
 }
 
 /// Room to work in, kept from one request to the next.
@@ -89,30 +103,34 @@ impl Table {
         let after = match dml.request {
             Request::Insert { tuple } => {
                 self.primary.of_tuple(tuple, 0, key)?;
-                if self.primary.is_collated() && tables.get(self.id(), key)?.is_some() {
+                if self.primary.is_loose && tables.get(self.id(), key)?.is_some() {
                     return Err(KEY_CLASH.into());
                 }
                 Some(tuple)
             }
             Request::Replace { tuple } => {
-                self.primary.of_tuple(tuple, 0, key)?;
+                self.find(Wanted::Tuple(tuple), key, tables)?;
                 Some(tuple)
             }
             Request::Delete { key: wanted } if dml.index_id == 0 => {
-                self.primary.of_request(wanted, key)?;
+                self.find(Wanted::Key(wanted), key, tables)?;
                 None
             }
             Request::Delete { key: wanted } if self.is_vinyl => {
                 let keys = self.secondaries.iter().find(|(id, _)| *id == dml.index_id);
                 let (_, keys) = keys.ok_or("it names no unique index")?;
                 keys.of_request(wanted, other_key)?;
-                if !load(tables, table_id(self.space, dml.index_id), other_key, key)? {
+                let index = table_id(self.space, dml.index_id);
+                if !load(tables, index, other_key, key)? {
+                    if keys.is_loose && !family::relatives(index, other_key, tables)?.is_empty() {
+                        return Err(KEY_IN_DOUBT.into());
+                    }
                     return Ok(false);
                 }
                 None
             }
             Request::Update { key: wanted, ops } if dml.index_id == 0 => {
-                self.primary.of_request(wanted, key)?;
+                self.find(Wanted::Key(wanted), key, tables)?;
                 if !load(tables, self.id(), key, changed)? {
                     return Ok(false);
                 }
@@ -122,7 +140,7 @@ impl Table {
             // Had these found a row, they would have been logged with its primary key.
             Request::Delete { .. } | Request::Update { .. } => return Ok(false),
             Request::Upsert { tuple, ops } => {
-                self.primary.of_tuple(tuple, 0, key)?;
+                self.find(Wanted::Tuple(tuple), key, tables)?;
                 if load(tables, self.id(), key, changed)? {
                     let (upsert, length) = (update(ops, true), cursor(changed).read_array_len()?);
                     upsert.apply(changed, value)?;
@@ -133,10 +151,13 @@ impl Table {
                         return Ok(false);
                     }
                     if self.primary.of_tuple(changed, 0, other_key).is_err() || other_key != key {
+                        if self.is_in_doubt(key, changed) {
+                            return Err(KEY_IN_DOUBT.into());
+                        }
                         if self.notices_new_key(&upsert, length)? {
                             return Ok(false);
                         }
-                        tables.remove(self.id(), key)?;
+                        self.write(key, None, other_key, value, tables)?;
                         self.primary.of_tuple(changed, 0, key)?;
                     }
                     Some(&changed[..])
@@ -150,8 +171,72 @@ impl Table {
             }
             _ => return Err("such a request is not supported".into()),
         };
+        if let Some(tuple) = after.filter(|_| self.primary.is_loose) {
+            // The row may have got another key of the same family.
+            self.primary.of_tuple(tuple, 0, other_key)?;
+            if other_key != key {
+                self.write(key, None, other_key, value, tables)?;
+                self.primary.of_tuple(tuple, 0, key)?;
+            }
+        }
         self.write(key, after, other_key, value, tables)?;
         Ok(true)
+    }
+
+    /// Sets `key` to that of the row which a request means, whether or not there is one.
+    #[inline(always)]
+    fn find(
+        &self,
+        wanted: Wanted<'_>,
+        key: &mut Vec<u8>,
+        tables: &mut dyn SourceTables,
+    ) -> Result<()> {
+        match wanted {
+            Wanted::Tuple(tuple) => self.primary.of_tuple(tuple, 0, key).map(drop)?,
+            Wanted::Key(wanted) => self.primary.of_request(wanted, key)?,
+        }
+        match self.primary.is_loose {
+            true => self.find_in_family(wanted, key, tables),
+            false => Ok(()),
+        }
+    }
+
+    #[inline(never)]
+    fn find_in_family(
+        &self,
+        wanted: Wanted<'_>,
+        key: &mut Vec<u8>,
+        tables: &mut dyn SourceTables,
+    ) -> Result<()> {
+        let relatives = family::relatives(self.id(), key, tables)?;
+        if relatives.is_empty() {
+            return Ok(());
+        }
+        let mut matches = usize::from(tables.get(self.id(), key)?.is_some());
+        let mut has_doubt = false;
+        for relative in relatives {
+            let tuple = (tables.get(self.id(), &relative)?).ok_or("a stored row is missing")?;
+            match self.primary.likeness(wanted, tuple, self.is_vinyl)? {
+                Likeness::Equal => (*key, matches) = (relative, matches + 1),
+                Likeness::Unknown => has_doubt = true,
+                Likeness::Distinct => {}
+            }
+        }
+        // Beside a sure match, a doubtful one is a row that Tarantool holds distinct from it.
+        match (matches, has_doubt) {
+            (1, _) | (0, false) => Ok(()),
+            _ => Err(KEY_IN_DOUBT.into()),
+        }
+    }
+
+    /// Whether Tarantool may not count the tuple's other key as a change of `key`.
+    #[cold]
+    fn is_in_doubt(&self, key: &[u8], tuple: &[u8]) -> bool {
+        let family = |key: &[u8]| family_of(key).unwrap_or_else(|| key.to_vec());
+        let mut new_key = Vec::new();
+        self.primary.is_loose
+            && self.primary.of_tuple(tuple, 0, &mut new_key).is_ok()
+            && family(&new_key) == family(key)
     }
 
     /// Tarantool ignores an UPSERT that it sees change the primary key. Otherwise the row moves.
@@ -197,6 +282,9 @@ impl Table {
             Some(tuple) => tables.put(self.id(), key, tuple)?,
             None => tables.remove(self.id(), key)?,
         }
+        if self.primary.is_loose {
+            family::note(self.id(), key, after.is_some(), tables)?;
+        }
         Ok(())
     }
 
@@ -214,11 +302,14 @@ impl Table {
             if !keys.of_tuple(tuple, element, key)? {
                 continue;
             }
+            if keys.is_loose {
+                family::note(table, key, primary_key.is_some(), tables)?;
+            }
             let Some(primary_key) = primary_key else {
                 tables.remove(table, key)?;
                 continue;
             };
-            if keys.is_collated() && tables.get(table, key)?.is_some_and(|to| to != primary_key) {
+            if keys.is_loose && tables.get(table, key)?.is_some_and(|to| to != primary_key) {
                 return Err(KEY_CLASH.into());
             }
             tables.put(table, key, primary_key)?;
@@ -250,6 +341,7 @@ impl Table {
     /// Moves every row of another generation to its present key.
     pub(crate) fn rekey(&self, tables: &mut dyn SourceTables) -> Result<()> {
         let mut key = Vec::new();
+        family::clear(self.id(), tables)?;
         self.for_each_row(tables, |old_key, tuple, tables| {
             if old_key.first() != Some(&self.primary.generation) {
                 self.primary.of_tuple(tuple, 0, &mut key)?;
@@ -258,6 +350,9 @@ impl Table {
                 }
                 tables.remove(self.id(), old_key)?;
                 tables.put(self.id(), &key, tuple)?;
+                if self.primary.is_loose {
+                    family::note(self.id(), &key, true, tables)?;
+                }
             }
             Ok(())
         })

@@ -46,7 +46,8 @@ pub(crate) fn unreadable(error: sluicedb_xlog::Error) -> Error {
         }
         _ => format!(
             "Restore the file and run FLUSH, read from another member with {MOVE}, or run \
-             box.snapshot() in Tarantool, then {RECREATE}"
+             box.snapshot() in Tarantool, then {RECREATE}. An xlog whose rows are all in the \
+             snapshot, or were all read, can be moved out of the directory instead"
         ),
     };
     Error::Stopped(format!("{error}. {advice}"))

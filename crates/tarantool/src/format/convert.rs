@@ -75,7 +75,8 @@ fn decimal(value: Token<'_>) -> Option<Decimal> {
     }
 }
 
-/// A `NUMERIC` that holds the number, with at least the scale that the column has.
+/// A `NUMERIC` that holds the number, with the scale that the column has if possible, and
+/// with a digit before the point.
 pub(super) fn fitting_numeric(value: Token<'_>, column: ColumnType) -> Option<ColumnType> {
     let needed = u8::try_from(decimal(value)?.normalized().scale.max(0)).ok()?;
     let usual = match column {
@@ -86,7 +87,7 @@ pub(super) fn fitting_numeric(value: Token<'_>, column: ColumnType) -> Option<Co
     let precision = ColumnType::MAX_PRECISION;
     let limit = POWERS_OF_TEN[usize::from(precision)].unsigned_abs();
     let fits = |&scale: &u8| {
-        scale <= precision && scaled(value, scale).is_some_and(|all| all.unsigned_abs() < limit)
+        scale < precision && scaled(value, scale).is_some_and(|all| all.unsigned_abs() < limit)
     };
     let scale = [needed.max(usual), needed].into_iter().find(fits)?;
     Some(ColumnType::Numeric { precision, scale })

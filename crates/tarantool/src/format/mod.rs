@@ -90,11 +90,20 @@ impl TupleFormat {
             ),
         };
         let name = format!("{}.{}", quote(&self.table), quote(&column.name));
+        let entry = |column_type| format!("'{} {column_type}'", name.replace('\'', "''"));
+        // One value can't show which scale, if any, suits the whole column.
+        let fallback = match fitting {
+            ColumnType::Numeric { .. } => format!(
+                " if the other values fit that too, or else with columns = {}",
+                entry(ColumnType::Text)
+            ),
+            _ => String::new(),
+        };
         Ok(format!(
             "column {name} is {}, which can't hold the value {shown}{what} exactly. To read it, \
-             create the source with columns = '{} {fitting}'",
+             create the source with columns = {}{fallback}",
             column.column_type,
-            name.replace('\'', "''")
+            entry(fitting)
         ))
     }
 }

@@ -9,10 +9,13 @@ use icu_collator::{CollatorBorrowed, CollatorPreferences};
 use icu_locale_core::Locale;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::disputed;
 use crate::schema::CollationDefinition;
 
 pub(crate) struct Collation {
     collator: CollatorBorrowed<'static>,
+    /// If so, it does in every release of ICU.
+    ignores_quotes: bool,
     /// Differs when the sort keys do, be it through the options or through ICU's data.
     pub(super) fingerprint: String,
 }
@@ -45,6 +48,7 @@ impl Collation {
             sample(&collator, 97)
         );
         Ok(Some(Self {
+            ignores_quotes: collator.compare("’", "").is_eq(),
             collator,
             fingerprint,
         }))
@@ -52,6 +56,28 @@ impl Collation {
 
     pub(super) fn write_sort_key(&self, text: &[u8], out: &mut Vec<u8>) {
         let Ok(()) = self.collator.write_sort_key_utf8_to(text, out);
+    }
+
+    /// Writes what tells a text from those that only later releases of ICU hold equal to it.
+    /// That is nothing, unless it has a disputed character.
+    pub(super) fn write_detail(&self, text: &[u8], out: &mut Vec<u8>) {
+        if text.is_ascii() {
+            return;
+        }
+        let is_disputed = |character| {
+            disputed::is_recent(character)
+                || disputed::is_currency_word(character)
+                || disputed::is_quotation_mark(character) && !self.ignores_quotes
+        };
+        let text = String::from_utf8_lossy(text);
+        if text.chars().any(is_disputed) {
+            let replace = |character| match is_disputed(character) {
+                true => disputed::stand_in(character),
+                false => character,
+            };
+            let text: String = text.chars().map(replace).collect();
+            self.write_sort_key(text.as_bytes(), out);
+        }
     }
 
     pub(super) fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {

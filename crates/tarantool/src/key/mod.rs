@@ -1,6 +1,10 @@
 //! Index keys as bytes that are equal exactly when Tarantool holds the keys equal.
+//!
+//! [`loose`] has the exceptions.
 
 mod collation;
+mod disputed;
+mod loose;
 mod value;
 
 use std::cmp::Ordering;
@@ -10,6 +14,8 @@ use sluicedb_xlog::DecodeError;
 use sluicedb_xlog::msgpack::Token;
 
 pub(crate) use self::collation::Collation;
+use self::loose::Numbers;
+pub(crate) use self::loose::{Likeness, Wanted, family_of};
 use self::value::KeyValue;
 use crate::path::{Step, Steps};
 use crate::schema::{FieldType, PartDefinition};
@@ -33,12 +39,26 @@ pub(crate) struct Part {
     /// Whether integers are rounded to a double before they are compared.
     is_float: bool,
     is_descending: bool,
+    numbers: Numbers,
     collation: Option<Arc<Collation>>,
 }
 
 impl Part {
-    pub(crate) fn new(definition: &PartDefinition, collation: Option<Arc<Collation>>) -> Self {
+    pub(crate) fn new(
+        definition: &PartDefinition,
+        collation: Option<Arc<Collation>>,
+        is_hashed: bool,
+    ) -> Self {
+        let is_mixed = matches!(
+            definition.field_type,
+            FieldType::Number | FieldType::Scalar | FieldType::Decimal { .. }
+        );
         Self {
+            numbers: match (is_mixed, is_hashed) {
+                (false, _) => Numbers::Uniform,
+                (true, false) => Numbers::Ordered,
+                (true, true) => Numbers::Hashed,
+            },
             field: definition.field,
             path: definition.path.clone(),
             is_float: matches!(definition.field_type, FieldType::Float(_)),
@@ -54,6 +74,7 @@ impl Part {
             path: None,
             is_float: false,
             is_descending: false,
+            numbers: Numbers::Uniform,
             collation: None,
         }
     }
@@ -80,6 +101,9 @@ impl Part {
     fn write(&self, value: Token<'_>, out: &mut Vec<u8>) -> Result<()> {
         match value {
             Token::Uint(value) if !self.is_float => value::write_unsigned(value, out),
+            Token::F32(_) | Token::F64(_) => (self.rounded(value))
+                .map_or_else(|| KeyValue::new(value, self.is_float), Ok)?
+                .write(None, out),
             _ => KeyValue::new(value, self.is_float)?.write(self.collation.as_deref(), out),
         }
         Ok(())
@@ -89,6 +113,8 @@ impl Part {
 /// Makes the keys of one index.
 pub(crate) struct Keys {
     parts: Vec<Part>,
+    /// Whether the keys are those of [`loose`].
+    pub(crate) is_loose: bool,
     /// Starts every key, so that keys made by an earlier definition can be told from these.
     pub(crate) generation: u8,
 }
@@ -96,6 +122,7 @@ pub(crate) struct Keys {
 impl Keys {
     pub(crate) fn new(parts: Vec<Part>) -> Self {
         Self {
+            is_loose: parts.iter().any(Part::is_loose),
             parts,
             generation: 0,
         }
@@ -107,17 +134,20 @@ impl Keys {
             let collation = part.collation.as_ref();
             let collation = collation.map_or("", |collation| &collation.fingerprint);
             let path = part.path.as_deref().unwrap_or_default();
-            format!("[{} {path} {} {collation}]", part.field, part.is_float)
+            let loose = match part.is_loose() {
+                true => format!(" {:?}", part.numbers),
+                false => String::new(),
+            };
+            format!(
+                "[{} {path} {} {collation}{loose}]",
+                part.field, part.is_float
+            )
         };
         self.parts.iter().map(describe).collect()
     }
 
     pub(crate) fn fields(&self) -> impl Iterator<Item = u32> {
         self.parts.iter().map(|part| part.field)
-    }
-
-    pub(crate) fn is_collated(&self) -> bool {
-        self.parts.iter().any(|part| part.collation.is_some())
     }
 
     /// The number of keys that a tuple has: one, unless the index is multikey.
@@ -142,6 +172,9 @@ impl Keys {
             is_whole &= !matches!(value, Token::Nil);
             part.write(value, out)?;
         }
+        if self.is_loose {
+            self.write_details(Wanted::Tuple(tuple), element, out)?;
+        }
         Ok(is_whole)
     }
 
@@ -155,7 +188,11 @@ impl Keys {
         if found as usize != expected {
             return Err(KeyError::PartCount { found, expected });
         }
-        (self.parts.iter()).try_for_each(|part| part.write(values.read_token()?, out))
+        (self.parts.iter()).try_for_each(|part| part.write(values.read_token()?, out))?;
+        if self.is_loose {
+            self.write_details(Wanted::Key(key), 0, out)?;
+        }
+        Ok(())
     }
 
     /// Where a tuple lies in the index relative to a key, which may lack the last parts.

@@ -46,16 +46,7 @@ impl<'a> KeyValue<'a> {
             Token::F64(value) => Self::from_float(value),
             Token::Str(text) => Self::String(text),
             Token::Bin(bytes) => Self::Binary(bytes),
-            Token::Ext(ext::DECIMAL, payload) => {
-                let decimal = Decimal::decode(payload)?.normalized();
-                match decimal
-                    .to_scaled(0)
-                    .filter(|value| INTEGERS.contains(value))
-                {
-                    Some(value) => Self::Integer(value),
-                    None => Self::Decimal(decimal),
-                }
-            }
+            Token::Ext(ext::DECIMAL, payload) => Self::from_decimal(Decimal::decode(payload)?),
             Token::Ext(ext::UUID, bytes) => Self::Uuid(bytes),
             Token::Ext(ext::DATETIME, payload) => {
                 let instant = Datetime::decode(payload)?;
@@ -65,7 +56,15 @@ impl<'a> KeyValue<'a> {
         })
     }
 
-    fn from_float(value: f64) -> Self {
+    pub(super) fn from_decimal(decimal: Decimal) -> Self {
+        let decimal = decimal.normalized();
+        match (decimal.to_scaled(0)).filter(|value| INTEGERS.contains(value)) {
+            Some(value) => Self::Integer(value),
+            None => Self::Decimal(decimal),
+        }
+    }
+
+    pub(super) fn from_float(value: f64) -> Self {
         if value.fract() == 0.0 && INTEGERS.contains(&(value as i128)) {
             return Self::Integer(value as i128);
         }

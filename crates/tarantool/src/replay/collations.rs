@@ -25,7 +25,7 @@ impl Collations {
     pub(super) fn keys(&mut self, index: &IndexDefinition) -> Result<Keys, String> {
         let parts = index.parts.iter().map(|part| {
             let collation = part.collation.map(|id| self.get(id)).transpose()?;
-            Ok(Part::new(part, collation.flatten()))
+            Ok(Part::new(part, collation.flatten(), index.is_hashed()))
         });
         parts.collect::<Result<_, String>>().map(Keys::new)
     }

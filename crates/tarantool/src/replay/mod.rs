@@ -246,7 +246,7 @@ impl Replay {
     ) -> Outcome {
         let system = dml.space_id;
         let Some(table) = self.system.get(&system) else {
-            return match schema::is_system(system) {
+            return match schema::is_reserved(system) {
                 true => Ok(()),
                 false => Err("the schema has no such space".into()),
             };
@@ -275,6 +275,9 @@ impl Replay {
                 .remove(&id)
                 .map_or(Ok(()), |mut space| space.discard(tables))?);
         }
+        if system == schema::SPACE && matches!(dml.request, Request::Update { .. }) {
+            self.check_rename(&SpaceDefinition::parse(&row).map_err(Fault::Table)?)?;
+        }
         self.define(system, &row, exists).map_err(Fault::Table)?;
         let empties = match system {
             schema::COLLATION => return Ok(()),
@@ -295,6 +298,17 @@ impl Replay {
         Ok(())
     }
 
+    /// Refuses a name that turns a system space into a user's, or the reverse.
+    fn check_rename(&self, space: &SpaceDefinition) -> Result<()> {
+        match space.is_system() == self.spaces.contains_key(&space.id) {
+            true => Err(unsupported(format!(
+                "space {} was renamed to \"{}\". With such an id, a leading _ marks a system space",
+                space.id, space.name
+            ))),
+            false => Ok(()),
+        }
+    }
+
     /// Takes note of a system space's tuple, or of the key of one that no longer `exists`.
     fn define(&mut self, system: u32, row: &[u8], exists: bool) -> std::result::Result<(), String> {
         let mut fields = cursor(row);
@@ -303,13 +317,12 @@ impl Replay {
         match (system, self.spaces.get_mut(&id)) {
             (schema::COLLATION, _) => self.collations.set(id, exists.then_some(row)),
             (schema::SPACE, Some(space)) => space.definition = SpaceDefinition::parse(row)?,
-            (schema::SPACE, None) if !schema::is_system(id) => {
-                self.spaces
-                    .insert(id, Space::new(SpaceDefinition::parse(row)?));
-            }
             (schema::SPACE, None) => {
+                let definition = SpaceDefinition::parse(row)?;
                 if let Some(table) = self.system.get_mut(&id) {
-                    table.shape = Shape::new(&SpaceDefinition::parse(row)?, [].into_iter());
+                    table.shape = Shape::new(&definition, [].into_iter());
+                } else if !definition.is_system() {
+                    self.spaces.insert(id, Space::new(definition));
                 }
             }
             (schema::INDEX, Some(space)) => {

@@ -6,10 +6,11 @@ use sluicedb_connector::{Result, SourceTables};
 use sluicedb_rows::Column;
 
 use super::collations::Collations;
+use crate::family;
 use crate::options::Selection;
 use crate::schema::{self, IndexDefinition, Shape, SpaceDefinition};
 use crate::state::SpaceState;
-use crate::table::{Fault, Table, table_id};
+use crate::table::{self, Fault, Table, table_id};
 use crate::trouble::RECREATE;
 
 pub(super) struct Space {
@@ -81,7 +82,7 @@ impl Space {
             return Ok(());
         };
         for &index in state.fingerprints.keys() {
-            tables.clear(table_id(self.definition.id, index))?;
+            table::clear(self.definition.id, index, tables)?;
         }
         let indexed_fields = state.indexed_fields.clone();
         self.set_state(
@@ -99,8 +100,9 @@ impl Space {
             return Ok(());
         };
         for &index in state.fingerprints.keys().filter(|index| **index != 0) {
-            tables.clear(table_id(self.definition.id, index))?;
+            table::clear(self.definition.id, index, tables)?;
         }
+        family::clear(table_id(self.definition.id, 0), tables)?;
         tables.drop_table(table_id(self.definition.id, 0))?;
         SpaceState::remove(self.definition.id, tables)
     }
@@ -198,7 +200,7 @@ impl Space {
             .keys()
             .filter(|index| **index != 0 && is_stale(index))
         {
-            tables.clear(table_id(space, *index))?;
+            table::clear(space, *index, tables)?;
         }
         state.fingerprints = wanted.clone();
         state.generation ^= u8::from(is_rekeyed);

@@ -57,7 +57,7 @@ pub(crate) struct IndexDefinition {
     _space: IgnoredAny,
     pub(crate) id: u32,
     _name: IgnoredAny,
-    _structure: IgnoredAny,
+    structure: String,
     pub(crate) options: IndexOptions,
     pub(crate) parts: Vec<PartDefinition>,
 }
@@ -101,12 +101,20 @@ impl SpaceDefinition {
         parse(tuple, 7)
     }
 
+    pub(crate) fn is_system(&self) -> bool {
+        super::is_reserved(self.id) && self.name.starts_with('_')
+    }
+
     pub(crate) fn is_vinyl(&self) -> bool {
         self.engine == "vinyl"
     }
 }
 
 impl IndexDefinition {
+    pub(crate) fn is_hashed(&self) -> bool {
+        self.structure.eq_ignore_ascii_case("hash")
+    }
+
     pub(crate) fn parse(tuple: &[u8]) -> Result<Self, String> {
         parse(tuple, 6)
     }

@@ -16,7 +16,8 @@ pub(crate) const SPACE: u32 = 280;
 pub(crate) const INDEX: u32 = 288;
 pub(crate) const TRUNCATE: u32 = 330;
 
+/// Whether an id is in the range of the system spaces, which a user may also pick from.
 #[inline]
-pub(crate) fn is_system(space: u32) -> bool {
+pub(crate) fn is_reserved(space: u32) -> bool {
     (256..=511).contains(&space)
 }

@@ -1,13 +1,14 @@
 //! Decides when each transaction that is read gets applied.
 
 use sluicedb_connector::{Result, SourceTables};
-use sluicedb_xlog::{Transaction, VClock};
+use sluicedb_xlog::{RowType, Transaction, VClock};
 
 use crate::limbo::Limbo;
 use crate::replay::Replay;
 use crate::rules::Rules;
 use crate::state::{RowMark, SourceState};
-use crate::summary::{Summary, is_synchronous};
+use crate::summary::{Decision, Summary, is_synchronous, place};
+use crate::trouble::unsupported;
 use crate::until::{Scan, Until};
 
 pub(super) struct Applier {
@@ -86,6 +87,23 @@ impl Applier {
         }
     }
 
+    /// Judges by what is stored, so that the answer is the same after a restart.
+    fn undoes_applied(&self, decision: Decision, rules: Rules) -> bool {
+        if decision.kind != RowType::ROLLBACK || rules.flags_synchronous() {
+            return false;
+        }
+        match self.state.last_row {
+            Some(last) if last.replica == decision.replica => last.lsn >= decision.lsn,
+            _ => self.offset().get(decision.replica) >= decision.lsn,
+        }
+    }
+
+    /// The option `until`, if the log has not got that far.
+    pub(super) fn unreached_until(&self) -> Option<&Until> {
+        let is_reached = self.state.is_finished || self.scan.as_ref()?.is_over(&self.position);
+        self.until.as_ref().filter(|_| !is_reached)
+    }
+
     /// Takes the next transaction of the log. [`Self::release`] must have returned true.
     #[inline]
     pub(super) fn accept(
@@ -99,7 +117,21 @@ impl Applier {
             (self.scan.as_mut()).is_none_or(|scan| scan.includes(&transaction, &self.position));
         match summary {
             // Also after `until`, since it settles transactions from before.
-            Summary::Decision(decision) => self.limbo.decide(decision, &self.replay),
+            Summary::Decision(decision) => {
+                // One after `until` is read again on resuming, when its victims are long gone.
+                if (is_included || !self.limbo.is_empty()) && self.undoes_applied(decision, rules) {
+                    return Err(unsupported(format!(
+                        "the ROLLBACK in {} undoes all from LSN {} of replica {} on, and the \
+                         tables may already hold some of that. Before 2.8.1, the log does not show \
+                         that a transaction is synchronous if a before_replace trigger cancels its \
+                         writes to synchronous spaces",
+                        place(&transaction),
+                        decision.lsn,
+                        decision.replica
+                    )));
+                }
+                self.limbo.decide(decision, &self.replay);
+            }
             Summary::Changes { touches_schema } if is_included => {
                 let must_wait = !self.limbo.is_empty()
                     || touches_schema && self.may_end()

@@ -129,6 +129,10 @@ impl Log {
         self.mark = self.follower.end().ok();
     }
 
+    pub(super) fn has_file(&self) -> bool {
+        self.follower.path().is_some()
+    }
+
     pub(super) fn lag_bytes(&self) -> u64 {
         self.follower.lag_bytes().unwrap_or(0)
     }

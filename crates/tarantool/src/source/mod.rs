@@ -14,7 +14,7 @@ use self::follow::Log;
 use crate::journal::{Journal, cluster_of};
 use crate::options::Settings;
 use crate::replay::Replay;
-use crate::state::SourceState;
+use crate::state::{RowMark, SourceState};
 use crate::trouble::unreadable;
 
 const PAUSE_MIN: Duration = Duration::from_millis(10);
@@ -32,6 +32,7 @@ pub(crate) struct JournalSource {
     /// Trouble that was met after some transactions, which were handed over first.
     failure: Option<Error>,
     must_check_selection: bool,
+    has_reached_mark: bool,
     lag_bytes: u64,
     pause: Duration,
 }
@@ -54,6 +55,7 @@ impl JournalSource {
             log: None,
             saved: None,
             failure: None,
+            has_reached_mark: false,
             lag_bytes: 0,
             pause: PAUSE_MIN,
         })
@@ -138,6 +140,7 @@ impl Source for JournalSource {
                 self.saved.insert(applier.state.clone()).save(tables)?;
             }
         }
+        self.has_reached_mark = progress == Progress::Reached;
         self.lag_bytes = match &self.log {
             Some(log) if progress == Progress::Behind => log.lag_bytes(),
             _ => 0,
@@ -157,5 +160,33 @@ impl Source for JournalSource {
 
     fn lag_bytes(&self) -> u64 {
         self.lag_bytes
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let (Some(applier), Some(log), true) = (&self.applier, &self.log, self.has_reached_mark)
+        else {
+            return warnings;
+        };
+        let Settings { dir, snap_dir, .. } = &self.settings;
+        if !log.has_file() && (!applier.position.is_empty() || dir != snap_dir) {
+            warnings.push(format!(
+                "{} holds no .xlog file, so the tables will not change until one appears there. \
+                 The option dir must be Tarantool's wal_dir, and snap_dir its memtx_dir",
+                dir.display()
+            ));
+        }
+        if let Some(until) = applier.unreached_until() {
+            let time = applier.state.last_row.and_then(RowMark::time);
+            warnings.push(format!(
+                "the log has not reached \"until\", {until}: it ends at {}{}. The source follows \
+                 it until it gets there",
+                applier.position,
+                time.map_or(String::new(), |time| format!(
+                    ", with a last change at {time}"
+                ))
+            ));
+        }
+        warnings
     }
 }

@@ -189,6 +189,10 @@ impl Engine {
         self.runtime.block_on(self.source.as_mut().unwrap().wait());
     }
 
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.source.as_ref().unwrap().warnings()
+    }
+
     pub(crate) fn lag_bytes(&self) -> u64 {
         self.source.as_ref().unwrap().lag_bytes()
     }

@@ -210,3 +210,60 @@ fn the_sample_journals_of_later_releases_load() {
         }
     }
 }
+
+#[test]
+fn a_damaged_file_matters_only_if_it_is_needed() {
+    for content in ["", "not a header\n\n"] {
+        let server = server!(Tarantool::builder().cfg("checkpoint_count", 9));
+        let mut behind = Engine::over(server.dir());
+        server.eval("box.space.t:insert{1} box.snapshot() box.space.t:insert{2}");
+        let mut ahead = Engine::over(server.dir());
+        server.eval("box.space.t:insert{3}");
+        for extension in ["xlog", "snap"] {
+            fs::write(&files(server.dir(), extension)[0], content).unwrap();
+        }
+        ahead.restart();
+        agree(&mut ahead, &server, "t");
+        agree(&mut Engine::new(server.dir()), &server, "t");
+        behind.restart();
+        assert_says(&behind.failure(), &["Restore"]);
+    }
+}
+
+#[test]
+fn a_directory_without_logs_is_warned_of() {
+    let server = server!();
+    assert_eq!(Engine::over(server.dir()).warnings(), [""; 0]);
+    server.eval("box.snapshot() box.space.t:insert{1}");
+    let (copy, empty) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let snapshot = files(server.dir(), "snap").pop().unwrap();
+    fs::copy(&snapshot, copy.path().join(snapshot.file_name().unwrap())).unwrap();
+    for dir in [copy.path(), empty.path()] {
+        let mut engine = Engine::new(dir).with("snap_dir", copy.path().to_str().unwrap());
+        engine.flush();
+        assert_says(&engine.warnings().concat(), &["no .xlog", "wal_dir"]);
+        let log = files(server.dir(), "xlog").pop().unwrap();
+        fs::copy(&log, dir.join(log.file_name().unwrap())).unwrap();
+        agree(&mut engine, &server, "t");
+        assert_eq!(engine.warnings(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_log_that_ends_before_until_is_warned_of() {
+    let server = server!();
+    let end = lsn(&server);
+    let [mut by_lsn, _] =
+        [format!("{{1: {}}}", end + 1), "2999-01-01 00:00:00".into()].map(|until| {
+            let mut engine = Engine::new(server.dir()).with("until", &until);
+            engine.flush();
+            let phrases = [&until, &format!("ends at {{1: {end}}}"), "last change at 2"];
+            assert_says(&engine.warnings().concat(), &phrases);
+            engine
+        });
+    server.eval("box.space.t:insert{1}");
+    assert_eq!(
+        (by_lsn.flush(), by_lsn.warnings()),
+        (Progress::Finished, vec![])
+    );
+}

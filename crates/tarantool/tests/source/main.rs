@@ -5,6 +5,7 @@ mod engine;
 mod files;
 mod formats;
 mod judge;
+mod keys;
 mod options;
 mod random;
 mod replicas;

@@ -194,3 +194,42 @@ fn renaming_moves_a_space_into_and_out_of_the_chosen_tables() {
     server.eval("u:truncate() u:insert{4}");
     agree(&mut engine, &server, "t");
 }
+
+#[test]
+fn a_user_space_may_have_an_id_among_those_of_the_system() {
+    let server = server!();
+    let mut engine = Engine::over(server.dir());
+    server.eval("s = box.schema.space.create('low', {id = 400}) s:create_index('pk') s:insert{1}");
+    agree(&mut engine, &server, "low");
+    server.eval("box.snapshot() s:insert{2}");
+    engine.restart();
+    for engine in [&mut engine, &mut Engine::new(server.dir())] {
+        agree(engine, &server, "low");
+        assert_eq!(engine.names(), ["low", "t"]);
+    }
+    server.eval("s:rename('_low')");
+    assert_says(&engine.failure(), &["renamed", "system space"]);
+}
+
+#[test]
+fn the_advice_for_decimals_of_mixed_scales_includes_text() {
+    let server = server!();
+    server.eval(
+        "local t = box.space.t t:format{{'id', 'unsigned'}, {'d', 'decimal'}}
+         t:insert{1, decimal.new(1) / 3} t:insert{2, decimal.new('1.50')} t:insert{3, decimal.new('1e30')}",
+    );
+    let select = |column_type: &str| {
+        let mut engine = Engine::new(server.dir()).with("columns", &format!("t.d {column_type}"));
+        engine.flush();
+        engine.select("t")
+    };
+    for column_type in ["NUMERIC(38,10)", "NUMERIC(38,38)"] {
+        let failures = select(column_type).1;
+        assert_eq!(failures.len(), 2);
+        for failure in failures {
+            assert_says(&failure, &["'t.d TEXT'"]);
+            assert!(!failure.contains("'t.d NUMERIC(38,38)'"), "{failure}");
+        }
+    }
+    assert_eq!(select("TEXT").0.len(), 3);
+}

@@ -6,7 +6,7 @@ use sluicedb_harness::{Tarantool, wait_until};
 use sluicedb_xlog::{Flags, RowType};
 
 use crate::engine::Engine;
-use crate::judge::{agree, lsn, server};
+use crate::judge::{agree, assert_says, lsn, server};
 use crate::written::{Statement, T, Written, decision, insert};
 
 /// Runs a chunk that has to wait for a quorum, until `rows` more rows are logged.
@@ -177,5 +177,39 @@ fn until_waits_for_the_decision_on_what_it_includes() {
             (engine.flush(), engine.tuples("t").len()),
             (Progress::Finished, expected)
         );
+    }
+}
+
+#[test]
+fn a_rollback_of_what_did_not_look_synchronous_stops_the_source() {
+    for (rows, writes) in [(2, "box.space.t:insert{2}"), (1, "")] {
+        let server = server!();
+        with_no_quorum(&server);
+        server.eval("box.space.s:before_replace(function(old) return old end)");
+        let roll_back = || {
+            let logged = lsn(&server);
+            server.eval("box.cfg{replication_synchro_timeout = 0.001}");
+            wait_until("the ROLLBACK", || lsn(&server) > logged);
+            server.eval("box.cfg{replication_synchro_timeout = 1000}");
+        };
+        // With nothing but the NOP to undo, there is no harm.
+        begin(&server, 1, "box.space.s:replace{1, 1}");
+        roll_back();
+        let mut engine = Engine::over(server.dir());
+
+        let lua = format!("box.begin() {writes} box.space.s:replace{{1, 1}} box.commit()");
+        begin(&server, rows, &lua);
+        if writes.is_empty() {
+            begin(&server, 1, "box.space.t:insert{3}");
+        }
+        engine.flush();
+        engine.restart();
+        roll_back();
+        for engine in [&mut engine, &mut Engine::new(server.dir())] {
+            let phrases = ["ROLLBACK", "before_replace", "box.snapshot()"];
+            assert_says(&engine.failure(), &phrases);
+        }
+        server.eval("box.snapshot()");
+        agree(&mut Engine::new(server.dir()), &server, "t");
     }
 }
