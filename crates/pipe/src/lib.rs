@@ -1,0 +1,1 @@
+//! Filters and copies whole transactions between Tarantool journals.
