@@ -1,6 +1,7 @@
 //! The `sluicedb` command. Each subcommand is one module, and uses only the library's public API.
 
 mod database;
+mod log;
 mod sql;
 
 use std::fmt;
@@ -24,11 +25,15 @@ struct Arguments {
 enum Command {
     /// Run SQL from files, arguments, standard input or a prompt
     Sql(sql::Arguments),
+    /// Read, check and copy Tarantool's journal files
+    #[command(subcommand)]
+    Log(Box<log::Command>),
 }
 
 fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Sql(arguments) => sql::run(&arguments),
+        Command::Log(command) => log::run(&command),
     }
 }
 

@@ -17,6 +17,19 @@ fn sql(arguments: &[&str]) -> Command {
     command
 }
 
+/// `sluicedb log` with the given arguments, and with its output piped.
+fn log_command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sluicedb"));
+    command.arg("log").args(arguments);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// Runs `sluicedb log` to its end.
+fn log(arguments: &[&str]) -> Ran {
+    log_command(arguments).output().unwrap().into()
+}
+
 #[derive(Debug)]
 struct Ran {
     status: i32,

@@ -1,0 +1,123 @@
+//! The flags that choose rows.
+
+use std::str::FromStr;
+
+use chrono::DateTime;
+use clap::{Args, value_parser};
+use sluicedb_pipe::{Filter, filter};
+use sluicedb_xlog::{RowType, VClock};
+
+/// A row must pass every flag. Those that `tarantoolctl cat` has too mean what they do there.
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "Filters")]
+pub(super) struct FilterFlags {
+    /// Only rows with this LSN or a higher one
+    #[arg(long, value_name = "LSN")]
+    from: Option<u64>,
+
+    /// Only rows with an LSN below this one
+    #[arg(long, value_name = "LSN")]
+    to: Option<u64>,
+
+    /// Only rows that change this space; may be repeated
+    #[arg(long = "space", value_name = "ID", value_delimiter = ',')]
+    spaces: Vec<u32>,
+
+    /// Only rows from this replica, or local rows for 0; may be repeated
+    #[arg(long = "replica", value_name = "ID", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(u32).range(..i64::from(VClock::REPLICAS)))]
+    replicas: Vec<u32>,
+
+    /// Also rows of system spaces, whose ids are below 512
+    #[arg(long)]
+    show_system: bool,
+
+    /// Only rows of this type, such as insert or confirm; may be repeated
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',', value_parser = row_type)]
+    types: Vec<RowType>,
+
+    /// Only rows from this time on, or after this vclock
+    #[arg(long, value_name = "TIME|VCLOCK")]
+    since: Option<Point>,
+
+    /// Only rows up to and including this time or vclock
+    #[arg(long, value_name = "TIME|VCLOCK")]
+    until: Option<Point>,
+}
+
+impl FilterFlags {
+    /// The filter that the flags describe, or `None` if none is set.
+    pub(super) fn filter(&self) -> Option<Box<dyn Filter>> {
+        (*self != Self::default()).then(|| self.listing_filter())
+    }
+
+    /// The rows that a listing shows. With no flag, those are all but the rows of system spaces.
+    pub(super) fn listing_filter(&self) -> Box<dyn Filter> {
+        let mut tests = Vec::new();
+        tests.extend(self.from.map(|lsn| filter::lsns(lsn..).boxed()));
+        tests.extend(self.to.map(|lsn| filter::lsns(..lsn).boxed()));
+        if !self.replicas.is_empty() {
+            tests.push(filter::replicas(self.replicas.clone()).boxed());
+        }
+        if !self.types.is_empty() {
+            tests.push(filter::types(self.types.clone()).boxed());
+        }
+        tests.extend(self.since.clone().map(|point| match point {
+            Point::Time(time) => filter::times(time..).boxed(),
+            Point::VClock(vclock) => filter::after(*vclock).boxed(),
+        }));
+        tests.extend(self.until.clone().map(|point| match point {
+            Point::Time(time) => filter::times(..=time).boxed(),
+            Point::VClock(vclock) => filter::after(*vclock).not().boxed(),
+        }));
+        if !self.spaces.is_empty() {
+            tests.push(filter::spaces(self.spaces.clone()).boxed());
+        } else if !self.show_system {
+            tests.push(filter::system().not().boxed());
+        }
+        let all = tests.into_iter().reduce(|all, test| all.and(test).boxed());
+        all.unwrap_or_else(|| filter::all().boxed())
+    }
+}
+
+/// A place in a log.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Point {
+    /// Seconds since 1970.
+    Time(f64),
+    VClock(Box<VClock>),
+}
+
+impl FromStr for Point {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        if text.starts_with('{') {
+            let vclock = VClock::from_str(text).map_err(|error| error.to_string())?;
+            return Ok(Self::VClock(Box::new(vclock)));
+        }
+        // A time without a zone is refused: a wrong guess would be off by hours, unnoticed.
+        let seconds = match DateTime::parse_from_rfc3339(text) {
+            Ok(time) => {
+                Some(time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) / 1e9)
+            }
+            Err(_) => text.parse().ok().filter(|time: &f64| time.is_finite()),
+        };
+        seconds.map(Self::Time).ok_or_else(|| {
+            "expected a time with its zone such as 2026-05-31T21:59:00Z, seconds since 1970, \
+             or a vclock such as {1: 118, 2: 7}"
+                .to_owned()
+        })
+    }
+}
+
+fn row_type(text: &str) -> Result<RowType, String> {
+    let named = || (0..=u8::MAX.into()).filter_map(|code| Some((code, RowType(code).name()?)));
+    let found = named().find(|(_, name)| name.eq_ignore_ascii_case(text));
+    let code = found.map(|(code, _)| code).or(text.parse().ok());
+    code.map(RowType).ok_or_else(|| {
+        let names: Vec<_> = named().map(|(_, name)| name.to_lowercase()).collect();
+        format!("expected a number or one of {}", names.join(", "))
+    })
+}
