@@ -1,5 +1,6 @@
 //! Where a benchmark runs, and what it runs.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
@@ -58,8 +59,23 @@ pub(crate) fn describe() -> Result {
     Ok(())
 }
 
+/// Names Tarantool as the peer, and fails if there is none.
+pub(crate) fn describe_tarantool() -> Result {
+    let version = first_line("tarantool", &["--version"])
+        .ok_or("this benchmark needs `tarantool` on the PATH")?;
+    println!("peer      {version}");
+    Ok(())
+}
+
+/// Where to keep an input between runs. An edit to the workload that makes it gives a new place.
+pub(crate) fn cached_input(name: &str, workload: &str) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    workload.hash(&mut hasher);
+    Ok(data_dir()?.join(format!("{name}-{:016x}", hasher.finish())))
+}
+
 /// The first line that a program prints, if it runs.
-pub(crate) fn first_line(program: &str, arguments: &[&str]) -> Option<String> {
+fn first_line(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
     Some(
         String::from_utf8(output.stdout)

@@ -3,6 +3,7 @@
 //! Each checks its answers and fails on a wrong one. A missed target is printed, and is no failure.
 
 mod catch_up;
+mod log;
 mod machine;
 mod measure;
 
@@ -22,11 +23,14 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Benchmark {
     /// A journal through a join and an aggregate, beside Tarantool's own recovery
     CatchUp(catch_up::Options),
+    /// Verifying and copying a journal, beside Tarantool's reader and cp
+    Log(log::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
         Benchmark::CatchUp(options) => catch_up::run(&options),
+        Benchmark::Log(options) => log::run(&options),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error}");

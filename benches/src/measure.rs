@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 
+pub(crate) const MIB: u64 = 1 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {
     pub(crate) wall: Duration,

@@ -1,7 +1,7 @@
 //! The binary takes a whole journal through a view that exists before the rows arrive.
 
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -9,10 +9,8 @@ use tempfile::TempDir;
 
 use super::Options;
 use super::shop::{self, Answer};
-use crate::measure::Usage;
+use crate::measure::{MIB, Usage};
 use crate::{Result, machine};
-
-const MIB: u64 = 1 << 20;
 
 pub(super) fn run(options: &Options) -> Result {
     let journal = Journal::cached(options.rows)?;
@@ -126,10 +124,7 @@ struct Journal {
 
 impl Journal {
     fn cached(rows: u32) -> Result<Self> {
-        // An edit to the workload makes a new name.
-        let mut workload = DefaultHasher::new();
-        shop::WORKLOAD.hash(&mut workload);
-        let dir = machine::data_dir()?.join(format!("catch-up-{rows}-{:016x}", workload.finish()));
+        let dir = machine::cached_input(&format!("catch-up-{rows}"), shop::WORKLOAD)?;
         let facts = "facts.json";
         if !dir.exists() {
             let draft = TempDir::new_in(machine::data_dir()?)?;

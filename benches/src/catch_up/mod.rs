@@ -28,10 +28,8 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> Result {
-    let tarantool = machine::first_line("tarantool", &["--version"])
-        .ok_or("this benchmark needs `tarantool` on the PATH")?;
     machine::describe()?;
-    println!("peer      {tarantool}");
+    machine::describe_tarantool()?;
     // First, because the second part makes this process large, which a child would inherit.
     backlog::run(options)?;
     if options.changes > 0 {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Read an `XLOG`, `SNAP`, `VYLOG`, `RUN` or `INDEX` file by transaction, row or block | [`Reader`] |
 //! | Decode bodies, tuples and values | [`Row::decode`], [`msgpack`], [`ext`] |
+//! | Check a file, and that one xlog follows another | [`Reader::verify`] |
 //! | Save what is left of a damaged file | [`ReadOptions::salvage`] |
 //! | Write a file that appears whole or not at all | [`Writer`] |
 //! | Write a live log, with rotation | [`DirectoryWriter`] |
@@ -56,6 +57,7 @@ mod read;
 mod row;
 mod transaction;
 mod vclock;
+mod verify;
 mod write;
 
 pub use block::Block;
@@ -70,4 +72,5 @@ pub use row::{Flags, Row, RowType};
 pub use transaction::{OwnedTransaction, Rows, Transaction};
 pub use uuid::Uuid;
 pub use vclock::{ParseVClockError, VClock};
+pub use verify::Verified;
 pub use write::{DirectoryWriter, SyncMode, WriteOptions, Writer};

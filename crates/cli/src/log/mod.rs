@@ -4,6 +4,7 @@ mod error;
 mod files;
 mod filter;
 mod progress;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -13,10 +14,13 @@ use self::error::{Error, Result};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Check checksums, rows and the chain of logs
+    Verify(verify::Arguments),
 }
 
 pub(crate) fn run(command: &Command) -> ExitCode {
-    let outcome: Result<()> = match *command {
+    let outcome: Result<()> = match command {
+        Command::Verify(arguments) => verify::run(arguments),
     };
     outcome.map_or_else(Error::exit, |()| ExitCode::SUCCESS)
 }

@@ -2,6 +2,7 @@
 
 mod formats;
 mod inputs;
+mod log_verify;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
