@@ -312,15 +312,19 @@ impl<'a> Row<'a> {
     }
 
     #[inline(always)]
-    fn parse_dml(&self, mut space_id: Option<u32>) -> Result<Dml<'a>> {
+    fn parse_dml(&self, default_space_id: Option<u32>) -> Result<Dml<'a>> {
         self.require(self.row_type.is_dml())?;
         let mut cursor = unlimited(self.body);
-        let (mut index_id, mut index_base) = (0, 0);
+        let (mut space_id, mut index_id, mut index_base) = (None, 0, 0);
         let (mut tuple, mut key, mut ops) = (None, None, None);
         let (mut old_tuple, mut new_tuple) = (None, None);
         let (mut begin, mut end, mut batch) = (None, None, None);
         for left in (0..cursor.read_map_len()?).rev() {
             match u8::try_from(cursor.read_u64()?) {
+                // `Self::space_id` stops at the first, and the two must never differ.
+                Ok(key::SPACE_ID) if space_id.is_some() => {
+                    return Err(DecodeError::RepeatedKey(key::SPACE_ID));
+                }
                 Ok(key::SPACE_ID) => space_id = Some(cursor.read_u32()?),
                 Ok(key::TUPLE) => tuple = Some(read_array(&mut cursor, left)?),
                 Ok(key::KEY) => key = Some(read_array(&mut cursor, left)?),
@@ -358,6 +362,7 @@ impl<'a> Row<'a> {
                 batch: batch.ok_or(DecodeError::MissingKey(key::ARROW))?,
             },
         };
+        let space_id = space_id.or(default_space_id);
         let space_id = space_id.ok_or(DecodeError::MissingKey(key::SPACE_ID))?;
         Ok(Dml {
             space_id,

@@ -281,6 +281,9 @@ pub enum DecodeError {
     /// A row's header or body lacks this key.
     #[error("key {0:#04x} is missing")]
     MissingKey(u8),
+    /// A row's body has this key twice, which leaves its meaning in doubt.
+    #[error("key {0:#04x} is repeated")]
+    RepeatedKey(u8),
     /// The row's type has no body of the kind asked for.
     #[error("a row of type {0} has no such body")]
     WrongRowType(crate::RowType),

@@ -218,6 +218,13 @@ fn bad_bodies_are_refused() {
 }
 
 #[test]
+fn a_body_that_names_two_spaces_is_refused() {
+    // Otherwise a filter would see the first space, and a replay the second.
+    let row = Row::new(RowType::INSERT, b"\x83\x10\x01\x10\x02\x21\x90");
+    assert_eq!(row.dml(), Err(DecodeError::RepeatedKey(0x10)));
+}
+
+#[test]
 fn a_promote_has_a_term_and_a_vclock() {
     let body = b"\x84\x02\x01\x03\x10\x53\x07\x26\x82\x01\x10\x02\x03";
     let promote = Row::new(RowType::PROMOTE, body).synchro().unwrap();
