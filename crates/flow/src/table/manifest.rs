@@ -16,6 +16,8 @@ use crate::{FlowTransaction, Result};
 const INLINE_BYTES: u64 = 1024;
 /// With this many runs, a merge is not put off.
 const MOST_RUNS: usize = 24;
+/// No real id or total of sizes comes near this, and below it their arithmetic cannot overflow.
+const NUMBER_MAX: u64 = 1 << 56;
 
 #[derive(Default)]
 pub(super) struct Manifest {
@@ -211,6 +213,15 @@ impl Manifest {
                 index: RunIndex::default(),
             });
         }
-        Some(manifest)
+        manifest.is_possible().then_some(manifest)
+    }
+
+    fn is_possible(&self) -> bool {
+        let total = (self.runs.iter())
+            .flat_map(|run| [run.size.bytes, run.size.entries, run.size.removals])
+            .fold(self.next_run_id, u64::saturating_add);
+        let would_be_overwritten =
+            |run: &Run| matches!(run.blocks, Blocks::Stored { id, .. } if id >= self.next_run_id);
+        total <= NUMBER_MAX && !self.runs.iter().any(would_be_overwritten)
     }
 }

@@ -237,3 +237,31 @@ fn a_missing_or_cut_part_is_an_error() {
         ));
     }
 }
+
+#[test]
+fn a_manifest_with_impossible_numbers_is_an_error() {
+    let (store, layout) = (new_store(), TableLayout::new(NODE, Merge::Latest, 1));
+    write(&store, &mut begin(&store), layout, 0..1000, 1);
+    let mut parts = store.snapshot().unwrap().range(NODE.key_range());
+    let (key, manifest) = parts.next().unwrap().unwrap();
+    // The next run id, then the run's entries, removals, blocks, id and bytes.
+    let numbers: Vec<&[u8]> = manifest.split_inclusive(|byte| *byte < 0x80).collect();
+    let huge = &b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"[..];
+    // With a next id of 0, a new run would overwrite the stored one.
+    for (place, number) in [(0, &[0][..]), (0, huge), (1, huge), (2, huge), (5, huge)] {
+        let mut damaged = numbers.clone();
+        damaged[place] = number;
+        let mut batch = Batch::new();
+        batch.put(key.clone(), damaged.concat());
+        store.commit(batch, Durability::Synced).unwrap();
+        let mut delta = Delta::new(layout);
+        delta.push(0, b"key", &[7; 2000], 1);
+        let mut transaction = begin(&store);
+        let outcome = StateTable::write(&mut transaction, &delta.sort())
+            .and_then(|()| transaction.hand_off().map(drop));
+        assert!(
+            matches!(outcome, Err(Error::Damaged { .. })),
+            "number {place}: {outcome:?}"
+        );
+    }
+}
