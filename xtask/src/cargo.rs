@@ -45,7 +45,7 @@ pub(crate) fn run(command: &mut Command) -> Result {
     )
 }
 
-fn capture(command: &mut Command) -> Result<String> {
+pub(crate) fn capture(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output()?;
     require_success(command, output.status)?;
     Ok(String::from_utf8(output.stdout)?)

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::cargo::{Workspace, built_with, cargo, run};
-use crate::layers;
+use crate::{fuzz, layers};
 
 /// Crates that users pick alone, each with what its default features must not bring along.
 /// A build of the workspace unifies features, so it shows neither that nor a missing feature.
@@ -32,6 +32,7 @@ pub(crate) fn run_all() -> Result {
             check_alone(package, without)?;
         }
     }
+    fuzz::lint(&workspace)?;
     run(cargo(&["doc", "--workspace", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings"))
 }
 

@@ -4,6 +4,7 @@
 //! shared dependencies, and Cargo would then build DataFusion a second time.
 
 mod cargo;
+mod fuzz;
 mod layers;
 mod lint;
 mod test;
@@ -22,6 +23,8 @@ usage: cargo xtask COMMAND
   test [ARGS]        run all tests; ARGS go to `cargo test`
   lint               rustfmt, layers, clippy, each light crate alone, rustdoc
   layers             check that crates depend only on the layers beneath them
+  fuzz [TARGET...] [--seconds N]
+                     fuzz the decoders, each for a minute unless told
   build              make the optimised binary
   bench NAME [ARGS]  run a benchmark; `bench --help` lists them";
 
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         ["test", rest @ ..] => test::run_all(rest),
         ["lint"] => lint::run_all(),
         ["layers"] => Workspace::load().and_then(|workspace| layers::check(&workspace)),
+        ["fuzz", rest @ ..] => fuzz::run_all(rest),
         ["build"] => build(),
         ["bench", rest @ ..] if !rest.is_empty() => bench(rest),
         ["help" | "--help" | "-h"] => {
