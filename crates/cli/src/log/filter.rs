@@ -114,7 +114,9 @@ impl FromStr for Point {
 
 fn row_type(text: &str) -> Result<RowType, String> {
     let named = || (0..=u8::MAX.into()).filter_map(|code| Some((code, RowType(code).name()?)));
-    let found = named().find(|(_, name)| name.eq_ignore_ascii_case(text));
+    // A listing spells the types of vinyl's files without the underscore.
+    let plain = |name: &str| name.replace('_', "").to_lowercase();
+    let found = named().find(|(_, name)| plain(name) == plain(text));
     let code = found.map(|(code, _)| code).or(text.parse().ok());
     code.map(RowType).ok_or_else(|| {
         let names: Vec<_> = named().map(|(_, name)| name.to_lowercase()).collect();
