@@ -1,6 +1,7 @@
 //! Moves transactions or blocks from a reader to a writer.
 
 use std::io::{Read, Write};
+use std::ops::Range;
 
 use sluicedb_xlog::{Reader, Result, Row, Transaction, Writer};
 
@@ -17,18 +18,29 @@ pub fn copy<R: Read, W: Write>(
     destination: &mut Writer<W>,
     filters: &[&dyn Filter],
 ) -> Result<u64> {
+    copy_if(source, destination, |transaction| {
+        is_kept(transaction, filters)
+    })
+}
+
+/// `keep` may be asked twice about a transaction.
+pub(crate) fn copy_if<R: Read, W: Write>(
+    source: &mut Reader<R>,
+    destination: &mut Writer<W>,
+    mut keep: impl FnMut(&Transaction<'_>) -> bool,
+) -> Result<u64> {
     let mut rows = 0;
     loop {
         let mut block_rows = 0;
         let whole = source.next_block_if(|transaction| {
             block_rows += transaction.row_count() as u64;
-            is_kept(transaction, filters)
+            keep(transaction)
         })?;
         if let Some(block) = whole {
             destination.write_block(&block)?;
             rows += block_rows;
         } else if let Some(transaction) = source.next_transaction()? {
-            if is_kept(&transaction, filters) {
+            if keep(&transaction) {
                 destination.copy_transaction(&transaction)?;
                 rows += transaction.row_count() as u64;
             }
@@ -70,26 +82,12 @@ pub fn copy_with<R: Read, W: Write>(
     mut transform: impl for<'a> FnMut(Row<'a>, &'a mut Vec<u8>) -> Result<Row<'a>>,
 ) -> Result<u64> {
     let mut rows = 0;
-    let (mut buffer, mut bodies, mut headers) = (Vec::new(), Vec::new(), Vec::new());
+    let mut changed = Changed::default();
     while let Some(transaction) = source.next_transaction()? {
-        if !is_kept(&transaction, filters) {
-            continue;
+        if is_kept(&transaction, filters) {
+            changed.write(&transaction, destination, &mut transform)?;
+            rows += transaction.row_count() as u64;
         }
-        bodies.clear();
-        headers.clear();
-        for row in transaction.rows() {
-            buffer.clear();
-            let row = transform(row, &mut buffer).map_err(|cause| transaction.locate(cause))?;
-            headers.push((
-                row.with_body(&[]),
-                bodies.len()..bodies.len() + row.body.len(),
-            ));
-            bodies.extend_from_slice(row.body);
-        }
-        let changed =
-            (headers.iter()).map(|(header, body)| header.with_body(&bodies[body.clone()]));
-        destination.write_transaction(changed)?;
-        rows += headers.len() as u64;
     }
     Ok(rows)
 }
@@ -115,4 +113,36 @@ pub fn copy_raw<R: Read, W: Write>(
 fn is_kept(transaction: &Transaction<'_>, filters: &[&dyn Filter]) -> bool {
     let passes = |row| filters.iter().any(|filter| filter.matches(&row));
     filters.is_empty() || transaction.rows().any(passes)
+}
+
+/// Room for the transformed rows of one transaction.
+#[derive(Default)]
+pub(crate) struct Changed {
+    scratch: Vec<u8>,
+    bodies: Vec<u8>,
+    headers: Vec<(Row<'static>, Range<usize>)>,
+}
+
+impl Changed {
+    pub(crate) fn write<W: Write>(
+        &mut self,
+        transaction: &Transaction<'_>,
+        destination: &mut Writer<W>,
+        mut transform: impl for<'a> FnMut(Row<'a>, &'a mut Vec<u8>) -> Result<Row<'a>>,
+    ) -> Result<()> {
+        self.bodies.clear();
+        self.headers.clear();
+        for row in transaction.rows() {
+            self.scratch.clear();
+            let row =
+                transform(row, &mut self.scratch).map_err(|cause| transaction.locate(cause))?;
+            let start = self.bodies.len();
+            self.bodies.extend_from_slice(row.body);
+            self.headers
+                .push((row.with_body(&[]), start..self.bodies.len()));
+        }
+        let rows = self.headers.iter();
+        destination
+            .write_transaction(rows.map(|(row, body)| row.with_body(&self.bodies[body.clone()])))
+    }
 }

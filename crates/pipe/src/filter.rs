@@ -13,12 +13,11 @@
 //! assert!(!wanted.matches(&Row::new(RowType::NOP, &[]).at(2, 19)));
 //! ```
 
-use std::ops::{RangeBounds, RangeInclusive};
+use std::ops::RangeBounds;
 
 use sluicedb_xlog::{Row, RowType, VClock};
 
-/// The ids of the spaces in which Tarantool keeps its schema, users and replica set.
-const SYSTEM_SPACES: RangeInclusive<u32> = 0..=511;
+use crate::schema::is_system;
 
 /// A test on a row. Any `Fn(&Row) -> bool` is one.
 ///
@@ -126,7 +125,7 @@ pub fn spaces(ids: impl IntoIterator<Item = u32>) -> impl Filter + Clone {
 
 /// Passes rows that change a system space: one with an id below 512.
 pub fn system() -> impl Filter + Clone {
-    |row: &Row<'_>| matches!(row.space_id(), Ok(Some(id)) if SYSTEM_SPACES.contains(&id))
+    |row: &Row<'_>| matches!(row.space_id(), Ok(Some(id)) if is_system(id))
 }
 
 /// Passes rows that were first written on these replicas. Local rows have replica id 0.

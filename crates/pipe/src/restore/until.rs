@@ -1,0 +1,200 @@
+//! A point in a journal's past, and which snapshots and transactions come before it.
+
+use std::path::Path;
+use std::str::FromStr;
+use std::time::SystemTime;
+use std::{fmt, fs};
+
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use sluicedb_xlog::{Entry, Follower, Reader, Transaction, VClock};
+
+/// A point in a journal's past.
+///
+/// As text it is a vclock such as `{1: 120}`, or a time: RFC 3339 or `YYYY-MM-DD HH:MM:SS`, in UTC
+/// unless it has a zone.
+///
+/// - A vclock bounds the replicas that it names, in text also with an LSN of 0. Rows of the others
+///   are taken until all the bounds are reached.
+/// - A time lies before the first transaction that the log dates later.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Until(Point);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Point {
+    /// The last LSN of each replica that is named.
+    Position(Vec<(u32, u64)>),
+    Time(DateTime<Utc>),
+}
+
+/// A text is not an [`Until`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseUntilError(String);
+
+impl From<VClock> for Until {
+    fn from(vclock: VClock) -> Self {
+        Self(Point::Position(vclock.iter().collect()))
+    }
+}
+
+impl From<SystemTime> for Until {
+    fn from(time: SystemTime) -> Self {
+        Self(Point::Time(time.into()))
+    }
+}
+
+impl FromStr for Until {
+    type Err = ParseUntilError;
+
+    fn from_str(text: &str) -> Result<Self, ParseUntilError> {
+        if !text.contains('{') {
+            return parse_time(text)
+                .map(|time| Self(Point::Time(time)))
+                .ok_or_else(|| {
+                    ParseUntilError(format!(
+                        "\"{text}\" is neither a vclock such as {{1: 120}} nor a time such as \
+                     2026-05-31 12:00:00"
+                    ))
+                });
+        }
+        // A source's offset is shown with this prefix, and may be pasted from there.
+        let text = text.trim().trim_start_matches("vclock:");
+        let vclock = VClock::from_str(text).map_err(|error| ParseUntilError(error.to_string()))?;
+        // A vclock can't tell an explicit 0 from a replica that is not named.
+        let named = (text.split(['{', ',']))
+            .filter_map(|component| component.split_once(':')?.0.trim().parse().ok());
+        Ok(Self(Point::Position(
+            named.map(|id| (id, vclock.get(id))).collect(),
+        )))
+    }
+}
+
+impl fmt::Display for Until {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Point::Position(bounds) => {
+                let bounds: Vec<_> = bounds
+                    .iter()
+                    .map(|(id, lsn)| format!("{id}: {lsn}"))
+                    .collect();
+                write!(f, "{{{}}}", bounds.join(", "))
+            }
+            Point::Time(time) => write!(f, "{}Z", time.naive_utc()),
+        }
+    }
+}
+
+impl Until {
+    /// Whether a snapshot is sure to hold nothing that a [`Scan`] of `logs` leaves out.
+    pub(super) fn follows(&self, snapshot: &Entry, logs: &Path) -> bool {
+        let vclock = &snapshot.header.vclock;
+        match &self.0 {
+            Point::Position(bounds) => {
+                let is_named = |replica| bounds.iter().any(|&(id, _)| id == replica);
+                let has_others = vclock.without_local().iter().any(|(id, _)| !is_named(id));
+                bounds.iter().all(|&(id, lsn)| vclock.get(id) <= lsn)
+                    && (!has_others || bounds.iter().any(|&(id, lsn)| vclock.get(id) < lsn))
+            }
+            // The rows of a snapshot can't date it: they carry the time of the process's first one.
+            Point::Time(time) => {
+                let is_by = |bound: f64| bound > 0.0 && bound <= unix_seconds(*time);
+                vclock.is_empty()
+                    || next_write_time(vclock, logs).is_some_and(is_by)
+                    || file_time(&snapshot.path).is_some_and(is_by)
+            }
+        }
+    }
+}
+
+fn next_write_time(after: &VClock, logs: &Path) -> Option<f64> {
+    let mut follower = Follower::open(logs, after.clone()).ok()?;
+    Some(follower.poll().ok()??.first().timestamp)
+}
+
+fn file_time(snapshot: &Path) -> Option<f64> {
+    let modified = fs::metadata(snapshot).ok()?.modified().ok()?;
+    let modified = modified
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()?
+        .as_secs_f64();
+    let not_before = Reader::open(snapshot).ok()?.next_row().ok()??.timestamp;
+    // A copy is younger than its original, unless a tool has reset its time.
+    (modified + 1.0 >= not_before).then_some(modified)
+}
+
+fn parse_time(text: &str) -> Option<DateTime<Utc>> {
+    let (date, rest) = NaiveDate::parse_and_remainder(text.trim(), "%Y-%m-%d").ok()?;
+    let (time, zone) = match rest {
+        "" => (NaiveTime::MIN, ""),
+        _ => NaiveTime::parse_and_remainder(rest.strip_prefix(['T', 't', ' '])?, "%H:%M:%S%.f")
+            .ok()?,
+    };
+    if zone.is_empty() {
+        return Some(date.and_time(time).and_utc());
+    }
+    let text = format!("{date} {time} {}", zone.trim_start());
+    Some(
+        DateTime::parse_from_str(&text, "%F %T%.f %#z")
+            .ok()?
+            .to_utc(),
+    )
+}
+
+fn unix_seconds(time: DateTime<Utc>) -> f64 {
+    time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) / 1e9
+}
+
+/// Sorts transactions into those before a point and those after it.
+pub(super) struct Scan<'a> {
+    point: &'a Point,
+    /// The position after all that was included.
+    position: VClock,
+    /// A bit for each replica that has had a transaction left out.
+    passed: u32,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(until: &'a Until, start: VClock) -> Self {
+        Self {
+            point: &until.0,
+            position: start,
+            passed: 0,
+        }
+    }
+
+    pub(super) fn position(&self) -> &VClock {
+        &self.position
+    }
+
+    /// Whether no later transaction can be included.
+    pub(super) fn is_over(&self) -> bool {
+        match self.point {
+            Point::Position(bounds) => (bounds.iter())
+                .all(|&(id, lsn)| self.position.get(id) >= lsn || self.passed & (1 << id) != 0),
+            Point::Time(_) => self.passed != 0,
+        }
+    }
+
+    pub(super) fn includes(&mut self, transaction: &Transaction<'_>) -> bool {
+        let replicas = transaction
+            .rows()
+            .fold(0, |replicas, row| replicas | 1 << row.replica_id);
+        let is_later = match self.point {
+            Point::Position(bounds) => (transaction.rows()).any(|row| {
+                bounds
+                    .iter()
+                    .any(|&(id, lsn)| id == row.replica_id && row.lsn > lsn)
+            }),
+            Point::Time(time) => transaction.last().timestamp > unix_seconds(*time),
+        };
+        let is_included = !is_later && self.passed & replicas == 0 && !self.is_over();
+        if is_included {
+            transaction
+                .rows()
+                .for_each(|row| self.position.advance(&row));
+        } else {
+            self.passed |= replicas;
+        }
+        is_included
+    }
+}
