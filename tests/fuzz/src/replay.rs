@@ -52,10 +52,17 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
             &key,
             splice,
         ];
-        requests.concat()
+        // Only a string can be spliced.
+        let is_string = Cursor::new(value).read_str().is_ok();
+        requests[..if is_string { 13 } else { 10 }].concat()
     };
     let operators = b"=!+-&+-=#!|+^=!".iter();
-    VALUES.iter().zip(operators).map(seed).collect()
+    let seeds: Vec<_> = VALUES.iter().zip(operators).map(seed).collect();
+    // Were they all refused at the schema, the fuzzer would never reach an update.
+    let tables = replay(&write_journal(&seeds[2]), false).unwrap();
+    let rows = tables.readable.keys().flat_map(|id| tables.rows_of(*id));
+    assert_eq!(rows.count(), 1, "the seed with an integer key leaves a row");
+    seeds
 }
 
 fn log_of(input: &[u8]) -> Vec<u8> {
@@ -83,8 +90,7 @@ fn log_of(input: &[u8]) -> Vec<u8> {
     log.finish().unwrap()
 }
 
-/// A source that restarts after every transaction ends with the same tables as one that runs on.
-pub(crate) fn check(input: &[u8]) {
+fn write_journal(input: &[u8]) -> Options {
     let dir = PathBuf::from(env::var_os("SLUICEDB_FUZZ_SCRATCH").expect("a folder to write in"));
     let snapshot = dir.join(FileType::Snap.file_name(0));
     if !snapshot.exists() {
@@ -94,7 +100,12 @@ pub(crate) fn check(input: &[u8]) {
     let log = dir.join(FileType::Xlog.file_name(0));
     let _ = fs::remove_file(&log);
     fs::write(log, log_of(input)).unwrap();
-    let options = Options::from_iter([("dir", dir.to_str().unwrap())]);
+    Options::from_iter([("dir", dir.to_str().unwrap())])
+}
+
+/// A source that restarts after every transaction ends with the same tables as one that runs on.
+pub(crate) fn check(input: &[u8]) {
+    let options = write_journal(input);
     let (steady, restarted) = (replay(&options, false), replay(&options, true));
     assert_eq!(steady.is_ok(), restarted.is_ok());
     let (Ok(steady), Ok(restarted)) = (steady, restarted) else {
