@@ -29,9 +29,10 @@ pub enum Error {
         /// The point asked for.
         until: Until,
     },
-    /// The snapshot to start a restore from has vinyl spaces.
+    /// The snapshot to start a restore from has vinyl spaces, and no older one can stand in.
     #[error(
-        "{} does not hold the data of its vinyl spaces, so they can't be restored: {}",
+        "{} does not hold the data of its vinyl spaces, and no snapshot from before their creation \
+         is left with its logs, so they can't be restored: {}",
         snapshot.display(),
         spaces.join(", ")
     )]

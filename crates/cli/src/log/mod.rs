@@ -1,12 +1,16 @@
 //! `sluicedb log`: reads, checks and copies Tarantool's journal files.
 
 mod cat;
+mod copy;
 mod error;
 mod files;
 mod filter;
 mod progress;
+mod restore;
+mod rewrite;
 mod stat;
 mod verify;
+mod writing;
 
 use std::process::ExitCode;
 
@@ -22,6 +26,12 @@ pub(crate) enum Command {
     Stat(stat::Arguments),
     /// Check checksums, rows and the chain of logs
     Verify(verify::Arguments),
+    /// Copy a file or directory: raw, or the whole transactions that pass filters
+    Copy(Box<copy::Arguments>),
+    /// Copy a file or directory with another instance id or other replica ids
+    Rewrite(rewrite::Arguments),
+    /// Write a directory from which Tarantool starts as it was at a point in the past
+    Restore(restore::Arguments),
 }
 
 pub(crate) fn run(command: &Command) -> ExitCode {
@@ -29,6 +39,9 @@ pub(crate) fn run(command: &Command) -> ExitCode {
         Command::Cat(arguments) => cat::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),
         Command::Verify(arguments) => verify::run(arguments),
+        Command::Copy(arguments) => copy::run(arguments),
+        Command::Rewrite(arguments) => rewrite::run(arguments),
+        Command::Restore(arguments) => restore::run(arguments),
     };
     outcome.map_or_else(Error::exit, |()| ExitCode::SUCCESS)
 }

@@ -2,7 +2,9 @@
 
 mod formats;
 mod inputs;
+mod listing;
 mod log_verify;
+mod log_write;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -23,6 +23,8 @@ use crate::{Error, Progress, Report, Result};
 /// to the point, less those that were rolled back or are still undecided. The log is read beyond
 /// the point for as long as an earlier transaction awaits its fate, and a row that confirms one is
 /// kept. Rows keep their LSNs.
+///
+/// Vinyl spaces are restored from the log alone, so they need a snapshot from before their creation.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Restore {
@@ -72,14 +74,7 @@ impl Restore {
         let (source, destination) = (source.as_ref(), destination.as_ref());
         refuse_existing(destination)?;
         let snapshots = self.snapshot_directory.as_deref().unwrap_or(source);
-        let snapshot = self.find_snapshot(snapshots, source)?;
-        let spaces = Spaces::of_snapshot(&snapshot.path)?;
-        if !spaces.vinyl.is_empty() {
-            return Err(Error::Vinyl {
-                snapshot: snapshot.path,
-                spaces: spaces.vinyl,
-            });
-        }
+        let (snapshot, spaces) = self.find_snapshot(snapshots, source)?;
         let start = || Walk::new(source, snapshots, &snapshot.header, &spaces, &self.until);
         let (mut first, mut second) = (start()?, start()?);
         let meter = &mut Meter::new(snapshot.size + 2 * first.bytes_left()?, &mut progress);
@@ -128,12 +123,30 @@ impl Restore {
         })
     }
 
-    fn find_snapshot(&self, snapshots: &Path, logs: &Path) -> Result<Entry> {
+    fn find_snapshot(&self, snapshots: &Path, logs: &Path) -> Result<(Entry, Spaces)> {
         let directory = Directory::open_readable(snapshots)?;
-        let found = (directory.snapshots().iter()).rfind(|entry| self.until.follows(entry, logs));
-        found.cloned().ok_or_else(|| Error::NoSnapshot {
-            directory: snapshots.to_owned(),
-            until: self.until.clone(),
+        let mut older = directory.snapshots().iter().rev();
+        let Some(newest) = older.find(|entry| self.until.follows(entry, logs)) else {
+            return Err(Error::NoSnapshot {
+                directory: snapshots.to_owned(),
+                until: self.until.clone(),
+            });
+        };
+        let spaces = Spaces::of_snapshot(&newest.path)?;
+        if spaces.vinyl.is_empty() {
+            return Ok((newest.clone(), spaces));
+        }
+        // A snapshot lacks vinyl's data, but the log has all of it from a space's creation on.
+        let logs = Directory::open_readable(logs)?;
+        for entry in older.filter(|entry| logs.locate_vclock(&entry.header.vclock).is_some()) {
+            let spaces = Spaces::of_snapshot(&entry.path)?;
+            if spaces.vinyl.is_empty() {
+                return Ok((entry.clone(), spaces));
+            }
+        }
+        Err(Error::Vinyl {
+            snapshot: newest.path.clone(),
+            spaces: spaces.vinyl,
         })
     }
 }
