@@ -110,9 +110,9 @@ fn tests() -> impl Strategy<Value = Test> {
     })
 }
 
-fn pipe(
-    file: &[u8],
-    run: impl FnOnce(&mut Reader<&[u8]>, &mut Writer<Vec<u8>>) -> sluicedb_xlog::Result<u64>,
+fn pipe<'a>(
+    file: &'a [u8],
+    run: impl FnOnce(&mut Reader<&'a [u8]>, &mut Writer<Vec<u8>>) -> sluicedb_xlog::Result<u64>,
 ) -> (sluicedb_xlog::Result<u64>, Vec<u8>) {
     let mut writer = Writer::new(Vec::new(), &header(FileType::Xlog)).unwrap();
     let outcome = Reader::new(file).and_then(|mut reader| run(&mut reader, &mut writer));
@@ -132,7 +132,7 @@ proptest! {
         for cut in header(FileType::Xlog).to_string().len()..=file.len() {
             let input = &file[..cut];
             let mut expected = parse(input);
-            let (_, raw) = pipe(input, |from, to| copy_raw(from, to));
+            let (_, raw) = pipe(input, copy_raw);
             prop_assert_eq!(&parse(&raw), &expected);
             expected.retain(|rows| {
                 let holds = |row| tests.iter().any(|test| test.holds(&row));
@@ -154,7 +154,7 @@ proptest! {
         damaged[place.index(file.len())] ^= 0x10;
         for (outcome, output) in [
             pipe(&damaged, |from, to| copy(from, to, &[])),
-            pipe(&damaged, |from, to| copy_raw(from, to)),
+            pipe(&damaged, copy_raw),
         ] {
             let written = parse(&output);
             prop_assert!(all.starts_with(&written));
@@ -165,7 +165,7 @@ proptest! {
     #[test]
     fn blocks_that_are_kept_whole_keep_their_bytes(file in files()) {
         prop_assert_eq!(&pipe(&file, |from, to| copy(from, to, &[&filter::all()])).1, &file);
-        prop_assert_eq!(&pipe(&file, |from, to| copy_raw(from, to)).1, &file);
+        prop_assert_eq!(&pipe(&file, copy_raw).1, &file);
     }
 }
 
@@ -201,7 +201,7 @@ fn another_replicas_higher_lsn_does_not_end_the_scan() {
             .unwrap(),
         2
     );
-    assert_eq!(pipe(&file, |from, to| copy_raw(from, to)).0.unwrap(), 3);
+    assert_eq!(pipe(&file, copy_raw).0.unwrap(), 3);
 }
 
 #[test]
