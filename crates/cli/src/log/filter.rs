@@ -8,7 +8,7 @@ use sluicedb_pipe::{Filter, filter};
 use sluicedb_xlog::{RowType, VClock};
 
 /// A row must pass every flag. Those that `tarantoolctl cat` has too mean what they do there.
-#[derive(Args, Debug, Default, PartialEq)]
+#[derive(Args, Debug)]
 #[command(next_help_heading = "Filters")]
 pub(super) struct FilterFlags {
     /// Only rows with this LSN or a higher one
@@ -46,11 +46,6 @@ pub(super) struct FilterFlags {
 }
 
 impl FilterFlags {
-    /// The filter that the flags describe, or `None` if none is set.
-    pub(super) fn filter(&self) -> Option<Box<dyn Filter>> {
-        (*self != Self::default()).then(|| self.listing_filter())
-    }
-
     /// The rows that a listing shows. With no flag, those are all but the rows of system spaces.
     pub(super) fn listing_filter(&self) -> Box<dyn Filter> {
         let mut tests = Vec::new();

@@ -109,6 +109,9 @@ fn value(out: &mut Vec<u8>, cursor: &mut Cursor<'_>, depth_left: u32) -> Decoded
         Token::Uint(value) => put(out, format_args!("{value}ULL")),
         Token::Int(value) if value.unsigned_abs() < WIDE_INTEGER => put_int(out, value),
         Token::Int(value) => put(out, format_args!("{value}LL")),
+        // The bits of `0/0` depend on the processor.
+        Token::F32(value) if value.is_nan() => return Ok(false),
+        Token::F64(value) if value.is_nan() => return Ok(false),
         Token::F32(value) => cast(out, "float", value.into()),
         // Tarantool would store a whole Lua number as an integer, which a double field refuses.
         Token::F64(value) if value.fract() == 0.0 && value.abs() <= u64::MAX as f64 => {
@@ -188,7 +191,6 @@ fn float(out: &mut Vec<u8>, value: f64) {
     match value {
         f64::INFINITY => out.extend_from_slice(b"1/0"),
         f64::NEG_INFINITY => out.extend_from_slice(b"-1/0"),
-        _ if value.is_nan() => out.extend_from_slice(b"0/0"),
         _ => put_float(out, value),
     }
 }

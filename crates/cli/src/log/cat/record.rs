@@ -33,13 +33,16 @@ pub(super) fn header(row: &Row<'_>, mut visit: impl FnMut(&'static str, Atom)) {
     let flag = |is_set: bool| is_set.then_some(Atom::True);
     let is_alone = row.is_commit() && row.tsn == row.lsn;
     let time = (row.timestamp != 0.0).then_some(Atom::Time(row.timestamp));
+    let commit = flag(row.is_commit() && !is_alone);
+    // Tarantool's order is that of a hash table, so two fields move with the presence of others.
     let fields = [
         ("timestamp", time.filter(|_| row.lsn == 0)),
         ("lsn", number(row.lsn)),
-        ("commit", flag(row.is_commit() && !is_alone)),
         ("group_id", number(row.group_id.into())),
+        ("commit", commit.filter(|_| row.group_id == 0)),
         ("replica_id", number(row.replica_id.into())),
         ("type", Some(type_name(row.row_type))),
+        ("commit", commit.filter(|_| row.group_id != 0)),
         ("tsn", (!is_alone).then_some(Atom::Number(row.tsn))),
         ("timestamp", time.filter(|_| row.lsn != 0)),
         ("stream_id", number(row.stream_id)),
@@ -86,11 +89,11 @@ pub(super) fn body<'a>(row: &Row<'a>, mut visit: impl FnMut(Atom, &'a [u8]) -> D
 /// The longest list of names.
 const DML_KEYS: &[(u64, &str)] = &[
     (0x10, "space_id"),
+    (0x11, "index_id"),
     (0x28, "operations"),
     (0x15, "index_base"),
     (0x20, "key"),
     (0x21, "tuple"),
-    (0x11, "index_id"),
     (0x2a, "tuple_meta"),
     (0x2c, "old_tuple"),
     (0x2d, "new_tuple"),
