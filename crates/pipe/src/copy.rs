@@ -18,35 +18,70 @@ pub fn copy<R: Read, W: Write>(
     destination: &mut Writer<W>,
     filters: &[&dyn Filter],
 ) -> Result<u64> {
-    copy_if(source, destination, |transaction| {
-        is_kept(transaction, filters)
-    })
+    copy_judged(
+        source,
+        destination,
+        &mut AnyFilter {
+            filters,
+            is_kept: false,
+        },
+    )
 }
 
-/// `keep` may be asked twice about a transaction.
-pub(crate) fn copy_if<R: Read, W: Write>(
+/// Decides which transactions are copied, from their rows in order.
+pub(crate) trait Judge {
+    /// Takes a row. For the one that commits, returns whether its transaction is kept; for any
+    /// other, true.
+    fn row(&mut self, row: &Row<'_>) -> bool;
+
+    /// The rows since the last call are dealt with.
+    fn settle(&mut self) {}
+
+    /// The rows since the last call to [`Self::settle`] will be shown again.
+    fn forget(&mut self);
+}
+
+struct AnyFilter<'a> {
+    filters: &'a [&'a dyn Filter],
+    is_kept: bool,
+}
+
+impl Judge for AnyFilter<'_> {
+    #[inline(always)]
+    fn row(&mut self, row: &Row<'_>) -> bool {
+        self.is_kept = self.is_kept || passes(row, self.filters);
+        !row.is_commit() || std::mem::take(&mut self.is_kept)
+    }
+
+    fn forget(&mut self) {
+        self.is_kept = false;
+    }
+}
+
+pub(crate) fn copy_judged<R: Read, W: Write>(
     source: &mut Reader<R>,
     destination: &mut Writer<W>,
-    mut keep: impl FnMut(&Transaction<'_>) -> bool,
+    judge: &mut impl Judge,
 ) -> Result<u64> {
     let mut rows = 0;
     loop {
-        let mut block_rows = 0;
-        let whole = source.next_block_if(|transaction| {
-            block_rows += transaction.row_count() as u64;
-            keep(transaction)
-        })?;
-        if let Some(block) = whole {
+        if let Some((block, count)) = source.next_block_if_rows(
+            #[inline(always)]
+            |row| judge.row(row),
+        )? {
             destination.write_block(&block)?;
-            rows += block_rows;
-        } else if let Some(transaction) = source.next_transaction()? {
-            if keep(&transaction) {
+            rows += count;
+        } else {
+            judge.forget();
+            let Some(transaction) = source.next_transaction()? else {
+                return Ok(rows);
+            };
+            if transaction.rows().all(|row| judge.row(&row)) {
                 destination.copy_transaction(&transaction)?;
                 rows += transaction.row_count() as u64;
             }
-        } else {
-            return Ok(rows);
         }
+        judge.settle();
     }
 }
 
@@ -84,7 +119,7 @@ pub fn copy_with<R: Read, W: Write>(
     let mut rows = 0;
     let mut changed = Changed::default();
     while let Some(transaction) = source.next_transaction()? {
-        if is_kept(&transaction, filters) {
+        if transaction.rows().any(|row| passes(&row, filters)) {
             changed.write(&transaction, destination, &mut transform)?;
             rows += transaction.row_count() as u64;
         }
@@ -110,9 +145,8 @@ pub fn copy_raw<R: Read, W: Write>(
 }
 
 #[inline]
-fn is_kept(transaction: &Transaction<'_>, filters: &[&dyn Filter]) -> bool {
-    let passes = |row| filters.iter().any(|filter| filter.matches(&row));
-    filters.is_empty() || transaction.rows().any(passes)
+fn passes(row: &Row<'_>, filters: &[&dyn Filter]) -> bool {
+    filters.is_empty() || filters.iter().any(|filter| filter.matches(row))
 }
 
 /// Room for the transformed rows of one transaction.

@@ -5,9 +5,9 @@ use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use sluicedb_xlog::{FileType, Reader, Row, RowType, Transaction, VClock, Writer};
+use sluicedb_xlog::{FileType, Reader, Row, RowType, VClock, Writer};
 
-use crate::copy::copy_if;
+use crate::copy::{Judge, copy_judged};
 use crate::files::{Conversion, Raw, convert};
 use crate::schema::is_system;
 use crate::{Filter, Progress, Report, Result, Warning};
@@ -82,17 +82,17 @@ impl<'a> FileCopy<'a> {
         Ok(report)
     }
 
-    #[inline]
-    fn wants_space(&self, row: &Row<'_>) -> bool {
+    #[inline(always)]
+    fn wants(&self, row_type: RowType, space: Option<u32>) -> bool {
         if self.spaces.is_none() && !self.drops_schema {
             return true;
         }
-        match (row.space_id(), &self.spaces) {
-            (Ok(Some(id)), Some(ids)) if ids.contains(&id) => true,
-            (Ok(Some(id)), _) if is_system(id) => !self.drops_schema,
-            (Ok(Some(_)), ids) => ids.is_none(),
+        match (space, &self.spaces) {
+            (Some(id), Some(ids)) if ids.contains(&id) => true,
+            (Some(id), _) if is_system(id) => !self.drops_schema,
+            (Some(_), ids) => ids.is_none(),
             // A NOP may close a transaction on any space.
-            _ => row.row_type != RowType::NOP && !self.drops_schema,
+            _ => row_type != RowType::NOP && !self.drops_schema,
         }
     }
 }
@@ -121,26 +121,82 @@ struct Sieve<'a> {
     seen: Seen,
 }
 
-impl Sieve<'_> {
-    #[inline]
-    fn keeps(&mut self, transaction: &Transaction<'_>, filter: Option<&dyn Filter>) -> bool {
-        let (mut is_kept, mut has_others) = (false, false);
-        for row in transaction.rows() {
-            self.seen.rollback |= row.row_type == RowType::ROLLBACK;
-            if self.settings.wants_space(&row) {
-                is_kept = is_kept || filter.is_none_or(|filter| filter.matches(&row));
-            } else {
-                has_others |= matches!(row.space_id(), Ok(Some(id)) if !is_system(id));
+/// What is known of the transaction being judged.
+#[derive(Default)]
+struct Verdict {
+    is_kept: bool,
+    has_other_spaces: bool,
+    has_schema: bool,
+}
+
+/// How far some of a file's rows reach.
+#[derive(Clone, Default)]
+struct Reach {
+    all: VClock,
+    kept: VClock,
+    last_time: f64,
+}
+
+/// Judges the rows of one file.
+struct FileSieve<'a> {
+    settings: &'a FileCopy<'a>,
+    filter: Option<&'a dyn Filter>,
+    seen: &'a mut Seen,
+    verdict: Verdict,
+    /// For a log in a chain: the rows that are settled, and those of the block or transaction in hand.
+    reach: Option<(Reach, Reach)>,
+    is_last_kept: bool,
+}
+
+impl Judge for FileSieve<'_> {
+    #[inline(always)]
+    fn row(&mut self, row: &Row<'_>) -> bool {
+        let (verdict, seen) = (&mut self.verdict, &mut *self.seen);
+        let space = row.space_id().ok().flatten();
+        seen.rollback |= row.row_type == RowType::ROLLBACK;
+        verdict.has_schema |= space.is_some_and(is_system);
+        if self.settings.wants(row.row_type, space) {
+            verdict.is_kept =
+                verdict.is_kept || self.filter.is_none_or(|filter| filter.matches(row));
+        } else {
+            verdict.has_other_spaces |= space.is_some_and(|id| !is_system(id));
+        }
+        if let Some((_, in_hand)) = &mut self.reach {
+            in_hand.all.advance(row);
+            in_hand.last_time = row.timestamp;
+        }
+        if !row.is_commit() {
+            return true;
+        }
+        let Verdict {
+            is_kept,
+            has_other_spaces,
+            has_schema,
+        } = std::mem::take(verdict);
+        seen.other_spaces |= is_kept && has_other_spaces;
+        seen.left_out |= !is_kept;
+        seen.schema_left_out |= !is_kept && has_schema;
+        self.is_last_kept = is_kept;
+        is_kept
+    }
+
+    #[inline(always)]
+    fn settle(&mut self) {
+        if let Some((settled, in_hand)) = &mut self.reach {
+            let Reach { all, last_time, .. } = std::mem::take(in_hand);
+            settled.all.merge(&all);
+            settled.last_time = last_time;
+            if self.is_last_kept {
+                settled.kept.merge(&all);
             }
         }
-        if is_kept {
-            self.seen.other_spaces |= has_others;
-        } else {
-            self.seen.left_out = true;
-            self.seen.schema_left_out |= (transaction.rows())
-                .any(|row| matches!(row.space_id(), Ok(Some(id)) if is_system(id)));
+    }
+
+    fn forget(&mut self) {
+        self.verdict = Verdict::default();
+        if let Some((_, in_hand)) = &mut self.reach {
+            *in_hand = Reach::default();
         }
-        is_kept
     }
 }
 
@@ -158,17 +214,24 @@ impl Conversion for Sieve<'_> {
             self.seen.unfiltered_snapshot |= filter.take().is_some() && !is_first;
         }
         let needs_end = self.is_chain && file_type == FileType::Xlog;
-        let (mut kept, mut left_out, mut last_time) = (VClock::new(), VClock::new(), 0.0);
-        let rows = copy_if(source, destination, |transaction| {
-            let is_kept = self.keeps(transaction, filter);
-            if needs_end {
-                let position = if is_kept { &mut kept } else { &mut left_out };
-                transaction.rows().for_each(|row| position.advance(&row));
-                last_time = transaction.last().timestamp;
-            }
-            is_kept
-        })?;
-        for (replica_id, lsn) in left_out.iter().filter(|(id, lsn)| *lsn > kept.get(*id)) {
+        let mut sieve = FileSieve {
+            settings: self.settings,
+            filter,
+            seen: &mut self.seen,
+            verdict: Verdict::default(),
+            reach: needs_end.then(Default::default),
+            is_last_kept: false,
+        };
+        let rows = copy_judged(source, destination, &mut sieve)?;
+        let (
+            Reach {
+                all,
+                kept,
+                last_time,
+            },
+            _,
+        ) = sieve.reach.unwrap_or_default();
+        for (replica_id, lsn) in all.iter().filter(|(id, lsn)| *lsn > kept.get(*id)) {
             let mut nop = Row::new(RowType::NOP, &[]).at(replica_id, lsn);
             (nop.group_id, nop.timestamp) = (u32::from(replica_id == 0), last_time);
             destination.write_transaction([nop])?;

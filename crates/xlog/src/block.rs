@@ -52,6 +52,29 @@ pub(crate) struct Fixheader {
 impl Fixheader {
     #[inline(always)]
     pub(crate) fn parse(bytes: &[u8; FIXHEADER_BYTES]) -> Result<Self, &'static str> {
+        // A block of one small row, where this header is a fair share of the work.
+        if let [
+            0xd5,
+            0xba,
+            0x0b,
+            0xab,
+            len @ ..0x80,
+            0,
+            0xce,
+            a,
+            b,
+            c,
+            d,
+            0xa7,
+            ..,
+        ] = *bytes
+        {
+            return Ok(Self {
+                is_compressed: false,
+                payload_len: len.into(),
+                checksum: u32::from_be_bytes([a, b, c, d]),
+            });
+        }
         let is_compressed = match [bytes[0], bytes[1], bytes[2], bytes[3]] {
             PLAIN_MAGIC => false,
             ZSTD_MAGIC => true,

@@ -216,18 +216,26 @@ impl<'a> Row<'a> {
     }
 
     /// The space that the row changes, if it is such a row. It costs less than [`Self::dml`].
-    #[inline]
+    #[inline(always)]
     pub fn space_id(&self) -> Result<Option<u32>> {
-        if self.row_type.is_dml() {
-            let mut cursor = unlimited(self.body);
-            for _ in 0..cursor.read_map_len()? {
-                if cursor.read_u64()? == key::SPACE_ID.into() {
-                    return cursor.read_u32().map(Some);
-                }
-                cursor = after_value(cursor)?;
+        match *self.body {
+            _ if !self.row_type.is_dml() => Ok(None),
+            [0x81..=0x8f, key::SPACE_ID, 0xcd, high, low, ..] => {
+                Ok(Some(u16::from_be_bytes([high, low]).into()))
             }
+            _ => find_space_id(self.body),
         }
-        Ok(None)
+    }
+
+    /// Whether [`Self::dml`] would succeed, for a row that was read.
+    #[inline(always)]
+    pub(crate) fn is_sound_dml(&self) -> bool {
+        let is_plain_tuple = matches!(
+            self.body,
+            [0x82, key::SPACE_ID, 0xcd, _, _, key::TUPLE, 0x90..=0x9f, ..]
+        );
+        is_plain_tuple && matches!(self.row_type, RowType::INSERT | RowType::REPLACE)
+            || is_dml(self.row_type, self.body)
     }
 
     /// Decodes the body of a CONFIRM, ROLLBACK, PROMOTE or DEMOTE row.
@@ -373,6 +381,23 @@ impl<'a> Row<'a> {
             new_tuple,
         })
     }
+}
+
+fn find_space_id(body: &[u8]) -> Result<Option<u32>> {
+    let mut cursor = unlimited(body);
+    for _ in 0..cursor.read_map_len()? {
+        if cursor.read_u64()? == key::SPACE_ID.into() {
+            return cursor.read_u32().map(Some);
+        }
+        cursor = after_value(cursor)?;
+    }
+    Ok(None)
+}
+
+/// Takes the row's parts, so that the caller need not put the row in memory.
+#[inline(never)]
+fn is_dml(row_type: RowType, body: &[u8]) -> bool {
+    Row::new(row_type, body).parse_dml(None).is_ok()
 }
 
 /// A cursor over a body, whose depth the reader has checked against its own limit.

@@ -296,43 +296,16 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads one whole value and returns its encoding.
-    #[inline]
+    #[inline(always)]
     pub fn read_raw(&mut self) -> Result<&'a [u8]> {
-        let start = self.rest;
-        self.skip()?;
-        Ok(&start[..start.len() - self.rest.len()])
+        let len = value_len(self.rest, self.nesting_limit)?;
+        self.rest.split_off(..len).ok_or(DecodeError::UnexpectedEnd)
     }
 
     /// Passes over one whole value, checking its structure and its depth.
     #[inline]
     pub fn skip(&mut self) -> Result<()> {
-        let bytes = self.rest;
-        let mut at = 0;
-        let mut pending = 1u64;
-        let mut containers = 0u64;
-        while pending > 0 {
-            pending -= 1;
-            let marker = *bytes.get(at).ok_or(DecodeError::UnexpectedEnd)?;
-            let width = FIXED_WIDTH[usize::from(marker)];
-            if width != 0 {
-                at += usize::from(width);
-            } else if marker < 0xa0 {
-                at += 1;
-                containers += 1;
-                pending += u64::from(marker & 0x0f) << u8::from(marker < 0x90);
-            } else {
-                let (rest, children) = counted_head(&bytes[at..])?;
-                at = bytes.len() - rest.len();
-                containers += u64::from(children.is_some());
-                pending = pending.saturating_add(children.unwrap_or(0));
-            }
-        }
-        self.rest = bytes.get(at..).ok_or(DecodeError::UnexpectedEnd)?;
-        // Measuring depth takes a stack, but a value is no deeper than it has containers.
-        if containers > self.nesting_limit.into() {
-            check_depth(bytes, self.nesting_limit)?;
-        }
-        Ok(())
+        self.read_raw().map(drop)
     }
 
     #[inline(always)]
@@ -377,8 +350,44 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// The length of the value that `bytes` start with. It may end past them, in its last scalar.
+#[inline(always)]
+fn value_len(bytes: &[u8], nesting_limit: u32) -> Result<usize> {
+    // Most bodies start with the id of a user's space and then the key of a tuple or a key.
+    let (mut at, mut pending, mut containers): (usize, u64, u64) = match bytes.first_chunk() {
+        Some(&[map @ 0x82..=0x8f, 0x10, 0xcd, _, _, ..0x80]) => {
+            (6, 2 * u64::from(map & 0x0f) - 3, 1)
+        }
+        _ => (0, 1, 0),
+    };
+    while pending > 0 {
+        pending -= 1;
+        let marker = *bytes.get(at).ok_or(DecodeError::UnexpectedEnd)?;
+        let width = FIXED_WIDTH[usize::from(marker)];
+        if width != 0 {
+            at += usize::from(width);
+        } else if marker < 0xa0 {
+            at += 1;
+            containers += 1;
+            pending += u64::from(marker & 0x0f) << u8::from(marker < 0x90);
+        } else if let [0xc4 | 0xc7 | 0xd9, len, ..] = bytes[at..] {
+            at += 2 + usize::from(marker == 0xc7) + usize::from(len);
+        } else {
+            let (rest, children) = counted_head(&bytes[at..])?;
+            at = bytes.len() - rest.len();
+            containers += u64::from(children.is_some());
+            pending = pending.saturating_add(children.unwrap_or(0));
+        }
+    }
+    // Measuring depth takes a stack, but a value is no deeper than it has containers.
+    if containers > nesting_limit.into() {
+        check_depth(bytes, nesting_limit)?;
+    }
+    Ok(at)
+}
+
 /// The size of each scalar that its marker alone gives, and 0 for other markers.
-static FIXED_WIDTH: [u8; 256] = {
+const FIXED_WIDTH: [u8; 256] = {
     let mut widths = [0; 256];
     let mut index = 0;
     while index < 256 {

@@ -222,7 +222,29 @@ impl<'a> Row<'a> {
         let mut cursor = Cursor::new(bytes).with_nesting_limit(nesting);
         let mut row = Self::new(RowType(0), &[]);
         let (mut row_type, mut tsn_offset, mut flags) = (None, None, 0);
-        for _ in 0..cursor.read_map_len()? {
+        let mut keys_left = cursor.read_map_len()?;
+        // Nearly every row of a log starts with these four keys, and they need no dispatch.
+        if let [
+            key::TYPE,
+            code @ ..0x80,
+            key::REPLICA_ID,
+            id @ ..0x80,
+            key::LSN,
+            ref rest @ ..,
+        ] = *cursor.remaining()
+            && keys_left >= 4
+        {
+            (row_type, row.replica_id) = (Some(RowType(code.into())), id.into());
+            cursor = Cursor::new(rest).with_nesting_limit(nesting);
+            row.lsn = cursor.read_u64()?;
+            keys_left -= 3;
+            if let [key::TIMESTAMP, ref rest @ ..] = *cursor.remaining() {
+                cursor = Cursor::new(rest).with_nesting_limit(nesting);
+                row.timestamp = cursor.read_f64()?;
+                keys_left -= 1;
+            }
+        }
+        for _ in 0..keys_left {
             match u8::try_from(cursor.read_u64()?) {
                 Ok(key::TYPE) => row_type = Some(RowType(cursor.read_u32()?)),
                 Ok(key::REPLICA_ID) => row.replica_id = cursor.read_u32()?,

@@ -112,7 +112,7 @@ impl VClock {
     }
 
     #[inline(always)]
-    pub(crate) fn check_order(&self, row: &Row<'_>) -> Result<(), Error> {
+    fn check_order(&self, row: &Row<'_>) -> Result<(), Error> {
         let (replica_id, lsn, previous) = (row.replica_id, row.lsn, self.get(row.replica_id));
         if lsn <= previous {
             return Err(ErrorKind::LsnOrder {

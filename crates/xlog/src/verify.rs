@@ -3,9 +3,7 @@
 use std::io::Read;
 
 use crate::directory::check_link;
-use crate::{
-    DecodeError, Ending, Error, ErrorKind, FileHeader, FileType, Reader, Result, Row, VClock,
-};
+use crate::{DecodeError, Ending, ErrorKind, FileHeader, FileType, Reader, Result, Row, VClock};
 
 /// What a sound file holds.
 #[derive(Debug, Clone)]
@@ -51,40 +49,61 @@ impl<R: Read> Reader<R> {
     /// must be well-formed MessagePack, but are not interpreted.
     pub fn verify(&mut self) -> Result<Verified> {
         let header = self.header().clone();
-        let mut vclock = header.vclock.clone();
-        let (transactions, rows) = match header.file_type {
-            FileType::Xlog => self.check_rows(|row| {
-                row.decode()?;
-                vclock.check_order(row)?;
-                vclock.set(row.replica_id, row.lsn);
-                Ok(())
-            }),
-            file_type => self.check_rows(|row| Ok(decode(file_type, row)?)),
-        }?;
-        let ending = self.ending().unwrap_or(Ending::Open);
-        Ok(Verified {
-            header,
-            transactions,
-            rows,
-            vclock,
-            ending,
-        })
-    }
-
-    #[inline(always)]
-    fn check_rows(
-        &mut self,
-        mut check: impl FnMut(&Row<'_>) -> Result<(), Error>,
-    ) -> Result<(u64, u64)> {
+        let (file_type, mut vclock) = (header.file_type, header.vclock.clone());
         let (mut transactions, mut rows) = (0, 0);
-        while let Some(transaction) = self.next_transaction()? {
+        loop {
+            if let Some(counts) = self.pass_usual_block(file_type, &mut vclock)? {
+                transactions += counts.0;
+                rows += counts.1;
+                continue;
+            }
+            let Some(transaction) = self.next_transaction()? else {
+                let ending = self.ending().unwrap_or(Ending::Open);
+                return Ok(Verified {
+                    header,
+                    transactions,
+                    rows,
+                    vclock,
+                    ending,
+                });
+            };
             for row in transaction.rows() {
-                check(&row).map_err(|cause| transaction.locate(cause))?;
+                decode(file_type, &row).map_err(|cause| transaction.locate(cause))?;
+            }
+            if file_type == FileType::Xlog {
+                let ordered = vclock.advance_in_order(transaction.rows());
+                ordered.map_err(|cause| transaction.locate(cause))?;
             }
             transactions += 1;
             rows += transaction.row_count() as u64;
         }
-        Ok((transactions, rows))
+    }
+
+    /// The quick way over a sound block in which one replica changes spaces, as most blocks are.
+    #[inline(always)]
+    fn pass_usual_block(
+        &mut self,
+        file_type: FileType,
+        vclock: &mut VClock,
+    ) -> Result<Option<(u64, u64)>> {
+        if !matches!(file_type, FileType::Xlog | FileType::Snap) {
+            return Ok(None);
+        }
+        let (is_ordered, mut last) = (file_type == FileType::Xlog, None);
+        let counts = self.pass_block_if(
+            #[inline(always)]
+            |row| {
+                let (replica_id, lsn) =
+                    last.unwrap_or_else(|| (row.replica_id, vclock.get(row.replica_id)));
+                last = Some((replica_id, row.lsn));
+                let is_in_order = row.replica_id == replica_id && row.lsn > lsn;
+                (is_in_order || !is_ordered) && row.is_sound_dml()
+            },
+        )?;
+        if let (Some(_), Some((replica_id, lsn)), true) = (counts, last, is_ordered) {
+            vclock.set(replica_id, lsn);
+        }
+        Ok(counts)
     }
 }
 

@@ -13,8 +13,16 @@ pub(super) enum Frame {
     End(Ending),
 }
 
-/// Looks at what comes next, and consumes nothing.
+/// The header of the block that `bytes` start with, if all of it is there and sound.
 #[inline(always)]
+pub(super) fn whole_block(bytes: &[u8], limit: usize) -> Option<Fixheader> {
+    let (head, rest) = bytes.split_first_chunk()?;
+    let header = Fixheader::parse(head).ok()?;
+    let payload = rest.get(..header.payload_len as usize)?;
+    (payload.len() <= limit && checksum(0, payload) == header.checksum).then_some(header)
+}
+
+/// Looks at what comes next, and consumes nothing.
 pub(super) fn peek<R: Read>(input: &mut Input<R>, limit: usize) -> Result<Frame> {
     input.fill(FIXHEADER_BYTES)?;
     let Some(bytes) = input.available().first_chunk() else {

@@ -4,13 +4,37 @@ use std::io::Read;
 
 use super::frames::{self, Frame};
 use super::{CurrentBlock, Ending, Reader};
-use crate::block::{FIXHEADER_BYTES, Fixheader};
+use crate::block::{FIXHEADER_BYTES, Fixheader, PLAIN_MAGIC};
 use crate::{ErrorKind, Result};
 
 impl<R: Read> Reader<R> {
     /// Makes the next block that has rows the current one. Returns false at the end of the file.
     #[inline(always)]
     pub(super) fn load_block(&mut self) -> Result<bool> {
+        // Kept apart from the rest, so that the header of a small block never leaves the registers.
+        if !self.transaction.is_open
+            && self.input.available().starts_with(&PLAIN_MAGIC)
+            && let Some(header) =
+                frames::whole_block(self.input.available(), self.limits.block_bytes)
+            && header.payload_len > 0
+        {
+            self.ending = None;
+            self.load_in_place(header);
+            return Ok(true);
+        }
+        self.load_any_block()
+    }
+
+    #[inline(always)]
+    fn load_in_place(&mut self, header: Fixheader) {
+        self.is_decoded = false;
+        self.next = self.input.index() + FIXHEADER_BYTES;
+        self.end = self.input.index() + header.block_len();
+        self.take_block(header);
+    }
+
+    #[inline(never)]
+    fn load_any_block(&mut self) -> Result<bool> {
         if self.transaction.is_open {
             self.carry_open_rows();
         }
@@ -21,10 +45,7 @@ impl<R: Read> Reader<R> {
             if header.is_compressed || self.transaction.is_open {
                 self.load_decoded(header)?;
             } else {
-                self.is_decoded = false;
-                self.next = self.input.index() + FIXHEADER_BYTES;
-                self.end = self.input.index() + header.block_len();
-                self.take_block(header);
+                self.load_in_place(header);
             }
         }
         Ok(true)
@@ -81,7 +102,6 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
-    #[inline(always)]
     pub(super) fn peek_block(&mut self) -> Result<Option<Fixheader>> {
         self.ending = None;
         loop {

@@ -220,10 +220,14 @@ impl<R: Read> Reader<R> {
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         self.next = self.end;
         self.transaction.is_open = false;
-        let Some(header) = self.peek_block()? else {
+        if let Some(header) = frames::whole_block(self.input.available(), self.limits.block_bytes) {
+            self.ending = None;
+            self.take_block(header);
+        } else if let Some(header) = self.peek_block()? {
+            self.take_block(header);
+        } else {
             return Ok(None);
-        };
-        self.take_block(header);
+        }
         Ok(Some(self.current_block()))
     }
 
@@ -271,11 +275,7 @@ impl<R: Read> Reader<R> {
         &mut self,
         mut keep: impl FnMut(&Transaction<'_>) -> bool,
     ) -> Result<Option<Block<'_>>> {
-        if self.next < self.end
-            || self.transaction.is_open
-            || !self.load_block()?
-            || self.is_after_damage()
-        {
+        if !self.start_block()? {
             return Ok(None);
         }
         let first_row = self.next;
@@ -289,6 +289,59 @@ impl<R: Read> Reader<R> {
             return Ok(None);
         }
         Ok(Some(self.current_block()))
+    }
+
+    /// As [`Self::next_block_if`], but `accept` is asked about each row, which is quicker. The
+    /// block comes with its number of rows.
+    #[inline(always)]
+    pub fn next_block_if_rows(
+        &mut self,
+        accept: impl FnMut(&Row<'_>) -> bool,
+    ) -> Result<Option<(Block<'_>, u64)>> {
+        let counts = self.pass_block_if(accept)?;
+        Ok(counts.map(|(_, rows)| (self.current_block(), rows)))
+    }
+
+    /// Passes over the next block if it holds whole transactions and `accept` takes each row.
+    /// Returns how many transactions and rows it held. Otherwise its rows are left to be read.
+    ///
+    /// Unlike gathering a transaction, this stores nothing, so a row can stay in registers.
+    #[inline(always)]
+    pub(crate) fn pass_block_if(
+        &mut self,
+        mut accept: impl FnMut(&Row<'_>) -> bool,
+    ) -> Result<Option<(u64, u64)>> {
+        if !self.start_block()? {
+            return Ok(None);
+        }
+        let mut rest = &self.payload()[self.next..self.end];
+        let (mut transactions, mut rows, mut open_tsn) = (0, 0, None);
+        while !rest.is_empty() {
+            let Ok((row, len)) = Row::parse(rest, self.limits.nesting) else {
+                return Ok(None);
+            };
+            if open_tsn.is_some_and(|tsn| tsn != row.tsn) || !accept(&row) {
+                return Ok(None);
+            }
+            open_tsn = (!row.is_commit()).then_some(row.tsn);
+            transactions += u64::from(row.is_commit());
+            rows += 1;
+            rest = &rest[len..];
+        }
+        if open_tsn.is_some() {
+            return Ok(None);
+        }
+        self.next = self.end;
+        Ok(Some((transactions, rows)))
+    }
+
+    /// Loads the next block, if all before it is read and nothing before it was lost.
+    #[inline(always)]
+    fn start_block(&mut self) -> Result<bool> {
+        Ok(self.next == self.end
+            && !self.transaction.is_open
+            && self.load_block()?
+            && !self.is_after_damage())
     }
 
     /// Gathers the next transaction. Returns false at the end of the file.

@@ -48,6 +48,16 @@ impl Blocks {
         &mut self.buffer
     }
 
+    /// Adds a whole block, if none is open and less than `limit` bytes are then held.
+    #[inline]
+    pub(super) fn append_within(&mut self, block: &[u8], limit: usize) -> bool {
+        let fits = self.open.is_none() && self.buffer.len() + block.len() < limit;
+        if fits {
+            self.buffer.extend_from_slice(block);
+        }
+        fits
+    }
+
     /// Closes the open block, if there is one.
     #[inline]
     pub(super) fn close(&mut self, options: &WriteOptions) -> io::Result<()> {

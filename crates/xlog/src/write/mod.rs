@@ -149,6 +149,9 @@ impl<W: Write> Writer<W> {
     /// Writes a block that was read, byte for byte and without a look at its rows.
     #[inline]
     pub fn write_block(&mut self, block: &Block<'_>) -> Result<()> {
+        if !self.is_poisoned && self.blocks.append_within(block.bytes(), BUFFER_BYTES) {
+            return Ok(());
+        }
         self.guard(|writer| {
             writer.blocks.close(&writer.options)?;
             if block.bytes().len() < BUFFER_BYTES / 4 {
@@ -287,7 +290,9 @@ impl<W: Write> Writer<W> {
         self.sink.write_all(ready)?;
         self.written += ready.len() as u64;
         ready.clear();
-        Ok(())
+        self.target
+            .as_mut()
+            .map_or(Ok(()), |target| target.write_back(self.written))
     }
 }
 

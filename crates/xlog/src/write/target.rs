@@ -4,10 +4,14 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process;
+use std::thread::{self, JoinHandle};
 
 use super::{SyncMode, WriteOptions};
 
 pub(super) const TEMPORARY_SUFFIX: &str = ".inprogress";
+
+/// How much may be written before the disk is set to work on it.
+const WRITE_BACK_BYTES: u64 = 4 << 20;
 
 /// Removes the file when it is dropped before being published.
 #[derive(Debug)]
@@ -18,6 +22,9 @@ pub(super) struct Target {
     overwrite: bool,
     is_durable: bool,
     is_name_synced: bool,
+    /// A sync that runs while more is written, and the size at which it began.
+    write_back: Option<JoinHandle<io::Result<()>>>,
+    written_back: u64,
 }
 
 impl Target {
@@ -33,21 +40,51 @@ impl Target {
             overwrite: options.overwrite,
             is_durable: options.sync != SyncMode::Never,
             is_name_synced: false,
+            write_back: None,
+            written_back: 0,
         };
         let file = target.file.try_clone()?;
         Ok((target, file))
     }
 
+    /// Syncs a growing file in the background, so that little is left to wait for at its end.
+    pub(super) fn write_back(&mut self, size: u64) -> io::Result<()> {
+        let is_due = self.is_durable
+            && self.temporary.is_some()
+            && size >= self.written_back + WRITE_BACK_BYTES;
+        if is_due && self.write_back.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.await_write_back()?;
+            let file = self.file.try_clone()?;
+            // Without a thread, the last sync just has more to do.
+            self.write_back = thread::Builder::new().spawn(move || file.sync_data()).ok();
+            self.written_back = size;
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to one sync only, so no outcome may be passed over.
+    fn await_write_back(&mut self) -> io::Result<()> {
+        match self.write_back.take().map(JoinHandle::join) {
+            Some(outcome) => outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => Ok(()),
+        }
+    }
+
+    fn sync_data(&mut self) -> io::Result<()> {
+        self.file.sync_data()?;
+        self.await_write_back()
+    }
+
     /// Makes the contents durable, and the name if the file has one.
     pub(super) fn sync(&mut self) -> io::Result<()> {
-        self.file.sync_data()?;
+        self.sync_data()?;
         self.sync_name()
     }
 
     /// Gives the file its name, unless it has it already.
     pub(super) fn publish(&mut self) -> io::Result<()> {
         if self.is_durable {
-            self.file.sync_data()?;
+            self.sync_data()?;
         }
         if let Some(temporary) = &self.temporary {
             if self.overwrite {
