@@ -26,7 +26,8 @@ usage: cargo xtask COMMAND
   fuzz [TARGET...] [--seconds N]
                      fuzz the decoders, each for a minute unless told
   build              make the optimised binary
-  bench NAME [ARGS]  run a benchmark; `bench --help` lists them";
+  bench NAME [ARGS]  run a benchmark; `bench --help` lists them
+  bench codec [ARGS] run the journal codec's criterion benchmarks";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -37,6 +38,9 @@ fn main() -> ExitCode {
         ["layers"] => Workspace::load().and_then(|workspace| layers::check(&workspace)),
         ["fuzz", rest @ ..] => fuzz::run_all(rest),
         ["build"] => build(),
+        ["bench", "codec", rest @ ..] => {
+            run(cargo(&["bench", "--workspace", "--bench", "xlog", "--"]).args(rest))
+        }
         ["bench", rest @ ..] if !rest.is_empty() => bench(rest),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

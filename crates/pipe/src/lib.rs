@@ -45,11 +45,13 @@ mod restore;
 mod rewrite;
 mod schema;
 mod staging;
+mod until;
 
 pub use copy::{copy, copy_raw, copy_with};
 pub use error::{Error, Result};
 pub use file_copy::FileCopy;
 pub use filter::Filter;
 pub use report::{Progress, Report, Warning};
-pub use restore::{ParseUntilError, Restore, Restored, Until};
+pub use restore::{Restore, Restored};
 pub use rewrite::Rewrite;
+pub use until::{Cutoff, ParseUntilError, Until};

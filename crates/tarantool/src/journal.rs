@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use sluicedb_connector::{Error, Result};
+use sluicedb_pipe::Until;
 use sluicedb_xlog::{Directory, Entry, Follower, Reader, Request, Uuid, VClock};
 
 use crate::options::Settings;
@@ -12,7 +13,6 @@ use crate::schema;
 use crate::state::RowMark;
 use crate::trouble::{foreign, unreadable};
 use crate::tuple::cursor;
-use crate::until::{self, Until};
 
 pub(crate) struct Journal {
     logs: Directory,
@@ -62,10 +62,9 @@ impl Journal {
             return Ok(newest);
         };
         let snapshots = self.snapshots.snapshots();
-        let found = snapshots.iter().rfind(|snapshot| match until {
-            Until::Position(bounds) => until::is_within(&snapshot.header.vclock, bounds),
-            Until::Time(time) => self.was_taken_by(snapshot, until::unix_seconds(*time)),
-        });
+        let found = snapshots
+            .iter()
+            .rfind(|snapshot| until.is_after(snapshot, self.logs.path()));
         found.ok_or_else(|| {
             Error::Stopped(format!(
                 "no snapshot in {} is known to be from before {until}: the oldest is at {}. Give \
@@ -74,28 +73,6 @@ impl Journal {
                 snapshots[0].header.vclock
             ))
         })
-    }
-
-    /// The rows of a snapshot can't date it: they carry the time of the process's first one.
-    fn was_taken_by(&self, snapshot: &Entry, time: f64) -> bool {
-        let vclock = &snapshot.header.vclock;
-        let next_write = || {
-            let mut follower = Follower::open(self.logs.path(), vclock.clone()).ok()?;
-            Some(follower.poll().ok()??.first().timestamp)
-        };
-        let file_time = || {
-            let modified = fs::metadata(&snapshot.path).ok()?.modified().ok()?;
-            let modified = modified.duration_since(UNIX_EPOCH).ok()?.as_secs_f64();
-            let not_before = Reader::open(&snapshot.path)
-                .ok()?
-                .next_row()
-                .ok()??
-                .timestamp;
-            // A copy is younger than its original, unless a tool has reset its time.
-            (modified + 1.0 >= not_before).then_some(modified)
-        };
-        let is_by = |bound: Option<f64>| bound.is_some_and(|bound| bound > 0.0 && bound <= time);
-        vclock.is_empty() || is_by(next_write()) || is_by(file_time())
     }
 
     /// The position after the last row of the log.

@@ -23,7 +23,7 @@ mod table;
 mod time;
 mod trouble;
 mod tuple;
-mod until;
+
 mod update;
 
 use std::sync::Arc;

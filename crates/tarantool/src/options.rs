@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use sluicedb_connector::{Error, Options, Result};
+use sluicedb_pipe::Until;
 use sluicedb_rows::ColumnType;
-
-use crate::until::Until;
 
 pub(crate) const PATH_OPTIONS: &[&str] = &["dir", "snap_dir"];
 
@@ -54,7 +53,9 @@ impl Settings {
             dir: dir.into(),
             snap_dir: options.get("snap_dir").unwrap_or(dir).into(),
             selection,
-            until: parse_option(options, "until", str::parse)?,
+            until: parse_option(options, "until", |text| {
+                text.parse::<Until>().map_err(|error| error.to_string())
+            })?,
         })
     }
 }

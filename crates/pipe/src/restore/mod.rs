@@ -1,7 +1,7 @@
 //! Writes a directory that holds a journal's state at a point in its past.
 
 mod limbo;
-mod until;
+
 mod walk;
 
 use std::ops::ControlFlow;
@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use sluicedb_xlog::{Directory, Entry, FileHeader, Transaction, VClock, Writer};
 
 use self::limbo::Voids;
-pub use self::until::{ParseUntilError, Until};
 use self::walk::Walk;
+use crate::Until;
 use crate::files::{Meter, Raw, convert_file};
 use crate::schema::Spaces;
 use crate::staging::{Staging, refuse_existing};
@@ -126,7 +126,7 @@ impl Restore {
     fn find_snapshot(&self, snapshots: &Path, logs: &Path) -> Result<(Entry, Spaces)> {
         let directory = Directory::open_readable(snapshots)?;
         let mut older = directory.snapshots().iter().rev();
-        let Some(newest) = older.find(|entry| self.until.follows(entry, logs)) else {
+        let Some(newest) = older.find(|entry| self.until.is_after(entry, logs)) else {
             return Err(Error::NoSnapshot {
                 directory: snapshots.to_owned(),
                 until: self.until.clone(),

@@ -5,29 +5,31 @@ use std::path::Path;
 use sluicedb_xlog::{FileHeader, FollowOptions, Follower, Position, RowType, Transaction, VClock};
 
 use super::limbo::{Limbo, Void};
-use super::until::{Scan, Until};
 use crate::Result;
 use crate::files::Meter;
 use crate::schema::Spaces;
+use crate::{Cutoff, Until};
 
 /// From this release on, a synchronous transaction says so in its last row.
 const FLAGS_SINCE: (u32, u32, u32) = (2, 8, 1);
 const PROGRESS_STEP_BYTES: u64 = 64 << 10;
 
-pub(super) struct Walk<'a> {
+pub(super) struct Walk {
     follower: Follower,
-    scan: Scan<'a>,
+    cutoff: Cutoff,
+    /// The position after all that was included.
+    included: VClock,
     limbo: Limbo,
     count: u64,
 }
 
-impl<'a> Walk<'a> {
+impl Walk {
     pub(super) fn new(
         logs: &Path,
         snapshots: &Path,
         snapshot: &FileHeader,
         spaces: &Spaces,
-        until: &'a Until,
+        until: &Until,
     ) -> Result<Self> {
         let start = || snapshot.vclock.clone();
         let options = FollowOptions::new()
@@ -35,7 +37,8 @@ impl<'a> Walk<'a> {
             .snapshot_directory(snapshots);
         Ok(Self {
             follower: options.after(start()).open(logs)?,
-            scan: Scan::new(until, start()),
+            cutoff: Cutoff::new(until.clone()),
+            included: start(),
             limbo: Limbo::new(start(), spaces.synchronous.clone()),
             count: 0,
         })
@@ -56,7 +59,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn is_reached(&self) -> bool {
-        self.scan.is_over()
+        self.cutoff.is_over(&self.included)
     }
 
     pub(super) fn into_voids(self) -> Vec<Void> {
@@ -73,7 +76,7 @@ impl<'a> Walk<'a> {
     ) -> Result<()> {
         let (mut metered, mut has_flags) = (None::<Position>, false);
         while self.count < limit
-            && !(self.scan.is_over() && self.limbo.waiting() == 0)
+            && !(self.cutoff.is_over(&self.included) && self.limbo.waiting() == 0)
             && self.follower.poll()?.is_some()
         {
             let (transaction, header) = self.follower.last_transaction().expect("a poll found one");
@@ -92,7 +95,12 @@ impl<'a> Walk<'a> {
                 metered = Some(place);
             }
 
-            let mut is_wanted = self.scan.includes(&transaction);
+            let mut is_wanted = self.cutoff.includes(&transaction, &self.included);
+            if is_wanted {
+                transaction
+                    .rows()
+                    .for_each(|row| self.included.advance(&row));
+            }
             let row = transaction.first();
             let outcome = if row.row_type.is_synchro() {
                 let waiting = self.limbo.waiting();
@@ -104,8 +112,7 @@ impl<'a> Walk<'a> {
                 is_wanted &= row.row_type != RowType::ROLLBACK;
                 outcome
             } else if is_wanted {
-                self.limbo
-                    .push(&transaction, has_flags, self.scan.position())
+                self.limbo.push(&transaction, has_flags, &self.included)
             } else {
                 Ok(())
             };

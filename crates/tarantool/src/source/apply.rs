@@ -1,6 +1,7 @@
 //! Decides when each transaction that is read gets applied.
 
 use sluicedb_connector::{Result, SourceTables};
+use sluicedb_pipe::{Cutoff, Until};
 use sluicedb_xlog::{RowType, Transaction, VClock};
 
 use crate::limbo::Limbo;
@@ -9,7 +10,6 @@ use crate::rules::Rules;
 use crate::state::{RowMark, SourceState};
 use crate::summary::{Decision, Summary, is_synchronous, place};
 use crate::trouble::unsupported;
-use crate::until::{Scan, Until};
 
 pub(super) struct Applier {
     pub(super) replay: Replay,
@@ -20,7 +20,7 @@ pub(super) struct Applier {
     /// Whether the present `read` has applied a transaction.
     pub(super) has_applied: bool,
     until: Option<Until>,
-    scan: Option<Scan>,
+    cutoff: Option<Cutoff>,
 }
 
 impl Applier {
@@ -36,7 +36,7 @@ impl Applier {
             limbo: Limbo::default(),
             position,
             has_applied: false,
-            scan: until.clone().map(Scan::new),
+            cutoff: until.clone().map(Cutoff::new),
             until,
         }
     }
@@ -49,13 +49,13 @@ impl Applier {
     pub(super) fn rewind(&mut self) {
         self.position = self.offset().clone();
         self.limbo = Limbo::default();
-        self.scan = self.until.clone().map(Scan::new);
+        self.cutoff = self.until.clone().map(Cutoff::new);
     }
 
     #[inline]
     pub(super) fn is_finished(&self) -> bool {
-        (self.scan.as_ref())
-            .is_some_and(|scan| self.limbo.is_empty() && scan.is_over(&self.position))
+        (self.cutoff.as_ref())
+            .is_some_and(|cutoff| self.limbo.is_empty() && cutoff.is_over(&self.position))
     }
 
     /// Whether this is a good place to end the `read` early.
@@ -100,7 +100,7 @@ impl Applier {
 
     /// The option `until`, if the log has not got that far.
     pub(super) fn unreached_until(&self) -> Option<&Until> {
-        let is_reached = self.state.is_finished || self.scan.as_ref()?.is_over(&self.position);
+        let is_reached = self.state.is_finished || self.cutoff.as_ref()?.is_over(&self.position);
         self.until.as_ref().filter(|_| !is_reached)
     }
 
@@ -113,8 +113,8 @@ impl Applier {
         rules: Rules,
         tables: &mut dyn SourceTables,
     ) -> Result<()> {
-        let is_included =
-            (self.scan.as_mut()).is_none_or(|scan| scan.includes(&transaction, &self.position));
+        let is_included = (self.cutoff.as_mut())
+            .is_none_or(|cutoff| cutoff.includes(&transaction, &self.position));
         match summary {
             // Also after `until`, since it settles transactions from before.
             Summary::Decision(decision) => {

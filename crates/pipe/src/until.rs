@@ -85,8 +85,9 @@ impl fmt::Display for Until {
 }
 
 impl Until {
-    /// Whether a snapshot is sure to hold nothing that a [`Scan`] of `logs` leaves out.
-    pub(super) fn follows(&self, snapshot: &Entry, logs: &Path) -> bool {
+    /// Whether a snapshot is sure to hold nothing that a [`Cutoff`] leaves out. `logs` is the
+    /// directory of the xlogs, which help to date it.
+    pub fn is_after(&self, snapshot: &Entry, logs: &Path) -> bool {
         let vclock = &snapshot.header.vclock;
         match &self.0 {
             Point::Position(bounds) => {
@@ -144,55 +145,44 @@ fn unix_seconds(time: DateTime<Utc>) -> f64 {
     time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) / 1e9
 }
 
-/// Sorts transactions into those before a point and those after it.
-pub(super) struct Scan<'a> {
-    point: &'a Point,
-    /// The position after all that was included.
-    position: VClock,
+/// Sorts the transactions of a log into those before an [`Until`] and those after it.
+///
+/// Its methods take the position after all that the caller has included.
+#[derive(Debug, Clone)]
+pub struct Cutoff {
+    point: Point,
     /// A bit for each replica that has had a transaction left out.
     passed: u32,
 }
 
-impl<'a> Scan<'a> {
-    pub(super) fn new(until: &'a Until, start: VClock) -> Self {
+impl Cutoff {
+    /// Starts before the first transaction that the caller reads.
+    pub fn new(until: Until) -> Self {
         Self {
-            point: &until.0,
-            position: start,
+            point: until.0,
             passed: 0,
         }
     }
 
-    pub(super) fn position(&self) -> &VClock {
-        &self.position
-    }
-
     /// Whether no later transaction can be included.
-    pub(super) fn is_over(&self) -> bool {
-        match self.point {
+    pub fn is_over(&self, included: &VClock) -> bool {
+        match &self.point {
             Point::Position(bounds) => (bounds.iter())
-                .all(|&(id, lsn)| self.position.get(id) >= lsn || self.passed & (1 << id) != 0),
+                .all(|&(id, lsn)| included.get(id) >= lsn || self.passed & (1 << id) != 0),
             Point::Time(_) => self.passed != 0,
         }
     }
 
-    pub(super) fn includes(&mut self, transaction: &Transaction<'_>) -> bool {
-        let replicas = transaction
-            .rows()
-            .fold(0, |replicas, row| replicas | 1 << row.replica_id);
-        let is_later = match self.point {
-            Point::Position(bounds) => (transaction.rows()).any(|row| {
-                bounds
-                    .iter()
-                    .any(|&(id, lsn)| id == row.replica_id && row.lsn > lsn)
-            }),
+    /// Whether the next transaction of the log lies before the point.
+    pub fn includes(&mut self, transaction: &Transaction<'_>, included: &VClock) -> bool {
+        let replicas = (transaction.rows()).fold(0, |replicas, row| replicas | 1 << row.replica_id);
+        let is_later = match &self.point {
+            Point::Position(bounds) => (transaction.rows())
+                .any(|row| (bounds.iter()).any(|&(id, lsn)| id == row.replica_id && row.lsn > lsn)),
             Point::Time(time) => transaction.last().timestamp > unix_seconds(*time),
         };
-        let is_included = !is_later && self.passed & replicas == 0 && !self.is_over();
-        if is_included {
-            transaction
-                .rows()
-                .for_each(|row| self.position.advance(&row));
-        } else {
+        let is_included = !is_later && self.passed & replicas == 0 && !self.is_over(included);
+        if !is_included {
             self.passed |= replicas;
         }
         is_included
