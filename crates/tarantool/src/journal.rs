@@ -1,12 +1,10 @@
 //! Questions about a journal's files that are asked when a source starts or resumes.
 
-use std::fs;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use sluicedb_connector::{Error, Result};
 use sluicedb_pipe::Until;
-use sluicedb_xlog::{Directory, Entry, Follower, Reader, Request, Uuid, VClock};
+use sluicedb_xlog::{Directory, Entry, Reader, Request, Uuid, VClock};
 
 use crate::options::Settings;
 use crate::schema;

@@ -23,7 +23,6 @@ mod table;
 mod time;
 mod trouble;
 mod tuple;
-
 mod update;
 
 use std::sync::Arc;

@@ -1,7 +1,6 @@
 //! Writes a directory that holds a journal's state at a point in its past.
 
 mod limbo;
-
 mod walk;
 
 use std::ops::ControlFlow;

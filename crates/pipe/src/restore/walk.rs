@@ -5,10 +5,9 @@ use std::path::Path;
 use sluicedb_xlog::{FileHeader, FollowOptions, Follower, Position, RowType, Transaction, VClock};
 
 use super::limbo::{Limbo, Void};
-use crate::Result;
 use crate::files::Meter;
 use crate::schema::Spaces;
-use crate::{Cutoff, Until};
+use crate::{Cutoff, Result, Until};
 
 /// From this release on, a synchronous transaction says so in its last row.
 const FLAGS_SINCE: (u32, u32, u32) = (2, 8, 1);
