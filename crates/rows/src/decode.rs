@@ -143,14 +143,7 @@ impl ColumnBuilder {
         match &mut self.values {
             Values::Narrow(values) => values.push(varint::read(input)?.try_into().ok()?),
             Values::Wide(values) => values.push(varint::read(input)?),
-            Values::Floats(values) => {
-                let ordered = u64::from_be_bytes(read_fixed(input)?);
-                values.push(f64::from_bits(if ordered >> 63 == 1 {
-                    ordered ^ 1 << 63
-                } else {
-                    !ordered
-                }));
-            }
+            Values::Floats(values) => values.push(read_float(input)?),
             Values::Strings { lengths, bytes } => lengths.push(read_string(input, bytes)?),
             Values::Uuids(bytes) => bytes.extend_from_slice(&read_fixed::<16>(input)?),
             Values::Intervals(values) => values.push(read_interval(input)?),
@@ -231,15 +224,25 @@ fn narrowed<Wide, Narrow: TryFrom<Wide>>(values: &mut Vec<Wide>) -> Option<Vec<N
     Some(narrow)
 }
 
-fn read_fixed<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
+pub(crate) fn read_fixed<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
     let (bytes, rest) = input.strip_prefix(&[PRESENT])?.split_first_chunk()?;
     *input = rest;
     Some(*bytes)
 }
 
+#[inline]
+pub(crate) fn read_float(input: &mut &[u8]) -> Option<f64> {
+    let ordered = u64::from_be_bytes(read_fixed(input)?);
+    Some(f64::from_bits(if ordered >> 63 == 1 {
+        ordered ^ 1 << 63
+    } else {
+        !ordered
+    }))
+}
+
 /// Appends a string to `out` and returns its length.
 #[inline]
-fn read_string(input: &mut &[u8], out: &mut Vec<u8>) -> Option<usize> {
+pub(crate) fn read_string(input: &mut &[u8], out: &mut Vec<u8>) -> Option<usize> {
     let start = out.len();
     let mut rest = input.strip_prefix(&[PRESENT])?;
     loop {
@@ -254,7 +257,7 @@ fn read_string(input: &mut &[u8], out: &mut Vec<u8>) -> Option<usize> {
     }
 }
 
-fn read_interval(input: &mut &[u8]) -> Option<IntervalMonthDayNano> {
+pub(crate) fn read_interval(input: &mut &[u8]) -> Option<IntervalMonthDayNano> {
     let span = varint::read(input)?;
     let months = i32::try_from(varint::read(input)?).ok()?;
     let days = i32::try_from(varint::read(input)?).ok()?;

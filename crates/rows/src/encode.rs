@@ -12,7 +12,9 @@ use arrow_array::{Array, ArrayRef, BooleanArray, FixedSizeBinaryArray};
 use arrow_buffer::{IntervalMonthDayNano, NullBuffer};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
+use crate::decode::{read_float, read_interval};
 use crate::varint::{write_i64, write_i128};
+use crate::{ColumnType, DamagedRow};
 
 /// NULL of any type, encoded.
 pub const NULL_VALUE: &[u8] = &[NULL];
@@ -149,8 +151,8 @@ impl<'a> RowEncoder<'a> {
                 Values::I64(values) => write_i64(values[row], out),
                 Values::U64(values) => write_i128(values[row].into(), out),
                 Values::I128(values) => write_i128(values[row], out),
-                Values::F32(values) => self.write_float(values[row].into(), out),
-                Values::F64(values) => self.write_float(values[row], out),
+                Values::F32(values) => write_float(values[row].into(), self.canonical, out),
+                Values::F64(values) => write_float(values[row], self.canonical, out),
                 Values::Strings { offsets, bytes } => {
                     write_string(
                         &bytes[offsets[row] as usize..offsets[row + 1] as usize],
@@ -161,39 +163,60 @@ impl<'a> RowEncoder<'a> {
                     out.push(PRESENT);
                     out.extend_from_slice(values.value(row));
                 }
-                Values::Interval(values) => self.write_interval(values[row], out),
+                Values::Interval(values) => write_interval(values[row], self.canonical, out),
             }
         }
     }
+}
 
-    fn write_float(&self, value: f64, out: &mut Vec<u8>) {
-        // One NaN, above every number, as in PostgreSQL.
-        let bits: u64 = match value {
-            _ if value.is_nan() => 0x7ff8 << 48,
-            0.0 if self.canonical => 0,
-            _ => value.to_bits(),
-        };
-        let ordered = if bits >> 63 == 0 {
-            bits | 1 << 63
-        } else {
-            !bits
-        };
-        out.push(PRESENT);
-        out.extend_from_slice(&ordered.to_be_bytes());
+/// Appends one exactly encoded value as [`RowEncoder::canonical`] gives it.
+#[inline]
+pub fn write_canonical(
+    column_type: ColumnType,
+    exact_value: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), DamagedRow> {
+    let mut input = exact_value;
+    match column_type {
+        _ if exact_value == NULL_VALUE => out.push(NULL),
+        ColumnType::Real | ColumnType::Double => {
+            write_float(read_float(&mut input).ok_or(DamagedRow)?, true, out)
+        }
+        ColumnType::Interval => {
+            write_interval(read_interval(&mut input).ok_or(DamagedRow)?, true, out)
+        }
+        _ => out.extend_from_slice(exact_value),
     }
+    Ok(())
+}
 
-    /// The whole span comes first, since intervals compare by it; months and days then say how it is split.
-    fn write_interval(&self, value: IntervalMonthDayNano, out: &mut Vec<u8>) {
-        let (mut months, mut days) = (i128::from(value.months), i128::from(value.days));
-        let span = interval_span(months, days) + i128::from(value.nanoseconds);
-        if self.canonical {
-            let narrow = |n: i128| n.clamp(i32::MIN.into(), i32::MAX.into());
-            months = narrow(span / NANOS_PER_DAY / DAYS_PER_MONTH);
-            days = narrow(span / NANOS_PER_DAY - months * DAYS_PER_MONTH);
-        }
-        for part in [span, months, days] {
-            write_i128(part, out);
-        }
+pub(crate) fn write_float(value: f64, canonical: bool, out: &mut Vec<u8>) {
+    // One NaN, above every number, as in PostgreSQL.
+    let bits: u64 = match value {
+        _ if value.is_nan() => 0x7ff8 << 48,
+        0.0 if canonical => 0,
+        _ => value.to_bits(),
+    };
+    let ordered = if bits >> 63 == 0 {
+        bits | 1 << 63
+    } else {
+        !bits
+    };
+    out.push(PRESENT);
+    out.extend_from_slice(&ordered.to_be_bytes());
+}
+
+/// The whole span comes first, since intervals compare by it; months and days then say how it is split.
+pub(crate) fn write_interval(value: IntervalMonthDayNano, canonical: bool, out: &mut Vec<u8>) {
+    let (mut months, mut days) = (i128::from(value.months), i128::from(value.days));
+    let span = interval_span(months, days) + i128::from(value.nanoseconds);
+    if canonical {
+        let narrow = |n: i128| n.clamp(i32::MIN.into(), i32::MAX.into());
+        months = narrow(span / NANOS_PER_DAY / DAYS_PER_MONTH);
+        days = narrow(span / NANOS_PER_DAY - months * DAYS_PER_MONTH);
+    }
+    for part in [span, months, days] {
+        write_i128(part, out);
     }
 }
 
@@ -202,7 +225,7 @@ pub(crate) fn interval_span(months: i128, days: i128) -> i128 {
 }
 
 #[inline]
-fn write_string(mut bytes: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn write_string(mut bytes: &[u8], out: &mut Vec<u8>) {
     out.push(PRESENT);
     while let Some(at) = bytes.iter().position(|&byte| byte <= STRING_ESCAPE) {
         out.extend_from_slice(&bytes[..at]);
