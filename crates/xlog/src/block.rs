@@ -7,6 +7,8 @@ pub(crate) const PAYLOAD_BYTES_MAX: usize = 1 << 31;
 pub(crate) const PLAIN_MAGIC: [u8; 4] = [0xd5, 0xba, 0x0b, 0xab];
 pub(crate) const ZSTD_MAGIC: [u8; 4] = [0xd5, 0xba, 0x0b, 0xba];
 pub(crate) const END_MARKER: [u8; 4] = [0xd5, 0x10, 0xad, 0xed];
+/// How many zeros a preallocating writer puts ahead of its blocks at a time.
+pub(crate) const PREALLOCATED_BYTES: usize = 256 << 10;
 
 /// A block as it is stored, with its checksum verified and its rows not decoded.
 #[derive(Debug, Clone, Copy)]

@@ -75,6 +75,8 @@ impl fmt::Display for FormatVersion {
     }
 }
 
+const PREALLOCATED_KEY: &str = "Preallocated";
+
 /// A file's header. It displays as it is stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -119,6 +121,19 @@ impl FileHeader {
     /// The name that Tarantool expects an xlog, snapshot or vylog with this header to have.
     pub fn file_name(&self) -> String {
         self.file_type.file_name(self.vclock.sum())
+    }
+
+    /// Whether the writer puts zeros ahead of its blocks.
+    pub(crate) fn is_preallocated(&self) -> bool {
+        self.extras.iter().any(|(key, _)| key == PREALLOCATED_KEY)
+    }
+
+    pub(crate) fn set_preallocated(&mut self, is_preallocated: bool) {
+        self.extras.retain(|(key, _)| key != PREALLOCATED_KEY);
+        if is_preallocated {
+            self.extras
+                .push((PREALLOCATED_KEY.to_owned(), "zeros".to_owned()));
+        }
     }
 
     /// Parses the header at the start of `bytes` and returns its length too, or `None` if more

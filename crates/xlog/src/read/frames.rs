@@ -73,13 +73,8 @@ fn short_tail(tail: &[u8], offset: u64) -> Result<Frame> {
 #[cold]
 fn unfinished_block(header: Fixheader, tail: &[u8], offset: u64) -> Result<Frame> {
     let payload = &tail[FIXHEADER_BYTES..];
-    let (mut crc, mut summed) = (0, 0);
-    for end in (1..=payload.len()).filter(|end| could_start_frame(&payload[*end..])) {
-        crc = checksum(crc, &payload[summed..end]);
-        summed = end;
-        if crc == header.checksum {
-            return Err(ErrorKind::BadBlock("its length is wrong").into());
-        }
+    if ends_within(header, payload, payload.len()) {
+        return Err(ErrorKind::BadBlock("its length is wrong").into());
     }
     let blocks = tail.strip_suffix(&END_MARKER).unwrap_or(tail);
     let last_blocks = (1..blocks.len()).rev().filter_map(|start| {
@@ -96,6 +91,19 @@ fn unfinished_block(header: Fixheader, tail: &[u8], offset: u64) -> Result<Frame
     Ok(Frame::End(Ending::Torn { offset }))
 }
 
+/// Whether some start of `payload` has the block's checksum, and is followed by a frame or by
+/// nothing. Bytes from `written` on count as nothing.
+pub(super) fn ends_within(header: Fixheader, payload: &[u8], written: usize) -> bool {
+    let (mut crc, mut summed) = (0, 0);
+    (1..=payload.len())
+        .filter(|end| could_start_frame(&payload[written.min(*end)..written]))
+        .any(|end| {
+            crc = checksum(crc, &payload[summed..end]);
+            summed = end;
+            crc == header.checksum
+        })
+}
+
 /// Whether what a search has found is a block, not a row's data that looks like one. A payload of
 /// nothing but zeros has the checksum 0, so a marker followed by zeros proves nothing.
 fn is_convincing(header: Fixheader, payload: &[u8]) -> bool {
@@ -103,7 +111,7 @@ fn is_convincing(header: Fixheader, payload: &[u8]) -> bool {
 }
 
 /// Whether `bytes` agree with a marker as far as both go.
-fn could_start_frame(bytes: &[u8]) -> bool {
+pub(super) fn could_start_frame(bytes: &[u8]) -> bool {
     let start = &bytes[..bytes.len().min(END_MARKER.len())];
     [PLAIN_MAGIC, ZSTD_MAGIC, END_MARKER]
         .iter()

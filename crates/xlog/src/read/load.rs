@@ -105,7 +105,7 @@ impl<R: Read> Reader<R> {
     pub(super) fn peek_block(&mut self) -> Result<Option<Fixheader>> {
         self.ending = None;
         loop {
-            match frames::peek(&mut self.input, self.limits.block_bytes) {
+            match self.peek_frame() {
                 Ok(Frame::Block(header)) => return Ok(Some(header)),
                 Ok(Frame::End(ending)) => return self.reach_end(ending).map(|()| None),
                 Err(cause) => self.bad_block(cause, None)?,

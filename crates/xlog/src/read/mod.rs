@@ -6,6 +6,7 @@ mod input;
 mod load;
 mod options;
 mod salvage;
+mod zeros;
 
 use std::fmt;
 use std::fs::File;
@@ -30,6 +31,8 @@ const SLOTS_MAX: usize = 4096;
 /// end marker is [`ErrorKind::Truncated`].
 pub struct Reader<R = File> {
     input: Input<R>,
+    /// How to read again what was read ahead, if the source can.
+    rewind: Option<zeros::Rewind<R>>,
     header: FileHeader,
     path: Option<PathBuf>,
     limits: Limits,
@@ -193,6 +196,7 @@ impl<R: Read> Reader<R> {
         };
         Ok(Self {
             input,
+            rewind: None,
             header,
             path: path.map(Path::to_owned),
             limits: options.limits,

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
+use super::input::Input;
 use crate::error::InFile;
 use crate::{Error, Limits, Reader, Result};
 
@@ -41,7 +42,10 @@ impl ReadOptions {
     /// Opens a file and reads its header.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Reader<File>> {
         let path = path.as_ref();
-        Reader::start(File::open(path).in_file(path)?, Some(path), self).in_file(path)
+        let mut reader =
+            Reader::start(File::open(path).in_file(path)?, Some(path), self).in_file(path)?;
+        reader.rewind = Some(Input::reread);
+        Ok(reader)
     }
 
     /// Reads the header from any source, such as a slice. The source needs no buffering.

@@ -199,7 +199,11 @@ impl<W: Write> Writer<W> {
         self.guard(|writer| {
             writer.blocks.close(&writer.options)?;
             writer.blocks.ready().extend_from_slice(&END_MARKER);
-            Ok(())
+            let size = writer.written;
+            writer
+                .target
+                .as_mut()
+                .map_or(Ok(()), |target| target.cut_zeros(size))
         })?;
         self.publish()
     }
@@ -288,11 +292,13 @@ impl<W: Write> Writer<W> {
     fn drain(&mut self) -> io::Result<()> {
         let ready = self.blocks.ready();
         self.sink.write_all(ready)?;
-        self.written += ready.len() as u64;
+        let len = ready.len();
+        self.written += len as u64;
         ready.clear();
-        self.target
-            .as_mut()
-            .map_or(Ok(()), |target| target.write_back(self.written))
+        self.target.as_mut().map_or(Ok(()), |target| {
+            target.preallocate(self.written, len)?;
+            target.write_back(self.written)
+        })
     }
 }
 

@@ -30,6 +30,7 @@ pub struct WriteOptions {
     pub(super) file_bytes: u64,
     pub(super) sync: SyncMode,
     pub(super) overwrite: bool,
+    pub(super) preallocate: bool,
     pub(super) limits: Limits,
 }
 
@@ -42,6 +43,7 @@ impl Default for WriteOptions {
             file_bytes: 256 << 20,
             sync: SyncMode::OnFinish,
             overwrite: false,
+            preallocate: false,
             limits: Limits::default(),
         }
     }
@@ -86,6 +88,19 @@ impl WriteOptions {
     #[must_use]
     pub fn sync(mut self, mode: SyncMode) -> Self {
         self.sync = mode;
+        self
+    }
+
+    /// Makes a [`DirectoryWriter`] put zeros ahead of its blocks, 256 KiB at a time. A small write
+    /// then syncs sooner, since the file's size stays as it is.
+    ///
+    /// The header says so, and readers then take zeros at the end for space that is not used yet.
+    /// Where each block is synced before the next is written, whatever a power cut leaves of the
+    /// last one is a torn tail. The zeros are cut off when the file is closed or the log is opened
+    /// again; until then Tarantool cannot recover from it, and they count in a follower's lag.
+    #[must_use]
+    pub fn preallocate(mut self, preallocate: bool) -> Self {
+        self.preallocate = preallocate;
         self
     }
 

@@ -6,11 +6,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::target::{TEMPORARY_SUFFIX, sync_directory};
+use crate::block::END_MARKER;
 use crate::directory::{Names, check_instance, open_named};
 use crate::error::InFile;
 use crate::{
-    Directory, ErrorKind, FileHeader, FileType, ReadOptions, Result, Row, SyncMode, Transaction,
-    VClock, WriteOptions, Writer,
+    Directory, Ending, ErrorKind, FileHeader, FileType, ReadOptions, Result, Row, SyncMode,
+    Transaction, VClock, WriteOptions, Writer,
 };
 
 /// Writes a live log to a directory, and starts a new xlog whenever one is full.
@@ -63,6 +64,11 @@ impl DirectoryWriter {
     /// The header of the file being written.
     pub fn header(&self) -> &FileHeader {
         self.writer.header()
+    }
+
+    /// The size of the file being written, as [`Writer::size`] counts it.
+    pub fn file_size(&self) -> u64 {
+        self.writer.size()
     }
 
     /// Writes rows as one transaction from `replica_id`, and gives each row the next LSN.
@@ -161,12 +167,16 @@ impl DirectoryWriter {
 fn start_file(directory: &Path, header: &FileHeader, options: &WriteOptions) -> Result<Writer> {
     let mut writer = options.create(directory.join(header.file_name()), header)?;
     writer.publish()?;
+    if let Some(target) = &mut writer.target {
+        target.zeros_end = options.preallocate.then_some(writer.written);
+    }
     Ok(writer)
 }
 
 /// The header of the file that continues the directory's log.
 fn continuation(path: &Path, pattern: &FileHeader, options: &WriteOptions) -> Result<FileHeader> {
     let mut header = pattern.clone();
+    header.set_preallocated(options.preallocate);
     let directory = Directory::open(path)?;
     let read = ReadOptions::new().limits(options.limits);
     if let Some(last) = directory.xlogs().last().or(directory.snapshots().last()) {
@@ -187,6 +197,14 @@ fn continuation(path: &Path, pattern: &FileHeader, options: &WriteOptions) -> Re
             true => last.header.prev_vclock.clone(),
             false => Some(last.header.vclock.clone()),
         };
+        if last.header.is_preallocated() {
+            let marker = if reader.ending() == Some(Ending::Closed) {
+                END_MARKER.len()
+            } else {
+                0
+            };
+            cut(&last.path, reader.consumed() + marker as u64).in_file(&*last.path)?;
+        }
         // The next file's header vouches for these rows, which may still be only in memory.
         if options.sync != SyncMode::Never {
             reader.get_ref().sync_data().in_file(&*last.path)?;
@@ -198,6 +216,14 @@ fn continuation(path: &Path, pattern: &FileHeader, options: &WriteOptions) -> Re
             .in_file(&*path.join(FileType::Xlog.file_name(signature))),
         _ => Ok(header),
     }
+}
+
+/// Removes what follows the first `size` bytes of a file, and leaves one that has no more alone.
+fn cut(path: &Path, size: u64) -> io::Result<()> {
+    if fs::metadata(path)?.len() > size {
+        File::options().write(true).open(path)?.set_len(size)?;
+    }
+    Ok(())
 }
 
 /// Removes the files that a crash left with no more than a header and without their names.

@@ -1,12 +1,13 @@
 //! A file that is written under a temporary name, and gets its own in one step.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 use std::thread::{self, JoinHandle};
 
 use super::{SyncMode, WriteOptions};
+use crate::block::PREALLOCATED_BYTES;
 
 pub(super) const TEMPORARY_SUFFIX: &str = ".inprogress";
 
@@ -25,6 +26,8 @@ pub(super) struct Target {
     /// A sync that runs while more is written, and the size at which it began.
     write_back: Option<JoinHandle<io::Result<()>>>,
     written_back: u64,
+    /// Where the zeros ahead of the blocks end, if the file gets any.
+    pub(super) zeros_end: Option<u64>,
 }
 
 impl Target {
@@ -42,6 +45,7 @@ impl Target {
             is_name_synced: false,
             write_back: None,
             written_back: 0,
+            zeros_end: None,
         };
         let file = target.file.try_clone()?;
         Ok((target, file))
@@ -60,6 +64,25 @@ impl Target {
             self.written_back = size;
         }
         Ok(())
+    }
+
+    /// Adds zeros after the last `len` bytes written, if those have used up the ones before.
+    pub(super) fn preallocate(&mut self, size: u64, len: usize) -> io::Result<()> {
+        // Zeros that only a few writes would use cost more than they save.
+        if self.zeros_end.is_some_and(|end| end < size) && len < PREALLOCATED_BYTES / 8 {
+            // Without them, as on a disk that is nearly full, syncs are only slower.
+            let _ = self.file.write_all(&vec![0; PREALLOCATED_BYTES]);
+            self.file.seek(SeekFrom::Start(size))?;
+            self.zeros_end = Some(size + PREALLOCATED_BYTES as u64);
+        }
+        Ok(())
+    }
+
+    /// Removes the zeros after `size` bytes, and adds no more.
+    pub(super) fn cut_zeros(&mut self, size: u64) -> io::Result<()> {
+        self.zeros_end
+            .take()
+            .map_or(Ok(()), |_| self.file.set_len(size))
     }
 
     /// The system reports a failed write to one sync only, so no outcome may be passed over.

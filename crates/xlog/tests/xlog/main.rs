@@ -6,6 +6,7 @@ mod corpus;
 mod damage;
 mod directory;
 mod follow;
+mod preallocation;
 mod round_trip;
 mod support;
 mod tarantool;
