@@ -97,7 +97,7 @@ fn write(value: &Value, column_type: ColumnType, out: &mut Vec<u8>) -> Option<()
         }
         (_, ColumnType::Double) => write_float(value.exact_float()?, false, out),
         (_, ColumnType::Numeric { precision, scale }) => {
-            let bound = 10_u128.checked_pow(precision.into())?;
+            let bound = 10_u128.saturating_pow(precision.into());
             let units = value
                 .units_at(scale)
                 .filter(|units| units.unsigned_abs() < bound)?;

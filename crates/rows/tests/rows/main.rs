@@ -2,3 +2,4 @@
 
 mod batches;
 mod encoding;
+mod values;
