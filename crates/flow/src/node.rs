@@ -1,6 +1,7 @@
 use std::fmt;
 
-use sluicedb_store::{Bytes, KeyRange};
+use sluicedb_store::KeyRange;
+use smallvec::SmallVec;
 
 /// The first byte of every state key in the store.
 const STATE_PREFIX: u8 = b's';
@@ -25,10 +26,15 @@ impl FlowNodeId {
         KeyRange::prefix(&self.store_key(&[]))
     }
 
-    pub(crate) fn store_key(self, key: &[u8]) -> Bytes {
-        [&[STATE_PREFIX], &self.0.to_be_bytes()[..], key]
-            .concat()
-            .into()
+    pub(crate) fn all_keys() -> KeyRange {
+        KeyRange::prefix(&[STATE_PREFIX])
+    }
+
+    pub(crate) fn store_key(self, key: &[u8]) -> SmallVec<[u8; 32]> {
+        let mut whole = SmallVec::from_slice(&[STATE_PREFIX]);
+        whole.extend_from_slice(&self.0.to_be_bytes());
+        whole.extend_from_slice(key);
+        whole
     }
 }
 

@@ -8,7 +8,7 @@ use sluicedb_graph::{
 };
 use sluicedb_rows::{Column, ColumnType};
 
-use crate::materialize::other_columns;
+use crate::materialize::ViewShape;
 use crate::state::StateTables;
 use crate::{Error, JoinKind, Operator, Plan, Result};
 
@@ -29,6 +29,9 @@ pub enum JobOperator {
         key: Vec<usize>,
         /// The types of the view's columns.
         types: Vec<ColumnType>,
+        /// Whether the key is a group key, so that it has at most one row.
+        #[serde(default)]
+        is_unique: bool,
     },
 }
 
@@ -47,18 +50,18 @@ impl Job {
         };
         let result = builder.add(plan)?;
         // Groups spread evenly whatever their keys are; the rows of a join may not.
-        let key = match &result.key {
-            Some(key) if result.is_unique && !key.is_empty() => key.clone(),
-            _ => (0..plan.types.len()).collect(),
+        let (key, is_unique) = match &result.key {
+            Some(key) if result.is_unique => (key.clone(), true),
+            _ => ((0..plan.types.len()).collect(), false),
         };
         let input = builder.spread_by(&result, &key);
-        let materialize = JobOperator::Materialize {
+        let materialize = Node::new(JobOperator::Materialize {
             key,
             types: plan.types.clone(),
-        };
-        builder
-            .graph
-            .add(Node::new(materialize).materialize(), [input]);
+            is_unique,
+        });
+        let materialize = materialize.state_table("outcomes", layout(&plan.types));
+        builder.graph.add(materialize.materialize(), [input]);
 
         let job = StreamingJob::new(TableId(id), name, JobKind::View);
         let graph = StreamFragmentGraph::new(ids, builder.graph.cut()?, &job)?;
@@ -96,15 +99,46 @@ impl Job {
     /// stored. A stored row is an entry's key followed by its value.
     pub fn storage(&self) -> Result<(TableLayout, Vec<usize>)> {
         let order = self.operators().find_map(|node| match node.operator() {
-            JobOperator::Materialize { key, types } => {
-                Some([key.clone(), other_columns(key, types.len())].concat())
-            }
+            JobOperator::Materialize {
+                key,
+                types,
+                is_unique,
+            } => Some(ViewShape::new(types, key, *is_unique).stored_order()),
             JobOperator::Query { .. } => None,
         });
         Ok((
             self.own_table()?.layout(0, Merge::Sum)?,
             order.ok_or(Error::Plan("nothing is materialized"))?,
         ))
+    }
+
+    /// The columns of the stored key, if it is a group key that tells rows apart. Otherwise none.
+    pub fn unique_key(&self) -> &[usize] {
+        let key = self.operators().find_map(|node| match node.operator() {
+            JobOperator::Materialize {
+                key,
+                is_unique: true,
+                ..
+            } => Some(key.as_slice()),
+            _ => None,
+        });
+        key.unwrap_or_default()
+    }
+
+    /// Whether the query has nothing but scans, filters and projections.
+    pub fn is_stateless(&self) -> bool {
+        self.operators().all(|node| match node.operator() {
+            JobOperator::Query { operator, .. } => matches!(
+                operator,
+                Operator::Scan { .. } | Operator::Filter(_) | Operator::Project(_)
+            ),
+            JobOperator::Materialize { .. } => true,
+        })
+    }
+
+    pub(crate) fn fragment(&self, id: FragmentId) -> Result<&Fragment<JobOperator>> {
+        let mut fragments = self.graph.fragments().iter();
+        (fragments.find(|fragment| fragment.id() == id)).ok_or(Error::Plan("a fragment is missing"))
     }
 
     pub(crate) fn own_table(&self) -> Result<StateTables> {
@@ -124,13 +158,7 @@ impl Job {
 
     /// The types that a fragment emits.
     pub(crate) fn output_types(&self, id: FragmentId) -> Result<Vec<ColumnType>> {
-        let fragment = self
-            .graph
-            .fragments()
-            .iter()
-            .find(|fragment| fragment.id() == id);
-        fragment
-            .ok_or(Error::Plan("a fragment is missing"))?
+        self.fragment(id)?
             .fold(|step, inputs: Vec<Vec<ColumnType>>| self.step_types(step, &inputs))
     }
 

@@ -1,12 +1,13 @@
 //! Incremental relational operators. Internal to SluiceDB: no API is promised.
 //!
 //! A [`Plan`] becomes a [`Job`], which is cut into fragments, and each worker runs a fragment as a
-//! [`Pipeline`]. After every step, the changes that a pipeline has emitted add up to its query over
-//! all its input. Operators keep state only through a flow transaction, and know nothing of threads,
-//! commits or SQL text.
+//! [`Pipeline`], or one thread runs them all as an [`InlineJob`]. After every step, the changes that
+//! were emitted add up to the query over all its input. Operators keep state only through a flow
+//! transaction, and know nothing of threads, commits or SQL text.
 
 mod aggregate;
 mod error;
+mod inline;
 mod job;
 mod join;
 mod materialize;
@@ -17,7 +18,9 @@ mod state;
 mod stateless;
 
 pub use error::{Error, Result};
+pub use inline::InlineJob;
 pub use job::{Job, JobOperator};
+pub use materialize::RowGate;
 pub use pipeline::{Pipeline, PipelineInput};
 pub use plan::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan};
 pub use stage::Output;

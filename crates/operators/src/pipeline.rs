@@ -7,11 +7,11 @@ use sluicedb_rows::{ChangeBatch, Column, ColumnType, Failures};
 
 use crate::aggregate::HashAggregate;
 use crate::join::HashJoin;
-use crate::materialize::Materialize;
+use crate::materialize::{Materialize, ViewShape};
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::stateless::{Filter, PassThrough, Project};
-use crate::{Error, Job, JobOperator, Operator, Result};
+use crate::{Error, Job, JobOperator, Operator, Result, RowGate};
 
 /// Where one input of a [`Pipeline`] comes from.
 #[derive(Clone, Debug)]
@@ -33,6 +33,15 @@ struct Link {
     consumer: Option<(usize, usize)>,
 }
 
+/// What becomes of the view's rows.
+pub(crate) enum Ending {
+    Stored(Option<Box<dyn RowGate>>),
+    Unstored,
+}
+
+/// A link, and the types that it emits.
+type Emitter = (usize, Vec<ColumnType>);
+
 /// A running fragment. Input comes in steps: any number of batches, then a call to `finish`.
 pub struct Pipeline {
     /// Each comes before its consumer.
@@ -42,32 +51,61 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Compiles a fragment of `job`. State is read only once there is input.
-    pub fn new(job: &Job, fragment: &Fragment<JobOperator>) -> Result<Self> {
-        let mut pipeline = Self {
+    /// Compiles a fragment of `job`. State is read only once there is input. The gate is used if
+    /// this is the fragment that stores the view.
+    pub fn new(
+        job: &Job,
+        fragment: &Fragment<JobOperator>,
+        gate: Option<Box<dyn RowGate>>,
+    ) -> Result<Self> {
+        let mut pipeline = Self::empty();
+        pipeline.add(job, fragment, &mut Ending::Stored(gate), false)?;
+        Ok(pipeline)
+    }
+
+    /// Compiles all fragments of `job` into one, whose inputs are its scans.
+    pub(crate) fn whole(job: &Job, mut ending: Ending) -> Result<Self> {
+        let mut pipeline = Self::empty();
+        let root = job.fragment(job.graph().root_fragment_id())?;
+        pipeline.add(job, root, &mut ending, true)?;
+        Ok(pipeline)
+    }
+
+    fn empty() -> Self {
+        Self {
             links: Vec::new(),
             inputs: Vec::new(),
-        };
-        fragment.fold(|step, inputs: Vec<(usize, Vec<ColumnType>)>| {
-            let link = pipeline.links.len();
+        }
+    }
+
+    fn add(
+        &mut self,
+        job: &Job,
+        fragment: &Fragment<JobOperator>,
+        ending: &mut Ending,
+        with_upstream: bool,
+    ) -> Result<Emitter> {
+        fragment.fold(|step, inputs: Vec<Emitter>| {
+            if let (Step::Receive(edge), true) = (step, with_upstream) {
+                return self.add(job, job.fragment(edge.upstream)?, ending, true);
+            }
+            let link = self.links.len();
             let (feeders, types): (Vec<usize>, Vec<Vec<ColumnType>>) = inputs.into_iter().unzip();
             for (input, feeder) in feeders.into_iter().enumerate() {
-                pipeline.links[feeder].consumer = Some((link - feeder, input));
+                self.links[feeder].consumer = Some((link - feeder, input));
             }
-            pipeline
-                .inputs
+            self.inputs
                 .extend(input_of(step).map(|input| (input, link)));
             let stage = match step {
-                Step::Operator(node) => compile(job, fragment, node, &types)?,
+                Step::Operator(node) => compile(job, fragment, node, &types, ending)?,
                 Step::Receive(_) | Step::PassThrough => Box::new(PassThrough),
             };
-            pipeline.links.push(Link {
+            self.links.push(Link {
                 stage,
                 consumer: None,
             });
-            Ok::<_, Error>((link, job.step_types(step, &types)?))
-        })?;
-        Ok(pipeline)
+            Ok((link, job.step_types(step, &types)?))
+        })
     }
 
     /// The inputs, in the order by which [`Self::push`] numbers them.
@@ -167,21 +205,28 @@ fn compile(
     fragment: &Fragment<JobOperator>,
     node: &Node<JobOperator>,
     inputs: &[Vec<ColumnType>],
+    ending: &mut Ending,
 ) -> Result<Box<dyn Stage>> {
-    let operator = match node.operator() {
-        JobOperator::Query { operator, .. } => operator,
-        JobOperator::Materialize { key, types } => {
-            return Ok(Box::new(Materialize::new(
-                key,
-                types.len(),
-                job.own_table()?,
-            )?));
-        }
-    };
     let ids = node.state_tables().iter().map(|table| table.id).collect();
     let tables = StateTables {
         ids,
         vnode_count: job.vnode_count(fragment.id())?,
+    };
+    let operator = match (node.operator(), ending) {
+        (JobOperator::Query { operator, .. }, _) => operator,
+        (JobOperator::Materialize { .. }, Ending::Unstored) => return Ok(Box::new(PassThrough)),
+        (
+            JobOperator::Materialize {
+                key,
+                types,
+                is_unique,
+            },
+            Ending::Stored(gate),
+        ) => {
+            let shape = ViewShape::new(types, key, *is_unique);
+            let stage = Materialize::new(shape, job.own_table()?, &tables, gate.take())?;
+            return Ok(Box::new(stage));
+        }
     };
     Ok(match (operator, inputs) {
         (Operator::Scan { .. }, []) => Box::new(PassThrough),

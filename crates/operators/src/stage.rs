@@ -13,7 +13,7 @@ pub trait Output {
 }
 
 /// A running operator. Input comes in steps: any number of batches, then a call to `finish`.
-pub(crate) trait Stage {
+pub(crate) trait Stage: Send {
     /// Takes a batch on one of its inputs. This touches no state, so it can be called while an
     /// operator below is reading its own.
     fn push(&mut self, input: usize, batch: ChangeBatch, output: &mut dyn Output) -> Result<()>;

@@ -3,8 +3,9 @@
 use super::block::Located;
 use super::{Entry, Merge, TableLayout};
 
-#[derive(Default)]
+/// The changes to one vnode.
 struct Part {
+    vnode: usize,
     bytes: Vec<u8>,
     entries: Vec<Located>,
 }
@@ -12,6 +13,11 @@ struct Part {
 impl Part {
     /// Orders the entries and combines those that belong together.
     fn sort(&mut self, merge: Merge, order: &mut Vec<(u64, usize)>) {
+        if let [only] = self.entries[..] {
+            self.entries
+                .truncate((only.weight != 0 || merge == Merge::Latest).into());
+            return;
+        }
         let entry = |at: usize| self.entries[at].entry(&self.bytes);
         order.clear();
         order.extend((0..self.entries.len()).map(|at| (entry(at).head(), at)));
@@ -37,9 +43,13 @@ impl Part {
 /// Changes to a state table, in the order in which they were made.
 pub struct Delta {
     layout: TableLayout,
-    /// Grows to the highest vnode that is written.
+    /// One for each vnode that is written, so that a small change costs little.
     parts: Vec<Part>,
+    /// The place of each vnode's part, or `NO_PART`. Grows to the highest vnode that is written.
+    places: Vec<u32>,
 }
+
+const NO_PART: u32 = u32::MAX;
 
 impl Delta {
     /// No changes yet to the given table.
@@ -47,6 +57,7 @@ impl Delta {
         Self {
             layout,
             parts: Vec::new(),
+            places: Vec::new(),
         }
     }
 
@@ -56,11 +67,11 @@ impl Delta {
     /// If the table has no such vnode.
     #[inline]
     pub fn push(&mut self, vnode: usize, key: &[u8], value: &[u8], weight: i64) {
-        if vnode >= self.parts.len() {
-            assert!(vnode < self.layout.vnode_count, "no such vnode");
-            self.parts.resize_with(vnode + 1, Part::default);
-        }
-        let part = &mut self.parts[vnode];
+        let place = match self.places.get(vnode) {
+            Some(&place) if place != NO_PART => place as usize,
+            _ => self.add_part(vnode, key.len() + value.len()),
+        };
+        let part = &mut self.parts[place];
         part.entries.push(Located::new(
             part.bytes.len(),
             key.len(),
@@ -71,40 +82,64 @@ impl Delta {
         part.bytes.extend_from_slice(value);
     }
 
+    /// Whether no entry was added since the last sort.
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
     /// Takes the changes, ordered and combined, and leaves none.
     pub fn sort(&mut self) -> SortedDelta {
         let mut parts = std::mem::take(&mut self.parts);
         let mut order = Vec::new();
-        for part in parts.iter_mut().filter(|part| !part.entries.is_empty()) {
+        parts.retain_mut(|part| {
+            self.places[part.vnode] = NO_PART;
             part.sort(self.layout.merge, &mut order);
-        }
+            !part.entries.is_empty()
+        });
+        parts.sort_unstable_by_key(|part| part.vnode);
         SortedDelta {
             layout: self.layout,
             parts,
         }
+    }
+
+    fn add_part(&mut self, vnode: usize, entry_bytes: usize) -> usize {
+        if vnode >= self.places.len() {
+            assert!(vnode < self.layout.vnode_count, "no such vnode");
+            self.places.resize(vnode + 1, NO_PART);
+        }
+        self.places[vnode] = self.parts.len() as u32;
+        self.parts.push(Part {
+            vnode,
+            bytes: Vec::with_capacity(entry_bytes),
+            entries: Vec::new(),
+        });
+        self.parts.len() - 1
     }
 }
 
 /// The net changes to a state table, in the table's order.
 pub struct SortedDelta {
     pub(super) layout: TableLayout,
+    /// By ascending vnode. None is empty.
     parts: Vec<Part>,
 }
 
 impl SortedDelta {
     /// The vnodes that change, in ascending order.
     pub fn vnodes(&self) -> impl Iterator<Item = usize> {
-        (0..self.parts.len()).filter(|&vnode| !self.parts[vnode].entries.is_empty())
+        self.parts.iter().map(|part| part.vnode)
     }
 
     /// Whether nothing changes.
     pub fn is_empty(&self) -> bool {
-        self.vnodes().next().is_none()
+        self.parts.is_empty()
     }
 
     /// The changes to one vnode.
     pub fn entries(&self, vnode: usize) -> impl Iterator<Item = Entry<'_>> {
-        let part = self.parts.get(vnode).into_iter();
+        let place = self.parts.binary_search_by_key(&vnode, |part| part.vnode);
+        let part = place.ok().map(|place| &self.parts[place]).into_iter();
         part.flat_map(|part| part.entries.iter().map(|entry| entry.entry(&part.bytes)))
     }
 }

@@ -143,4 +143,27 @@ impl TableLayout {
         }
         Ok(())
     }
+
+    /// Visits the entries of one key in order, as they are in a snapshot. It reads the index of each
+    /// run of the vnode, and only the blocks that can hold the key.
+    pub fn lookup(
+        self,
+        snapshot: &Snapshot,
+        vnode: usize,
+        key: &[u8],
+        mut visit: impl FnMut(Entry<'_>),
+    ) -> Result<()> {
+        let place = Place {
+            layout: self,
+            vnode,
+        };
+        let origin = Origin::Snapshot(snapshot);
+        let mut manifest = manifest::Manifest::load(place, origin)?;
+        manifest.load_indexes(place, origin)?;
+        let mut entries = Entries::of_key(place, origin, &manifest.runs, key, &[])?;
+        while let Some(entry) = entries.next_entry()? {
+            visit(entry);
+        }
+        Ok(())
+    }
 }

@@ -25,21 +25,28 @@ pub struct StateTable {
 impl StateTable {
     /// Takes a table out of its slot. Return it with [`Self::put_back`], or its changes are lost.
     pub fn take(transaction: &mut FlowTransaction, layout: TableLayout) -> Result<Self> {
-        let load = |_: &mut FlowTransaction| {
-            let manifests = std::iter::repeat_with(|| None)
-                .take(layout.vnode_count)
-                .collect();
-            Ok((
-                Self {
-                    layout,
-                    manifests,
-                    changed_vnodes: BTreeSet::new(),
-                    new_bytes: 0,
-                },
-                Self::persister(),
-            ))
-        };
+        let load = |_: &mut FlowTransaction| Ok(Self::open(layout));
         Ok(transaction.take_operator_state(layout.node, load)?.0)
+    }
+
+    /// False if a vnode of a table that is in its slot surely has no entries. Only the first call
+    /// for a vnode reads anything.
+    ///
+    /// # Panics
+    /// If the table has no such vnode.
+    pub fn may_have_entries(
+        transaction: &mut FlowTransaction,
+        layout: TableLayout,
+        vnode: usize,
+    ) -> Result<bool> {
+        let table = transaction.operator_state(layout.node, |_| Ok(Self::open(layout)))?;
+        if let Some(manifest) = &table.manifests[vnode] {
+            return Ok(!manifest.runs.is_empty());
+        }
+        let mut table = Self::take(transaction, layout)?;
+        let answer = (table.manifest(transaction, vnode)).map(|manifest| !manifest.runs.is_empty());
+        table.put_back(transaction);
+        answer
     }
 
     /// Returns the table to its slot.
@@ -116,6 +123,17 @@ impl StateTable {
                 Ok(unloaded.insert(manifest))
             }
         }
+    }
+
+    fn open(layout: TableLayout) -> (Self, PersistFn<Self>) {
+        let manifests = std::iter::repeat_with(|| None);
+        let table = Self {
+            layout,
+            manifests: manifests.take(layout.vnode_count).collect(),
+            changed_vnodes: BTreeSet::new(),
+            new_bytes: 0,
+        };
+        (table, Self::persister())
     }
 
     fn persister() -> PersistFn<Self> {

@@ -5,7 +5,7 @@ mod transactions;
 
 use std::sync::Arc;
 
-use sluicedb_flow::{BlockCache, FlowTransaction};
+use sluicedb_flow::{BlockCache, FlowTransaction, Params};
 use sluicedb_store::{Durability, MemoryStore, Store};
 
 fn new_store() -> Arc<dyn Store> {
@@ -14,7 +14,7 @@ fn new_store() -> Arc<dyn Store> {
 
 /// The cache is small, so that most blocks come from the store.
 fn begin(store: &Arc<dyn Store>) -> FlowTransaction {
-    FlowTransaction::deferred(store.clone(), BlockCache::new(32 << 10))
+    FlowTransaction::deferred(Params::new(store.clone()).cache(BlockCache::new(32 << 10)))
 }
 
 fn commit(store: &Arc<dyn Store>, transaction: &mut FlowTransaction) {
