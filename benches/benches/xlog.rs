@@ -60,12 +60,7 @@ fn files(criterion: &mut Criterion) {
             });
         });
         group.bench_function("verify", |b| {
-            b.iter(|| {
-                assert_eq!(
-                    Reader::new(&file[..]).unwrap().verify().unwrap().rows,
-                    ROWS
-                )
-            })
+            b.iter(|| assert_eq!(Reader::new(&file[..]).unwrap().verify().unwrap().rows, ROWS))
         });
         group.finish();
     }

@@ -3,6 +3,7 @@
 //! Each checks its answers and fails on a wrong one. A missed target is printed, and is no failure.
 
 mod catch_up;
+mod commit;
 mod log;
 mod machine;
 mod measure;
@@ -23,6 +24,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Benchmark {
     /// A journal through a join and an aggregate, beside Tarantool's own recovery
     CatchUp(catch_up::Options),
+    /// One-row transactions under a view, beside SQLite, and how soon a subscriber has them
+    Commit(commit::Options),
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
 }
@@ -30,6 +33,7 @@ enum Benchmark {
 fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
         Benchmark::CatchUp(options) => catch_up::run(&options),
+        Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),
     };
     if let Err(error) = outcome {

@@ -8,6 +8,7 @@ mod corpus;
 mod crashes;
 mod example;
 mod joins;
+mod library;
 mod live;
 mod statements;
 mod stops;

@@ -3,20 +3,61 @@ use std::sync::Arc;
 
 use sluicedb_rows::Column;
 
-use crate::{DEFAULT_NAMESPACE, Source, View};
+use crate::{
+    DEFAULT_NAMESPACE, Grant, Identity, Mode, Name, Namespace, ObjectKind, ROOT, Role, Source,
+    Table, View,
+};
 
 /// All definitions at one moment, by id.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Catalog {
     /// No id from this one on has been used.
     pub next_id: u32,
+    /// The schemas. A source is a namespace too, but is not among these.
+    pub namespaces: BTreeMap<u32, Arc<Namespace>>,
+    /// Our own tables, of every kind.
+    pub tables: BTreeMap<u32, Arc<Table>>,
     /// The sources.
     pub sources: BTreeMap<u32, Arc<Source>>,
     /// The views, which puts each after those that it reads.
     pub views: BTreeMap<u32, Arc<View>>,
+    /// The users.
+    pub identities: BTreeMap<u32, Arc<Identity>>,
+    /// The roles.
+    pub roles: BTreeMap<u32, Arc<Role>>,
+    /// What has been granted, by the id of the object.
+    pub grants: BTreeMap<u32, Arc<Grant>>,
 }
 
-/// Something that a query can read: a source's table or a view.
+impl Default for Catalog {
+    /// That of a new database: the default namespace, and root.
+    fn default() -> Self {
+        let public = Namespace {
+            id: 0,
+            name: DEFAULT_NAMESPACE.to_owned(),
+        };
+        let root = Identity {
+            id: 1,
+            name: ROOT.to_owned(),
+            enabled: true,
+            superuser: true,
+            password: None,
+            roles: BTreeSet::new(),
+        };
+        Self {
+            next_id: 2,
+            namespaces: BTreeMap::from([(public.id, Arc::new(public))]),
+            tables: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            views: BTreeMap::new(),
+            identities: BTreeMap::from([(root.id, Arc::new(root))]),
+            roles: BTreeMap::new(),
+            grants: BTreeMap::new(),
+        }
+    }
+}
+
+/// Something that a query can read.
 #[derive(Clone, Copy, Debug)]
 pub struct Relation<'a> {
     /// Its id.
@@ -29,17 +70,81 @@ pub struct Relation<'a> {
     pub columns: &'a [Column],
     /// Why it is no longer kept current.
     pub stopped: Option<&'a str>,
-    /// The source of a table; none for a view.
-    pub source: Option<&'a Source>,
+    /// What writes it.
+    pub holder: Holder<'a>,
 }
 
-impl Relation<'_> {
+/// The definition behind a relation.
+#[derive(Clone, Copy, Debug)]
+pub enum Holder<'a> {
+    /// It is one of our own tables.
+    Table(&'a Arc<Table>),
+    /// It is our copy of one of this source's tables.
+    Source(&'a Source),
+    /// It is a view.
+    View(&'a View),
+}
+
+impl<'a> Relation<'a> {
     /// The name by which a query finds it.
     pub fn full_name(&self) -> String {
-        match self.source {
-            Some(source) => format!("{}.{}", source.name, self.name),
-            None => self.name.to_owned(),
+        full_name(self.namespace, self.name)
+    }
+
+    /// The positions of the columns by which its rows can be found without a scan.
+    pub fn key(&self) -> &'a [usize] {
+        match self.holder {
+            Holder::Table(table) => table.key(),
+            Holder::Source(_) => &[],
+            Holder::View(view) => &view.key,
         }
+    }
+
+    /// The kind by which statements name it. That of a source's table is `Source`.
+    pub fn kind(&self) -> ObjectKind {
+        match self.holder {
+            Holder::Table(table) => table.object_kind(),
+            Holder::Source(_) => ObjectKind::Source,
+            Holder::View(_) => ObjectKind::View,
+        }
+    }
+
+    /// Whether epochs change it, not commits.
+    pub fn is_deferred(&self) -> bool {
+        match self.holder {
+            Holder::Table(_) => false,
+            Holder::Source(_) => true,
+            Holder::View(view) => view.mode == Mode::Deferred,
+        }
+    }
+
+    fn of_table(table: &'a Arc<Table>) -> Self {
+        Self {
+            id: table.id,
+            namespace: &table.namespace,
+            name: &table.name,
+            columns: &table.columns,
+            stopped: None,
+            holder: Holder::Table(table),
+        }
+    }
+
+    fn of_view(view: &'a Arc<View>) -> Self {
+        Self {
+            id: view.id,
+            namespace: &view.namespace,
+            name: &view.name,
+            columns: &view.columns,
+            stopped: view.stopped.as_deref(),
+            holder: Holder::View(view),
+        }
+    }
+}
+
+pub(crate) fn full_name(namespace: &str, name: &str) -> String {
+    match namespace {
+        DEFAULT_NAMESPACE => name.to_owned(),
+        _ => format!("{namespace}.{name}"),
     }
 }
 
@@ -49,39 +154,39 @@ impl Catalog {
         self.sources.values().find(|source| source.name == name)
     }
 
-    /// The view of a name.
-    pub fn view_named(&self, name: &str) -> Option<&Arc<View>> {
-        self.views.values().find(|view| view.name == name)
+    /// The schema of a name.
+    pub fn namespace_named(&self, name: &str) -> Option<&Arc<Namespace>> {
+        self.namespaces.values().find(|found| found.name == name)
     }
 
-    /// All tables, then all views.
+    /// The user of a name.
+    pub fn identity_named(&self, name: &str) -> Option<&Arc<Identity>> {
+        self.identities.values().find(|found| found.name == name)
+    }
+
+    /// The role of a name.
+    pub fn role_named(&self, name: &str) -> Option<&Arc<Role>> {
+        self.roles.values().find(|role| role.name == name)
+    }
+
+    /// The table or view of exactly this name.
+    pub fn relation_named(&self, name: &Name) -> Option<Relation<'_>> {
+        self.relations()
+            .find(|found| found.name == name.name && found.namespace == name.namespace())
+    }
+
+    /// Our own tables, then those of sources, then all views.
     pub fn relations(&self) -> impl Iterator<Item = Relation<'_>> {
-        let tables = self.sources.values().flat_map(|source| {
-            source.tables.values().filter_map(|table| {
-                let declaration = table.declaration.as_ref()?;
-                Some(Relation {
-                    id: table.id,
-                    namespace: &source.name,
-                    name: &declaration.name,
-                    columns: &declaration.columns,
-                    stopped: declaration.stopped.as_deref(),
-                    source: Some(source),
-                })
-            })
-        });
-        tables.chain(self.views.values().map(|view| Relation {
-            id: view.id,
-            namespace: DEFAULT_NAMESPACE,
-            name: &view.name,
-            columns: &view.columns,
-            stopped: view.stopped.as_deref(),
-            source: None,
-        }))
+        (self.tables.values().map(Relation::of_table))
+            .chain(self.source_tables())
+            .chain(self.views.values().map(Relation::of_view))
     }
 
     /// The table or view of an id.
     pub fn relation(&self, id: u32) -> Option<Relation<'_>> {
-        self.relations().find(|relation| relation.id == id)
+        (self.tables.get(&id).map(Relation::of_table))
+            .or_else(|| self.views.get(&id).map(Relation::of_view))
+            .or_else(|| self.source_tables().find(|relation| relation.id == id))
     }
 
     /// The views that read any of the given relations, directly or not, each after those it reads.
@@ -109,5 +214,38 @@ impl Catalog {
             .iter()
             .filter_map(|id| self.views.get(id).map(Arc::as_ref))
             .collect()
+    }
+
+    /// These definitions, with what only epochs find out as it is in `followed`: the tables of
+    /// sources, and which views have stopped.
+    pub fn with_findings_of(&self, followed: &Self) -> Self {
+        let mut catalog = self.clone();
+        for (id, source) in &mut catalog.sources {
+            if let Some(found) = followed.sources.get(id) {
+                Arc::make_mut(source).tables = found.tables.clone();
+            }
+        }
+        for (id, view) in &mut catalog.views {
+            if let Some(found) = followed.views.get(id).filter(|view| view.stopped.is_some()) {
+                Arc::make_mut(view).stopped = found.stopped.clone();
+            }
+        }
+        catalog
+    }
+
+    fn source_tables(&self) -> impl Iterator<Item = Relation<'_>> {
+        self.sources.values().flat_map(|source| {
+            source.tables.values().filter_map(|table| {
+                let declaration = table.declaration.as_ref()?;
+                Some(Relation {
+                    id: table.id,
+                    namespace: &source.name,
+                    name: &declaration.name,
+                    columns: &declaration.columns,
+                    stopped: declaration.stopped.as_deref(),
+                    holder: Holder::Source(source),
+                })
+            })
+        })
     }
 }

@@ -3,10 +3,19 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sluicedb_rows::Column;
 
+/// A schema: a scope for the names of tables and views.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Namespace {
+    /// Its id.
+    pub id: u32,
+    /// Its name.
+    pub name: String,
+}
+
 /// A log that is being followed. Its name is the namespace of its tables.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
-    /// Its id. Sources, tables and views share one series of ids, and none is used twice.
+    /// Its id. All definitions share one series of ids, and none is used twice.
     pub id: u32,
     /// Its name.
     pub name: String,
@@ -38,18 +47,35 @@ pub struct Declaration {
     pub stopped: Option<String>,
 }
 
+/// When a view takes a change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// After its commit, in an epoch.
+    #[default]
+    Deferred,
+    /// Inside its commit.
+    Transactional,
+}
+
 /// A materialized view.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     /// The id of the relation, and of the state table that holds its rows. It is above the id of
     /// everything that the view reads.
     pub id: u32,
+    /// Its namespace.
+    pub namespace: String,
     /// Its name.
     pub name: String,
+    /// When it takes a change.
+    pub mode: Mode,
     /// The statement that created it.
     pub definition: String,
     /// Its columns, whose ids are their positions.
     pub columns: Vec<Column>,
+    /// The positions of the columns that tell its rows apart, if it is grouped by them.
+    pub key: Vec<usize>,
     /// The relations that it reads, with the names that they had then.
     pub reads: BTreeMap<u32, String>,
     /// The state table of its failing rows.
@@ -58,4 +84,11 @@ pub struct View {
     pub job: String,
     /// Why it is no longer kept current. Its rows stay as they were.
     pub stopped: Option<String>,
+}
+
+impl View {
+    /// The name by which a query finds it.
+    pub fn full_name(&self) -> String {
+        crate::catalog::full_name(&self.namespace, &self.name)
+    }
 }

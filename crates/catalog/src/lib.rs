@@ -1,18 +1,34 @@
-//! Definitions of sources, their tables, and views. Internal to SluiceDB: no API is promised.
+//! Definitions of namespaces, tables, sources, views and who may use them. Internal to SluiceDB: no
+//! API is promised.
 //!
 //! A [`Catalog`] is a value: a change makes a new one, whose difference from the old commits in the
 //! same batch as the data that it describes. Plans are opaque here.
 
+mod access;
 mod catalog;
+mod ddl;
 mod definitions;
 mod stored;
+mod table;
 
-pub use catalog::{Catalog, Relation};
-pub use definitions::{Declaration, Source, SourceTable, View};
-pub use stored::Error;
+pub use access::{Grant, Identity, Password, Privilege, Role, Secret};
+pub use catalog::{Catalog, Holder, Relation};
+pub use ddl::{
+    AccessDdl, Alteration, Ddl, GrantTarget, IdentityOptions, Name, NewColumn, NewKind, NewTable,
+    ObjectKind, Privileges,
+};
+pub use definitions::{Declaration, Mode, Namespace, Source, SourceTable, View};
+pub use stored::{Change, Error};
+pub use table::{ColumnRules, Generated, Precision, Table, TableKind};
 
-/// The namespace of views, and of any name that states none.
+/// The namespace of any name that states none.
 pub const DEFAULT_NAMESPACE: &str = "public";
 
 /// The namespace of the tables that describe the database.
 pub const SYSTEM_NAMESPACE: &str = "system";
+
+/// The first identity, which can't be dropped, renamed or disabled.
+pub const ROOT: &str = "root";
+
+/// The id of a column that every table has and no query names: each row's stored key, as `BYTEA`.
+pub const ROW_KEY_COLUMN: u32 = u32::MAX;

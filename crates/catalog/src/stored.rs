@@ -1,5 +1,5 @@
-//! The catalog in the store: JSON values, under `cm` for the format and the next id, and under `cs`
-//! or `cv` and a big-endian id for each source or view.
+//! The catalog in the store: each definition as JSON, under `c`, a letter for its kind and its
+//! big-endian id. `cm` holds the format and the next id.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +13,8 @@ use crate::Catalog;
 /// The version of all that the engine stores: catalog, plans, rows and operator state.
 const FORMAT: u32 = 1;
 
-const META_KEY: &[u8] = b"cm";
-const SOURCE_PREFIX: &[u8] = b"cs";
-const VIEW_PREFIX: &[u8] = b"cv";
+const PREFIX: u8 = b'c';
+const META: char = 'm';
 
 /// Why a catalog can't be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -26,11 +25,47 @@ pub enum Error {
     /// A definition is not what this version writes.
     #[error("the catalog is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
+    /// A definition is of no kind that this version writes.
+    #[error("the catalog is damaged: it holds a definition of an unknown kind")]
+    UnknownKind,
     /// A later release wrote the database.
     #[error(
         "the database has format {0}, and this version of SluiceDB reads up to {FORMAT}; use a newer one"
     )]
     NewerFormat(u32),
+}
+
+/// One definition that has come, changed or gone, as the store and the journal hold it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Change {
+    /// An ASCII letter for its kind.
+    pub kind: char,
+    /// Its id.
+    pub id: u32,
+    /// The definition; none if it is gone.
+    pub json: Option<String>,
+}
+
+impl Change {
+    /// Whether the definition may hold a password or its verifier.
+    pub fn may_hold_secret(&self) -> bool {
+        matches!(self.kind, 'i' | 's')
+    }
+
+    /// Adds the write that stores it.
+    pub fn write(&self, batch: &mut Batch) {
+        match &self.json {
+            Some(json) => batch.put(key(self.kind, self.id), json.clone()),
+            None => batch.remove(key(self.kind, self.id)),
+        }
+    }
+}
+
+fn key(kind: char, id: u32) -> Vec<u8> {
+    match kind {
+        META => vec![PREFIX, META as u8],
+        _ => [&[PREFIX, kind as u8][..], &id.to_be_bytes()].concat(),
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,66 +76,98 @@ struct Meta {
 }
 
 impl Catalog {
-    /// Reads the catalog of a snapshot, which is empty in a new store.
+    /// Reads the catalog of a snapshot, which is the default in a new store.
     pub fn load(snapshot: &Snapshot) -> Result<Self, Error> {
-        let Some(meta) = snapshot.get(META_KEY)? else {
-            return Ok(Self::default());
-        };
-        let meta: Meta = serde_json::from_slice(&meta)?;
-        if meta.format > FORMAT {
-            return Err(Error::NewerFormat(meta.format));
+        let mut catalog = Self::default();
+        // First, since a newer format may hold anything.
+        if let Some(meta) = snapshot.get(&key(META, 0))? {
+            catalog.set(META, 0, Some(&meta))?;
         }
-        Ok(Self {
-            next_id: meta.next_id,
-            sources: load_all(snapshot, SOURCE_PREFIX, |source: &crate::Source| source.id)?,
-            views: load_all(snapshot, VIEW_PREFIX, |view: &crate::View| view.id)?,
-        })
+        for entry in snapshot.prefix(&[PREFIX]) {
+            let (key, json) = entry?;
+            if let [_, kind, a, b, c, d] = key[..] {
+                catalog.set(kind.into(), u32::from_be_bytes([a, b, c, d]), Some(&json))?;
+            }
+        }
+        Ok(catalog)
     }
 
-    /// The writes that turn the stored form of `older` into that of this catalog.
-    pub fn changes_since(&self, older: &Self) -> Result<Batch, Error> {
-        let mut batch = Batch::new();
-        batch.put(
-            META_KEY,
-            serde_json::to_vec(&Meta {
-                format: FORMAT,
-                next_id: self.next_id,
-            })?,
-        );
-        write_changes(SOURCE_PREFIX, &older.sources, &self.sources, &mut batch)?;
-        write_changes(VIEW_PREFIX, &older.views, &self.views, &mut batch)?;
-        Ok(batch)
+    /// What turns `older` into this catalog.
+    pub fn changes_since(&self, older: &Self) -> Result<Vec<Change>, Error> {
+        let meta = Meta {
+            format: FORMAT,
+            next_id: self.next_id,
+        };
+        let mut changes = vec![Change {
+            kind: META,
+            id: 0,
+            json: Some(serde_json::to_string(&meta)?),
+        }];
+        compare('n', &older.namespaces, &self.namespaces, &mut changes)?;
+        compare('t', &older.tables, &self.tables, &mut changes)?;
+        compare('s', &older.sources, &self.sources, &mut changes)?;
+        compare('v', &older.views, &self.views, &mut changes)?;
+        compare('i', &older.identities, &self.identities, &mut changes)?;
+        compare('r', &older.roles, &self.roles, &mut changes)?;
+        compare('g', &older.grants, &self.grants, &mut changes)?;
+        Ok(changes)
+    }
+
+    /// Makes a change that [`Self::changes_since`] gave.
+    pub fn apply(&mut self, change: &Change) -> Result<(), Error> {
+        let json = change.json.as_deref().map(str::as_bytes);
+        self.set(change.kind, change.id, json)
+    }
+
+    fn set(&mut self, kind: char, id: u32, json: Option<&[u8]>) -> Result<(), Error> {
+        match kind {
+            'n' => set(&mut self.namespaces, id, json),
+            't' => set(&mut self.tables, id, json),
+            's' => set(&mut self.sources, id, json),
+            'v' => set(&mut self.views, id, json),
+            'i' => set(&mut self.identities, id, json),
+            'r' => set(&mut self.roles, id, json),
+            'g' => set(&mut self.grants, id, json),
+            META => {
+                let meta: Meta = serde_json::from_slice(json.unwrap_or_default())?;
+                if meta.format > FORMAT {
+                    return Err(Error::NewerFormat(meta.format));
+                }
+                self.next_id = meta.next_id;
+                Ok(())
+            }
+            _ => Err(Error::UnknownKind),
+        }
     }
 }
 
-fn load_all<T: DeserializeOwned>(
-    snapshot: &Snapshot,
-    prefix: &[u8],
-    id: fn(&T) -> u32,
-) -> Result<BTreeMap<u32, Arc<T>>, Error> {
-    let mut definitions = BTreeMap::new();
-    for entry in snapshot.prefix(prefix) {
-        let definition: T = serde_json::from_slice(&entry?.1)?;
-        definitions.insert(id(&definition), Arc::new(definition));
-    }
-    Ok(definitions)
+fn set<T: DeserializeOwned>(
+    definitions: &mut BTreeMap<u32, Arc<T>>,
+    id: u32,
+    json: Option<&[u8]>,
+) -> Result<(), Error> {
+    match json {
+        Some(json) => definitions.insert(id, serde_json::from_slice(json)?),
+        None => definitions.remove(&id),
+    };
+    Ok(())
 }
 
-fn write_changes<T: Serialize + Eq>(
-    prefix: &[u8],
+fn compare<T: Serialize + Eq>(
+    kind: char,
     older: &BTreeMap<u32, Arc<T>>,
     newer: &BTreeMap<u32, Arc<T>>,
-    batch: &mut Batch,
+    changes: &mut Vec<Change>,
 ) -> Result<(), Error> {
-    let key = |id: &u32| [prefix, &id.to_be_bytes()].concat();
-    for id in older.keys().filter(|id| !newer.contains_key(id)) {
-        batch.remove(key(id));
+    for &id in older.keys().filter(|id| !newer.contains_key(id)) {
+        let json = None;
+        changes.push(Change { kind, id, json });
     }
-    for (id, definition) in newer
-        .iter()
-        .filter(|(id, definition)| older.get(id) != Some(definition))
-    {
-        batch.put(key(id), serde_json::to_vec(definition)?);
+    for (&id, definition) in newer {
+        if older.get(&id) != Some(definition) {
+            let json = Some(serde_json::to_string(definition)?);
+            changes.push(Change { kind, id, json });
+        }
     }
     Ok(())
 }

@@ -64,7 +64,7 @@ fn one_line(message: impl Into<String>) -> String {
 }
 
 /// A type as PostgreSQL's messages spell it.
-pub(crate) fn type_name(column_type: ColumnType) -> String {
+pub fn type_name(column_type: ColumnType) -> String {
     match column_type {
         ColumnType::Numeric { .. } => "numeric".to_owned(),
         ColumnType::TimestampTz => "timestamp with time zone".to_owned(),

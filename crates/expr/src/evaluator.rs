@@ -73,6 +73,37 @@ impl Evaluator {
         });
         mask.into()
     }
+
+    /// One column for each expression of a statement, or the error of a row that fails.
+    /// The inputs are the arguments, then the columns of the batch.
+    pub fn compute(&self, arguments: &[ArrayRef], batch: &ChangeBatch) -> Result<ChangeBatch> {
+        let (inputs, rows) = (inputs(arguments, batch), batch.len());
+        let mut columns = Vec::with_capacity(self.trees.len());
+        for (tree, result) in &self.trees {
+            columns.push(tree.evaluate(&inputs, rows, *result)?.into_array(rows)?);
+        }
+        Ok(ChangeBatch::new(columns, batch.weights().clone()))
+    }
+
+    /// The rows for which the expression is true, with inputs and errors as in [`Self::compute`].
+    ///
+    /// # Panics
+    /// Unless there is just one expression, and it is boolean.
+    pub fn keep(&self, arguments: &[ArrayRef], batch: ChangeBatch) -> Result<ChangeBatch> {
+        let filter = self.filter.as_ref().expect("one boolean expression");
+        let mask = filter.evaluate(&inputs(arguments, &batch), batch.len(), ColumnType::Boolean)?;
+        let mask = mask.into_array(batch.len())?;
+        Ok(match mask.as_boolean() {
+            mask if mask.true_count() == batch.len() => batch,
+            mask => batch.filter(mask),
+        })
+    }
+}
+
+fn inputs(arguments: &[ArrayRef], batch: &ChangeBatch) -> Vec<Value> {
+    let columns = batch.columns().iter().cloned().map(Value::column);
+    let arguments = arguments.iter().cloned().map(Value::constant);
+    arguments.chain(columns).collect()
 }
 
 fn column(tree: &Tree, result: ColumnType, batch: &ChangeBatch) -> Result<ArrayRef> {

@@ -61,6 +61,17 @@ impl Expr {
         planning::for_view(expr, schema)
     }
 
+    /// Like [`Self::from_datafusion`], for a statement, whose arguments are the first inputs.
+    ///
+    /// `position_of` is given the place of a column in `schema`, and tells which input it is.
+    pub fn with_arguments(
+        expr: &logical_expr::Expr,
+        schema: &DFSchema,
+        position_of: &mut dyn FnMut(usize) -> usize,
+    ) -> Result<Self> {
+        planning::for_statement(expr, schema, position_of)
+    }
+
     /// Checks the expression against the types of its input.
     pub(crate) fn compile(&self, input: &[ColumnType]) -> Result<(Tree, ColumnType)> {
         let unfit = || Error::invalid("an expression does not fit the columns of its input");

@@ -31,6 +31,10 @@ pub(crate) enum Function {
     Time(TimeFunction),
     /// The start of the query as a type. It is replaced just before a one-off query runs.
     Now(ColumnType),
+    /// `$n`, with its type once that is known. No view holds one.
+    Parameter(u16, Option<ColumnType>),
+    /// The number of a scalar subquery's rows, and its value, which it gives unless there are several.
+    OnlyRow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -141,6 +145,7 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("greatest", F::Greatest),
         ("least", F::Least),
         ("negate", F::Negate),
+        ("only row", F::OnlyRow),
         ("mod", F::Arithmetic(Arithmetic::Remainder)),
         ("round", F::Rounding(Rounding::Round)),
         ("trunc", F::Rounding(Rounding::Trunc)),
@@ -236,9 +241,15 @@ impl Function {
         match (self, self.symbol().or(named.map(|(name, _)| *name))) {
             (Self::Cast(to @ ColumnType::Numeric { .. }), _) => format!("::{to}").to_lowercase(),
             (Self::Cast(to), _) => format!("::{}", type_name(to)),
+            (Self::Parameter(number, _), _) => format!("${number}"),
             (_, Some(name)) => name.to_owned(),
             _ => format!("{self:?}").to_lowercase(),
         }
+    }
+
+    /// Whether its value is given from outside, each time that the statement runs.
+    pub(crate) fn is_argument(self) -> bool {
+        matches!(self, Self::Now(_) | Self::Parameter(..))
     }
 
     /// Whether a NULL argument always gives NULL.
@@ -250,6 +261,7 @@ impl Function {
                     | Self::In
                     | Self::Compare(Comparison::Distinct | Comparison::NotDistinct)
                     | Self::NullIf
+                    | Self::OnlyRow
                     | Self::Greatest
                     | Self::Least
                     | Self::Text(TextFunction::Concat | TextFunction::ConcatWs)

@@ -9,9 +9,12 @@
 //!    folds constants. Comparisons, `AND`, `OR` and `NOT` stay visible to DataFusion's optimizer.
 //! 3. A one-off query then runs in that session. A view keeps an [`Expr`] for an [`Evaluator`].
 //!
+//! A statement's *arguments* are arrays of one value each: the time of `now()`, then `$1` and so on.
+//!
 //! The time zone is UTC, and text compares by bytes. Tables, state and workers are unknown here.
 
 mod aggregate;
+mod assignment;
 mod calendar;
 mod coercion;
 mod error;
@@ -20,6 +23,8 @@ mod expr;
 mod function;
 mod interval;
 mod kernels;
+mod key_filter;
+mod literal;
 mod numeric;
 mod planning;
 mod text;
@@ -29,9 +34,15 @@ mod typing;
 mod value;
 
 pub use aggregate::AggregateFunction;
-pub use error::{Error, Result};
+pub use assignment::{assign, assigned_type, is_assignable};
+pub use error::{Error, Result, type_name};
 pub use evaluator::Evaluator;
 pub use expr::Expr;
-pub use planning::{prepare, session_builder};
+pub use key_filter::{KeyFilter, KeySpans};
+pub use literal::Literal;
+pub use planning::{
+    cast_type, infer_parameters, infer_parameters_as, prepare, prepare_with_parameters,
+    session_builder, with_arguments,
+};
 pub use text::TextColumn;
 pub use totals::Totals;

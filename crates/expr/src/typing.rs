@@ -57,7 +57,13 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
         (Function::Math(math), _) => mathematical(math, operands)?,
         (Function::Text(text), _) => textual(text, operands)?,
         (Function::Time(time), _) => temporal(time, operands)?,
-        (Function::Now(result), []) => Some(signature([], result)),
+        (Function::Now(result) | Function::Parameter(_, Some(result)), []) => {
+            Some(signature([], result))
+        }
+        (Function::OnlyRow, [_, value]) => {
+            let own = value.column_type.unwrap_or(Text);
+            declared(operands, &[BigInt, own], 0, own)
+        }
         _ => None,
     };
     found.ok_or_else(|| {

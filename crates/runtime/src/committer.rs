@@ -8,25 +8,35 @@ use sluicedb_flow::Pending;
 use sluicedb_offsets::{Offset, TransactionManager, TransactionalContext};
 use sluicedb_store::Batch;
 
+use crate::bus::News;
+use crate::definitions::Definitions;
+use crate::ledger::Tables;
 use crate::shared::{Shared, Thread};
-use crate::state::Definitions;
-use crate::{Result, State};
+use crate::state::{COMMITS_OFFSET, State};
+use crate::{Error, Result};
 
 /// What one step wrote. Its owners read from these until they are dropped, once the store has them.
 pub(crate) type Writes = Vec<Arc<Pending>>;
 
+/// Sources by id, each with its new offset, or none if it is dropped.
+pub(crate) type Offsets = Vec<(u32, Option<Offset>)>;
+
 /// The end of an epoch.
 pub(crate) struct Epoch {
     pub(crate) writes: Writes,
-    /// Sources by id, each with its new offset, or none if it is dropped.
-    pub(crate) offsets: Vec<(u32, Option<Offset>)>,
+    pub(crate) offsets: Offsets,
     pub(crate) definitions: Arc<Definitions>,
+    /// The last commit that it covers.
+    pub(crate) tables: Arc<Tables>,
+    pub(crate) news: News,
 }
 
 enum Task {
     Stage(Writes),
     Discard,
     Publish(Epoch),
+    Advance(Arc<Tables>),
+    Trim(u64),
     Then(Box<dyn FnOnce() + Send>),
 }
 
@@ -63,6 +73,16 @@ impl Committer {
         self.send(Task::Publish(epoch))
     }
 
+    /// Has the last epoch cover further commits, which changed nothing in it. Nothing is written.
+    pub(crate) fn advance(&self, tables: Arc<Tables>) -> Result<()> {
+        self.send(Task::Advance(tables))
+    }
+
+    /// Frees the journal up to a commit that an epoch sent before covers.
+    pub(crate) fn trim(&self, covered: u64) -> Result<()> {
+        self.send(Task::Trim(covered))
+    }
+
     /// Runs `action` once all that was sent before is done, and never if any of it fails.
     pub(crate) fn then(&self, action: impl FnOnce() + Send + 'static) -> Result<()> {
         self.send(Task::Then(Box::new(action)))
@@ -88,6 +108,12 @@ fn run(shared: &Shared, queue: &Receiver<Task>) -> Result<()> {
             Task::Stage(writes) => shared.store.stage(to_batch(&writes))?,
             Task::Discard => shared.store.discard_staged()?,
             Task::Publish(epoch) => futures::executor::block_on(publish(shared, &manager, epoch))?,
+            Task::Advance(tables) => shared.publish(State {
+                covered: tables.version,
+                tables: Some(tables),
+                ..State::clone(&shared.state())
+            }),
+            Task::Trim(covered) => shared.ledger.trim(covered)?,
             Task::Then(action) => action(),
         }
     }
@@ -103,15 +129,21 @@ fn to_batch(writes: &Writes) -> Batch {
 }
 
 async fn publish(shared: &Shared, manager: &TransactionManager, epoch: Epoch) -> Result<()> {
-    let mut state = State::clone(&shared.state());
+    let older = shared.state();
     // One batch for all of it: were offsets and state apart, a crash between them would repeat or skip input.
     let transaction = TransactionalContext::with_timeout(manager, Duration::MAX).await?;
     transaction.buffer_writes(to_batch(&epoch.writes)).await?;
-    if !Arc::ptr_eq(&epoch.definitions, &state.definitions) {
-        transaction
-            .buffer_writes(epoch.definitions.catalog.changes_since(state.catalog())?)
-            .await?;
+    let is_redefined = !Arc::ptr_eq(&epoch.definitions, &older.definitions);
+    if is_redefined {
+        let (mut batch, catalog) = (Batch::new(), &epoch.definitions.catalog);
+        (catalog.changes_since(&older.definitions.catalog)?.iter())
+            .for_each(|own| own.write(&mut batch));
+        transaction.buffer_writes(batch).await?;
     }
+    let covered = epoch.tables.version;
+    transaction
+        .buffer_offset(COMMITS_OFFSET.to_owned(), Offset::Sequence(covered))
+        .await?;
     for (source, offset) in epoch.offsets {
         match offset {
             Some(offset) => {
@@ -125,8 +157,28 @@ async fn publish(shared: &Shared, manager: &TransactionManager, epoch: Epoch) ->
     transaction.commit().await?;
     manager.cleanup(Duration::ZERO).await;
 
-    state.snapshot = shared.store.snapshot()?;
-    state.definitions = epoch.definitions;
-    *shared.published.lock() = Arc::new(state);
+    let state = State {
+        snapshot: shared.store.snapshot()?,
+        definitions: epoch.definitions,
+        offsets: older.offsets.clone(),
+        covered,
+        tables: Some(epoch.tables),
+    };
+    let (mut news, watched) = (epoch.news, shared.bus.watched());
+    news.version = state.snapshot.version().get();
+    if is_redefined {
+        news.note_redefinitions(
+            &watched,
+            &older.definitions.catalog,
+            &state.definitions.catalog,
+        );
+    }
+    for view in watched {
+        let failure = state.failure(view)?;
+        news.troubles
+            .extend(failure.map(|message| (view, Error::FailingRow(message))));
+    }
+    shared.publish(state);
+    shared.bus.publish([news]);
     Ok(())
 }

@@ -4,14 +4,21 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
-use sluicedb_store::Store;
+use sluicedb_catalog::{Catalog, Ddl, Name, ObjectKind};
+use sluicedb_graph::IdAllocator;
+use sluicedb_operators::{Job, Plan};
 
 use crate::coordinator::{Command, Coordinator, Inbox};
+use crate::error::refuse;
+use crate::hooks::Hooks;
 use crate::shared::{Shared, Thread};
-use crate::{Error, NewView, ObjectKind, Result, Settings, SourceStatus, State};
+use crate::subscription::Start;
+use crate::{
+    Error, Reader, Result, Settings, SourceStatus, Statistics, Storage, Subscription, Transaction,
+};
 
-/// The running sources and views of one store. Its methods block, and return once what they did is
-/// durable and visible. Dropping it closes it.
+/// The tables, running sources and views of one database. Its methods block, and return once what
+/// they did is durable and visible. Dropping it closes it.
 pub struct Engine {
     shared: Arc<Shared>,
     commands: Sender<Command>,
@@ -19,17 +26,18 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Starts every source from its stored offset. No state is read until it is needed.
-    pub fn open(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
-        let shared = Arc::new(Shared::new(store, settings)?);
+    /// Recovers commits from the journal, and starts every source from its stored offset. No other
+    /// state is read until it is needed.
+    pub fn open(storage: Storage, settings: Settings) -> Result<Self> {
+        let (nudge, nudges) = bounded(1);
+        let shared = Arc::new(Shared::new(storage, settings, nudge)?);
         let ((commands, received), (open, closing)) = (bounded(0), bounded(0));
-        let owned = (
-            Inbox {
-                commands: received,
-                closing,
-            },
-            Coordinator::new(shared.clone())?,
-        );
+        let inbox = Inbox {
+            commands: received,
+            nudges,
+            closing,
+        };
+        let owned = (inbox, Coordinator::new(shared.clone())?);
         let thread = shared.spawn("sluice-epochs", owned, |(inbox, coordinator)| {
             coordinator.run(inbox)
         })?;
@@ -45,9 +53,53 @@ impl Engine {
         &self.shared.settings
     }
 
-    /// The newest published state.
-    pub fn state(&self) -> Arc<State> {
-        self.shared.state()
+    /// What has been committed.
+    pub fn statistics(&self) -> Statistics {
+        self.shared.ledger.statistics()
+    }
+
+    /// The newest definitions. It is the same `Arc` for as long as they stay the same.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        let committed = self.shared.ledger.feed.newest();
+        (self
+            .shared
+            .combine(&committed.definitions, &self.shared.state())
+            .catalog)
+            .clone()
+    }
+
+    /// Begins a transaction at the newest commit.
+    pub fn begin(&self) -> Result<Transaction> {
+        Transaction::begin(&self.shared, false)
+    }
+
+    /// Begins a transaction that can't conflict, since no other commits until it has ended.
+    pub fn begin_alone(&self) -> Result<Transaction> {
+        Transaction::begin(&self.shared, true)
+    }
+
+    /// Follows a query: from its current result on, or else `after` a version.
+    pub fn subscribe(&self, plan: &Plan, after: Option<u64>) -> Result<Subscription> {
+        Hooks::refuse_reentry(&self.shared.settings)?;
+        self.shared.health.check()?;
+        // Its state is its own, so its ids need only differ from those that it reads.
+        let mut ids = IdAllocator::starting_at(self.shared.ids.lock().next_id());
+        let job = Job::new(plan, ids.allocate()?, "subscription", &mut ids)?;
+        let mut relations: Vec<u32> = job.scans().map(|(relation, _)| relation).collect();
+        relations.sort_unstable();
+        relations.dedup();
+        let (catalog, mut follows_epochs) = (self.catalog(), false);
+        for &id in &relations {
+            let Some(relation) = catalog.relation(id) else {
+                return refuse("a subscription can't read a system table");
+            };
+            follows_epochs |= relation.is_deferred();
+        }
+        let start = match follows_epochs {
+            true => self.ask(move |coordinator, reply| coordinator.subscribe(relations, reply))?,
+            false => self.follow_commits(relations),
+        };
+        Subscription::new(&self.shared, &job, plan.types.clone(), start, after)
     }
 
     /// How a source is doing.
@@ -59,11 +111,8 @@ impl Engine {
             .get(&source)
             .cloned()
             .unwrap_or_default();
-        status.error = self
-            .shared
-            .fault()
-            .map(|fault| fault.to_string())
-            .or(status.error);
+        let fault = self.shared.health.fault();
+        status.error = fault.map(|fault| fault.to_string()).or(status.error);
         status
     }
 
@@ -78,23 +127,27 @@ impl Engine {
         options: BTreeMap<String, String>,
         if_not_exists: bool,
     ) -> Result<Vec<String>> {
-        let (own_name, connector) = (name.to_owned(), connector.to_owned());
-        let (id, is_new) = self
-            .change(move |coordinator| coordinator.create_source(own_name, connector, options))?;
-        let mut notes = if is_new {
-            Vec::new()
-        } else {
-            already_exists(format!("source \"{name}\""), if_not_exists)?
-        };
+        let (id, mut notes) =
+            self.change(|own| own.create_source(name, connector, options, if_not_exists))?;
+        let is_new = notes.is_empty();
         match self.catch_up(Some(id)) {
             Ok(()) => notes.extend(self.source_status(id).warnings),
-            Err(fault @ Error::Fault(_)) => return Err(fault),
+            Err(end @ (Error::Fault(_) | Error::Closed(_))) => return Err(end),
             Err(error)
                 if is_new
                     && (matches!(error, Error::Refused(_))
-                        || self.state().offset(id)?.is_none()) =>
+                        || self.shared.state().offset(id)?.is_none()) =>
             {
-                self.drop_objects(ObjectKind::Source, vec![name.to_owned()], true, true)?;
+                let drop = Ddl::Drop {
+                    kind: ObjectKind::Source,
+                    names: vec![Name {
+                        namespace: None,
+                        name: name.to_owned(),
+                    }],
+                    if_exists: true,
+                    cascade: true,
+                };
+                self.change(|own| own.define(drop))?;
                 return Err(error);
             }
             Err(error) => notes.push(error.to_string()),
@@ -108,75 +161,52 @@ impl Engine {
         name: &str,
         options: BTreeMap<String, String>,
     ) -> Result<Vec<String>> {
-        let name = name.to_owned();
-        let id = self.change(move |coordinator| coordinator.alter_source(&name, options))?;
+        let id = self.change(|own| own.alter_source(name, options))?;
         match self.catch_up(Some(id)) {
-            Err(fault @ Error::Fault(_)) => Err(fault),
+            Err(end @ (Error::Fault(_) | Error::Closed(_))) => Err(end),
             Err(error) => Ok(vec![error.to_string()]),
             Ok(()) => Ok(self.source_status(id).warnings),
         }
     }
 
-    /// Creates a view and fills it.
-    pub fn create_view(&self, view: NewView, if_not_exists: bool) -> Result<Vec<String>> {
-        let name = view.name.clone();
-        match self.change(move |coordinator| coordinator.create_view(view))? {
-            true => Ok(self.failure_of(&name)?.into_iter().collect()),
-            false => Self::view_exists(&name, if_not_exists),
-        }
-    }
-
-    /// The outcome of creating a view whose name is taken.
-    pub fn view_exists(name: &str, if_not_exists: bool) -> Result<Vec<String>> {
-        already_exists(format!("materialized view \"{name}\""), if_not_exists)
-    }
-
-    /// Drops all of the named objects or none, and frees their state.
-    pub fn drop_objects(
-        &self,
-        kind: ObjectKind,
-        names: Vec<String>,
-        if_exists: bool,
-        cascade: bool,
-    ) -> Result<Vec<String>> {
-        self.change(move |coordinator| coordinator.drop_objects(kind, &names, if_exists, cascade))
-    }
-
-    /// Returns once all that the sources hold now is durably in every view. Stopped sources are
-    /// tried again. Fails if a source or view is stopped, but only after the others have caught up.
+    /// Returns once all commits, and all that the sources hold now, are durably in every view.
+    /// Stopped sources are tried again. Fails if a source or view is stopped, but only after the
+    /// others have caught up.
     pub fn flush(&self) -> Result<()> {
         self.catch_up(None)
     }
 
-    /// Ends all threads, and reports a fault if there was one. What is published stays readable.
+    /// Ends all threads and waits, and reports a fault if there was one. Readers stay usable.
     pub fn close(&self) -> Result<()> {
-        drop(self.running.lock().take());
-        self.shared.fault().map_or(Ok(()), Err)
+        let (shared, mut running) = (&self.shared, self.running.lock());
+        shared.health.close();
+        if running.take().is_some() {
+            // A failure becomes the fault.
+            let _ = shared.health.insist(|| shared.ledger.close());
+            shared.end_subscriptions(&shared.gone());
+        }
+        shared.health.fault().map_or(Ok(()), Err)
     }
 
-    fn failure_of(&self, view: &str) -> Result<Option<String>> {
-        let state = self.state();
-        state
-            .catalog()
-            .view_named(view)
-            .map_or(Ok(None), |view| state.failure(view.id))
+    fn follow_commits(&self, relations: Vec<u32>) -> Start {
+        let (shared, epoch) = (&self.shared, self.shared.state());
+        let (tables, cursor) = shared.ledger.watch(relations);
+        Start {
+            bus: shared.ledger.bus.clone(),
+            cursor,
+            reader: Reader::new(shared, &tables, epoch),
+        }
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        let mut transaction = self.begin_alone()?;
+        let outcome = change(&mut transaction)?;
+        transaction.commit().map(|_| outcome)
     }
 
     fn catch_up(&self, only: Option<u32>) -> Result<()> {
-        self.ask(move |coordinator, reply| {
-            coordinator.flush(only, reply);
-            Ok(())
-        })
-    }
-
-    fn change<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut Coordinator) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.ask(move |coordinator, reply| match change(coordinator) {
-            Err(fault @ Error::Fault(_)) => Err(fault),
-            outcome => coordinator.when_published(move || reply.send(outcome).unwrap_or_default()),
-        })
+        Hooks::refuse_reentry(&self.shared.settings)?;
+        self.ask(move |coordinator, reply| coordinator.flush(only, reply))
     }
 
     fn ask<T: Send + 'static>(
@@ -197,9 +227,9 @@ impl Engine {
     }
 }
 
-fn already_exists(object: String, is_expected: bool) -> Result<Vec<String>> {
-    match is_expected {
-        true => Ok(vec![format!("{object} already exists, skipping")]),
-        false => Err(Error::Refused(format!("{object} already exists"))),
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // Whoever wants to hear of a fault calls `close`.
+        let _ = self.close();
     }
 }

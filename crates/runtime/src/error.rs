@@ -13,10 +13,32 @@ pub enum Error {
     /// The store or a thread failed. Writing ends until the database is opened again.
     #[error("{0}")]
     Fault(String),
+    /// Another transaction committed first. Running this one again may work.
+    #[error("{0}")]
+    Conflict(String),
+    /// A row breaks a rule of its table.
+    #[error("{0}")]
+    Constraint(String),
+    /// A hook refused the change.
+    #[error("{0}")]
+    Vetoed(String),
+    /// A stated limit was passed.
+    #[error("{0}")]
+    TooLarge(String),
+    /// Changes that a subscriber needs are no longer kept.
+    #[error("{0}")]
+    Lagged(String),
+    /// The database has been closed.
+    #[error("{0}")]
+    Closed(String),
 }
 
 /// The result of the engine's operations.
 pub type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Refused(message.into()))
+}
 
 macro_rules! faults {
     ($($cause:ty),* $(,)?) => {$(

@@ -34,10 +34,10 @@ pub(crate) fn describe(snapshot: &Snapshot, view: &View) -> Result<Option<String
         }
     })?;
     Ok(cause.filter(|_| rows > 0).map(|cause| match rows {
-        1 => format!("view \"{}\" has a failing row: {cause}", view.name),
+        1 => format!("view \"{}\" has a failing row: {cause}", view.full_name()),
         _ => format!(
             "view \"{}\" has {rows} failing rows, such as: {cause}",
-            view.name
+            view.full_name()
         ),
     }))
 }

@@ -1,27 +1,44 @@
-//! Keeps views current: sources, epochs, timely workers and commits. Internal to SluiceDB: no API
-//! is promised.
+//! Commits transactions and keeps views current. Internal to SluiceDB: no API is promised.
 //!
 //! ```text
-//! source threads ─ chunks ─ coordinator ─ steps ─ workers
-//!                                └─ writes ─ committer ─ store ─ published State ─ queries
+//! Transaction ─ ledger: transactional views ─ journal ─ store of tables ─┬─ Reader
+//!                                                │                       └─ Subscription
+//! source threads ─ chunks ─────────────── coordinator ─ steps ─ workers
+//!                                                └─ committer ─ store of epochs
 //! ```
 //!
-//! An epoch is a run of whole transactions from one source. Its offset, the source's table copies,
-//! operator state and view rows are published as one version of the store, and only once that is
-//! durable. Every queue between threads is bounded. SQL text is unknown here.
+//! A *commit* is one of our own transactions. An *epoch* is a run of commits, or of whole
+//! transactions from one source: its offsets, the source's table copies, operator state and view
+//! rows are one version of the store of epochs. Neither is seen before it is durable. Every queue
+//! between threads is bounded. SQL text is unknown here.
 
+mod bus;
 mod committer;
 mod coordinator;
+mod definitions;
 mod engine;
 mod error;
 mod failures;
+mod health;
+mod hooks;
+mod input;
+mod journal;
+mod ledger;
+mod reader;
+mod settings;
 mod shared;
 mod source;
 mod state;
+mod subscription;
+mod tables;
+mod transaction;
 mod workers;
 
-pub use coordinator::{NewView, ObjectKind};
 pub use engine::Engine;
 pub use error::{Error, Result};
-pub use shared::{Settings, SourceStatus};
-pub use state::{Scan, State};
+pub use ledger::Statistics;
+pub use reader::{Reader, Scan};
+pub use settings::{Settings, Storage};
+pub use shared::SourceStatus;
+pub use subscription::{Subscription, Update};
+pub use transaction::{Committed, NewView, Savepoint, Transaction};

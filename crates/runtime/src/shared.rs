@@ -1,53 +1,29 @@
 //! What all threads of one engine have in common.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use sluicedb_connector::Connector;
-use sluicedb_flow::{BlockCache, FlowTransaction};
+use crossbeam_channel::Sender;
+use parking_lot::{Condvar, Mutex};
+use sluicedb_flow::{BlockCache, FlowTransaction, Params};
 use sluicedb_graph::IdAllocator;
 use sluicedb_store::Store;
 
-use crate::{Error, Result, State};
+use crate::bus::Bus;
+use crate::definitions::Definitions;
+use crate::health::Health;
+use crate::ledger::Ledger;
+use crate::state::State;
+use crate::{Error, Result, Settings, Storage};
 
 /// Plans are read and compiled by recursion.
 const STACK_BYTES: usize = 16 << 20;
 
-/// How an engine runs. None of this is stored, so it may differ at the next start.
-#[derive(Clone)]
-pub struct Settings {
-    /// The number of worker threads.
-    pub workers: usize,
-    /// The bytes that cached state may take.
-    pub cache_bytes: u64,
-    /// The bytes of input at which an epoch is cut. A transaction of twice as many is spilled.
-    pub epoch_bytes: usize,
-    /// The kinds of source.
-    pub connectors: Vec<Arc<dyn Connector>>,
-}
-
-impl Settings {
-    /// The connector of a name.
-    pub fn connector(&self, name: &str) -> Result<&Arc<dyn Connector>> {
-        self.connectors
-            .iter()
-            .find(|connector| connector.name() == name)
-            .ok_or_else(|| {
-                let known: Vec<&str> = self
-                    .connectors
-                    .iter()
-                    .map(|connector| connector.name())
-                    .collect();
-                Error::Refused(format!(
-                    "unknown connector \"{name}\"; the connectors are: {}",
-                    known.join(", ")
-                ))
-            })
-    }
-}
+/// A thread that has died tells nobody, so whoever waits for one looks this often.
+pub(crate) const FAULT_CHECK: Duration = Duration::from_millis(200);
 
 /// How a source is doing at this moment.
 #[derive(Clone, Debug, Default)]
@@ -61,70 +37,144 @@ pub struct SourceStatus {
 }
 
 pub(crate) struct Shared {
+    /// The store of epochs.
     pub(crate) store: Arc<dyn Store>,
-    pub(crate) settings: Settings,
-    pub(crate) published: Mutex<Arc<State>>,
+    pub(crate) ledger: Ledger,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) health: Arc<Health>,
+    pub(crate) cache: BlockCache,
     pub(crate) statuses: Mutex<HashMap<u32, SourceStatus>>,
     pub(crate) ids: Mutex<IdAllocator>,
-    cache: BlockCache,
-    fault: OnceLock<String>,
+    /// What epochs changed, for subscribers.
+    pub(crate) bus: Arc<Bus>,
+    pub(crate) subscription_bytes: Arc<AtomicUsize>,
+    published: Mutex<Arc<State>>,
+    was_published: Condvar,
+    /// Whether an epoch of many steps is under way.
+    is_busy: AtomicBool,
+    /// The definitions of a commit, those of an epoch, and the two together.
+    combined: Mutex<Option<[Arc<Definitions>; 3]>>,
 }
 
 impl Shared {
-    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
-        let state = State::load(&store, settings.clone())?;
+    /// `nudge` wakes the coordinator.
+    pub(crate) fn new(storage: Storage, settings: Settings, nudge: Sender<()>) -> Result<Self> {
+        let (settings, health) = (Arc::new(settings), Arc::new(Health::default()));
+        let cache = BlockCache::new(settings.cache_bytes);
+        let mut state = State::load(&storage.epochs)?;
+        let ledger = Ledger::open(&storage, state.covered, &settings, &health, &cache, nudge)?;
+        let newest = ledger.feed.newest();
+        let next_id = (state.definitions.catalog.next_id).max(newest.definitions.catalog.next_id);
+        state.tables = Some(newest).filter(|newest| newest.version == state.covered);
+        let state = Arc::new(state);
+        ledger.feed.resolve_pins(&state);
         Ok(Self {
-            ids: Mutex::new(IdAllocator::starting_at(state.catalog().next_id)),
-            published: Mutex::new(Arc::new(state)),
+            store: storage.epochs,
+            ledger,
+            ids: Mutex::new(IdAllocator::starting_at(next_id)),
+            bus: Arc::new(Bus::new(settings.retention_bytes)),
+            subscription_bytes: Arc::default(),
+            published: Mutex::new(state),
+            was_published: Condvar::new(),
+            is_busy: AtomicBool::new(false),
+            combined: Mutex::default(),
             statuses: Mutex::default(),
-            cache: BlockCache::new(settings.cache_bytes),
-            fault: OnceLock::new(),
-            store,
             settings,
+            health,
+            cache,
         })
     }
 
+    /// The newest epoch.
     pub(crate) fn state(&self) -> Arc<State> {
         self.published.lock().clone()
     }
 
+    pub(crate) fn publish(&self, state: State) {
+        let state = Arc::new(state);
+        let replaced = std::mem::replace(&mut *self.published.lock(), state.clone());
+        self.ledger.feed.resolve_pins(&state);
+        self.wake_waiters();
+        drop(replaced);
+    }
+
+    pub(crate) fn set_busy(&self, is_busy: bool) {
+        if self.is_busy.swap(is_busy, Ordering::AcqRel) != is_busy {
+            self.wake_waiters();
+        }
+    }
+
+    fn wake_waiters(&self) {
+        // A waiter holds the lock from its look until it sleeps.
+        drop(self.published.lock());
+        self.was_published.notify_all();
+    }
+
+    /// Waits until `pick` finds what it needs. It gets the newest epoch, and whether the next may
+    /// be long in coming.
+    pub(crate) fn await_epoch(
+        &self,
+        pick: impl Fn(&Arc<State>, bool) -> Option<Arc<State>>,
+    ) -> Result<Arc<State>> {
+        let mut newest = self.published.lock();
+        loop {
+            let health = self.health.check();
+            let is_late = health.is_err() || self.is_busy.load(Ordering::Acquire);
+            if let Some(state) = pick(&newest, is_late) {
+                return Ok(state);
+            }
+            health?;
+            self.ledger.feed.nudge();
+            self.was_published.wait_for(&mut newest, FAULT_CHECK);
+        }
+    }
+
+    /// A commit's definitions, with what an epoch has found out. It is the same `Arc` for as long
+    /// as neither changes.
+    pub(crate) fn combine(&self, committed: &Arc<Definitions>, epoch: &State) -> Arc<Definitions> {
+        let mut cached = self.combined.lock();
+        match &*cached {
+            Some([first, second, both])
+                if Arc::ptr_eq(first, committed) && Arc::ptr_eq(second, &epoch.definitions) =>
+            {
+                both.clone()
+            }
+            _ => {
+                let mut both = committed.with_findings_of(&epoch.definitions);
+                both.catalog_mut().next_id = 0;
+                let both = match cached.take() {
+                    Some([.., older]) if older.catalog == both.catalog => older,
+                    _ => Arc::new(both),
+                };
+                *cached = Some([committed.clone(), epoch.definitions.clone(), both.clone()]);
+                both
+            }
+        }
+    }
+
     pub(crate) fn transaction(&self) -> FlowTransaction {
-        FlowTransaction::deferred(self.store.clone(), self.cache.clone())
+        FlowTransaction::deferred(Params::new(self.store.clone()).cache(self.cache.clone()))
     }
 
     pub(crate) fn new_id(&self) -> Result<u32> {
         Ok(self.ids.lock().allocate()?)
     }
 
-    /// The first failure of any thread.
-    pub(crate) fn fault(&self) -> Option<Error> {
-        let message = |cause| {
-            format!(
-                "{cause}; what was committed is kept, and nothing more is written until the database is opened again"
-            )
-        };
-        self.fault.get().map(|cause| Error::Fault(message(cause)))
-    }
-
-    /// The error for a thread that no longer answers.
     pub(crate) fn gone(&self) -> Error {
-        self.fault()
-            .unwrap_or_else(|| Error::Fault("the database is closed".into()))
+        self.health.gone()
     }
 
     /// Runs the whole life of a thread, whose error or panic becomes the engine's fault. `owned` is
     /// dropped only after that, so whoever finds its channels closed also finds the reason.
     pub(crate) fn supervise<T>(&self, mut owned: T, run: impl FnOnce(&mut T) -> Result<()>) {
-        let cause = match catch_unwind(AssertUnwindSafe(|| run(&mut owned))) {
-            Ok(Ok(())) => return,
-            Ok(Err(error)) => error.to_string(),
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied());
-                format!("internal error: {}", text.unwrap_or("a thread panicked"))
-            }
-        };
-        self.fault.get_or_init(|| cause);
+        if let Err(fault) = self.health.insist(|| run(&mut owned)) {
+            self.end_subscriptions(&fault);
+        }
+    }
+
+    pub(crate) fn end_subscriptions(&self, cause: &Error) {
+        self.bus.end(cause);
+        self.ledger.bus.end(cause);
     }
 
     /// Starts a [supervised](Self::supervise) thread.

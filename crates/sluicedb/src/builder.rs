@@ -1,13 +1,15 @@
+use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sluicedb_runtime::{Engine, Settings};
+use sluicedb_runtime::{Engine, Settings, Storage};
 use sluicedb_sql::Planner;
-use sluicedb_store::{FjallStore, MemoryStore, Store};
-use sluicedb_tarantool::Tarantool;
+use sluicedb_store::MemoryStore;
 
-use crate::{Database, Error, ErrorKind, Result};
+use crate::backend::Opened;
+use crate::hooks::Interceptors;
+use crate::{Database, Error, Result, directory, threads};
 
 const DEFAULT_MEMORY_LIMIT: u64 = 1 << 30;
 const LEAST_MEMORY_LIMIT: u64 = 1 << 20;
@@ -18,12 +20,13 @@ const MOST_WORKERS: usize = 256;
 const MOST_EPOCH_BYTES: u64 = 64 << 20;
 
 /// Settings for opening a [`Database`]. Any of them may differ the next time that it is opened.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
     data_dir: Option<PathBuf>,
     workers: Option<usize>,
     memory_limit: Option<u64>,
+    interceptors: Interceptors,
 }
 
 impl Builder {
@@ -47,48 +50,76 @@ impl Builder {
         self
     }
 
+    /// The [hooks](crate::hooks) that see, change or refuse what is written. A hook must not use the
+    /// database that calls it.
+    pub fn interceptors(mut self, interceptors: Interceptors) -> Self {
+        self.interceptors = interceptors;
+        self
+    }
+
     /// Opens the database. Its sources go on from where they were.
     pub fn open(self) -> Result<Database> {
+        self.start().map(Database::new)
+    }
+
+    /// Opens the database without blocking the executor. Dropping it will not block either.
+    pub async fn open_async(self) -> Result<Database> {
+        threads::unblock(|| self.start().map(Database::new_async)).await
+    }
+
+    fn start(self) -> Result<Opened> {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let workers = self
             .workers
             .unwrap_or_else(|| cores().min(MOST_DEFAULT_WORKERS));
         let memory = self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT);
         if !(1..=MOST_WORKERS).contains(&workers) {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("the number of workers must be 1 to {MOST_WORKERS}, not {workers}"),
-            ));
+            return Err(Error::invalid(format_args!(
+                "the number of workers must be 1 to {MOST_WORKERS}, not {workers}"
+            )));
         }
         if memory < LEAST_MEMORY_LIMIT {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("the memory limit must be at least 1 MiB, not {memory} bytes"),
-            ));
+            return Err(Error::invalid(format_args!(
+                "the memory limit must be at least 1 MiB, not {memory} bytes"
+            )));
         }
-        let store: Arc<dyn Store> = match &self.data_dir {
-            Some(dir) => {
-                let options = FjallStore::options()
-                    .cache_bytes(memory / 64)
-                    .write_buffer_bytes(memory / 32);
-                Arc::new(
-                    options
-                        .open(dir.join("store"))
-                        .map_err(|error| Error::new(ErrorKind::Storage, error))?,
-                )
-            }
-            None => Arc::new(MemoryStore::new()),
-        };
+        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
         let settings = Settings {
             workers,
             cache_bytes: memory / 4,
-            epoch_bytes: (memory / 64).min(MOST_EPOCH_BYTES) as usize,
-            connectors: vec![Arc::new(Tarantool)],
+            epoch_bytes: size((memory / 64).min(MOST_EPOCH_BYTES)),
+            connectors: vec![
+                #[cfg(feature = "tarantool")]
+                Arc::new(sluicedb_tarantool::Tarantool),
+            ],
+            transaction_bytes: size((memory / 2).clamp(64 << 20, 1 << 30)),
+            retention_bytes: size((memory / 32).max(4 << 20)),
+            subscription_bytes: size((memory / 4).max(16 << 20)),
+            interceptors: self.interceptors,
         };
-        let planner = Planner::new(usize::try_from(memory / 2).unwrap_or(usize::MAX), workers);
-        Database::new(
-            Engine::open(store, settings).map_err(Error::of_engine)?,
-            planner,
-        )
+        let open = |storage| Engine::open(storage, settings).map_err(Error::of_engine);
+        let engine = match &self.data_dir {
+            Some(dir) => {
+                Opened::finish_closing(dir);
+                directory::open(dir, memory, open)?
+            }
+            None => open(Storage {
+                epochs: Arc::new(MemoryStore::new()),
+                tables: Arc::new(MemoryStore::new()),
+                journal: None,
+            })?,
+        };
+        let planner = Planner::new(size(memory / 2), workers);
+        Opened::new(engine, planner, self.data_dir.as_deref())
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("data_dir", &self.data_dir)
+            .field("workers", &self.workers)
+            .field("memory_limit", &self.memory_limit)
+            .finish_non_exhaustive()
     }
 }

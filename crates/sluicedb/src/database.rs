@@ -3,30 +3,45 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sluicedb_runtime::Engine;
-use sluicedb_sql::Planner;
-use tokio::runtime::{Handle, Runtime};
 
-use crate::{Builder, Connection, Error, ErrorKind, Result};
-
-/// Expressions are evaluated by recursion.
-const QUERY_STACK_BYTES: usize = 16 << 20;
+use crate::backend::Opened;
+use crate::{AsyncConnection, Builder, Connection, Result, threads};
 
 /// An open database. Clones share it, and its sources are followed for as long as it is open.
 ///
-/// It closes when its last clone, connection and result are dropped.
+/// It closes when its last clone, connection, result and subscription are dropped. Blocking code
+/// waits for that. Async code does not: the database then closes in the background, and opening
+/// its directory again in this process waits for it. A drop counts as async if it happens under
+/// tokio or the `futures` executor, if what is dropped is async, or if the database was opened with
+/// [`open_async`](Self::open_async).
 #[derive(Clone)]
-pub struct Database(pub(crate) Arc<Inner>);
+pub struct Database(Arc<Closer>);
 
-pub(crate) struct Inner {
-    pub(crate) queries: QueryThreads,
-    pub(crate) engine: Engine,
-    pub(crate) planner: Arc<Planner>,
+struct Closer {
+    opened: Arc<Opened>,
+    is_async: bool,
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        if self.is_async || threads::is_in_executor() {
+            self.opened.clone().close_in_background();
+        } else {
+            // Whoever wants to know calls `close`.
+            let _ = self.opened.close();
+        }
+    }
 }
 
 impl Database {
     /// Opens the database in a directory, and creates it if there is none.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::builder().data_dir(path.as_ref()).open()
+    }
+
+    /// As [`open`](Self::open), without blocking the executor.
+    pub async fn open_async(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().data_dir(path.as_ref()).open_async().await
     }
 
     /// Opens an empty database of which nothing is kept.
@@ -39,24 +54,59 @@ impl Database {
         Builder::default()
     }
 
-    /// A new connection. It costs next to nothing.
+    /// A new connection for blocking code. It costs next to nothing, and sees all earlier commits.
     pub fn connect(&self) -> Connection {
-        Connection::new(self.clone())
+        Connection::new(self.0.opened.new_session(), self.clone())
     }
 
-    /// Stops following sources, for all clones, and reports a failure to write if there was one.
-    /// Nothing is lost without it: whatever could be seen was already durable.
+    /// A new connection for async code. It costs next to nothing, and sees all earlier commits.
+    pub fn connect_async(&self) -> AsyncConnection {
+        AsyncConnection::new(self.0.opened.new_session(), self.clone())
+    }
+
+    /// What has been committed. This does not block.
+    pub fn statistics(&self) -> Statistics {
+        self.0.opened.statistics()
+    }
+
+    /// Closes the database for all clones, and reports a failure to write if there was one. On
+    /// return the directory can be opened again.
+    ///
+    /// Open transactions are rolled back and subscriptions end. Connections and unfinished results
+    /// give [`ErrorKind::Closed`](crate::ErrorKind::Closed) from then on. Nothing is lost without
+    /// this call: whatever could be seen was already durable.
     pub fn close(self) -> Result<()> {
-        self.0.engine.close().map_err(Error::of_engine)
+        self.0.opened.close()
     }
 
-    pub(crate) fn new(engine: Engine, planner: Planner) -> Result<Self> {
-        let queries = QueryThreads::start(engine.settings().workers)?;
-        Ok(Self(Arc::new(Inner {
-            queries,
-            engine,
-            planner: Arc::new(planner),
-        })))
+    /// As [`close`](Self::close), without blocking the executor.
+    pub fn close_async(self) -> impl Future<Output = Result<()>> + Send {
+        let opened = self.0.opened.clone();
+        let handle = AsyncHandle::new(self);
+        async move {
+            let _handle = handle;
+            threads::unblock(move || opened.close()).await
+        }
+    }
+
+    pub(crate) fn new(opened: Opened) -> Self {
+        Self(Arc::new(Closer {
+            opened: Arc::new(opened),
+            is_async: false,
+        }))
+    }
+
+    pub(crate) fn new_async(opened: Opened) -> Self {
+        Self(Arc::new(Closer {
+            opened: Arc::new(opened),
+            is_async: true,
+        }))
+    }
+
+    pub(crate) fn drop_without_blocking(self) {
+        if let Some(mut last) = Arc::into_inner(self.0) {
+            last.is_async = true;
+        }
     }
 }
 
@@ -66,43 +116,47 @@ impl fmt::Debug for Database {
     }
 }
 
-/// Where one-off queries run. The caller needs no tokio runtime, and may be inside another.
-pub(crate) struct QueryThreads {
-    handle: Handle,
-    runtime: Option<Runtime>,
-}
+/// Keeps a database open for async code, so dropping it never blocks.
+#[derive(Clone)]
+pub(crate) struct AsyncHandle(Option<Database>);
 
-impl QueryThreads {
-    fn start(count: usize) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(count)
-            .thread_name("sluice-query")
-            .thread_stack_size(QUERY_STACK_BYTES)
-            .build()
-            .map_err(|error| {
-                Error::new(
-                    ErrorKind::Storage,
-                    format!("can't start the query threads: {error}"),
-                )
-            })?;
-        Ok(Self {
-            handle: runtime.handle().clone(),
-            runtime: Some(runtime),
-        })
+impl AsyncHandle {
+    pub(crate) fn new(database: Database) -> Self {
+        Self(Some(database))
     }
 
-    pub(crate) fn spawn(
-        &self,
-        task: impl Future<Output = ()> + Send + 'static,
-    ) -> tokio::task::AbortHandle {
-        self.handle.spawn(task).abort_handle()
+    pub(crate) fn database(&self) -> &Database {
+        self.0.as_ref().expect("it is taken only on drop")
     }
 }
 
-impl Drop for QueryThreads {
+impl Drop for AsyncHandle {
     fn drop(&mut self) {
-        // Tasks hold the store open, so wait for them. tokio allows that only outside async code.
-        let runtime = self.runtime.take();
-        std::thread::scope(|scope| drop(scope.spawn(|| drop(runtime))));
+        if let Some(database) = self.0.take() {
+            database.drop_without_blocking();
+        }
+    }
+}
+
+/// Counts of a database's commits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The commits that wrote something, since it was opened.
+    pub commits: u64,
+    /// The syncs of its journal, since it was opened. Concurrent commits share one.
+    pub syncs: u64,
+    /// The version of its newest commit.
+    pub version: u64,
+}
+
+impl Statistics {
+    pub(crate) fn of(engine: &Engine) -> Self {
+        let counts = engine.statistics();
+        Self {
+            commits: counts.commits,
+            syncs: counts.syncs,
+            version: counts.version,
+        }
     }
 }

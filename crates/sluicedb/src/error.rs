@@ -14,6 +14,28 @@ pub enum ErrorKind {
     Stopped,
     /// The database could not be opened, read or written. Open it again once the cause is gone.
     Storage,
+    /// Another transaction changed the same rows or definitions, and committed first. This one has
+    /// been rolled back, and can be run again.
+    Conflict,
+    /// A row breaks a primary key, `NOT NULL` or another rule of its table.
+    Constraint,
+    /// An interceptor refused the change.
+    Vetoed,
+    /// A transaction or subscription needs more memory than it may have.
+    TooLarge,
+    /// The statement writes, and the transaction is `READ ONLY`.
+    ReadOnly,
+    /// An earlier statement of the transaction failed, so this one was not run. Roll back, perhaps
+    /// to a savepoint.
+    Aborted,
+    /// A transaction in which a statement had failed was told to commit, and rolled back instead.
+    RolledBack,
+    /// A result does not fit the Rust type, or has not the number of rows, that was asked for.
+    Conversion,
+    /// The changes that a subscriber needs are no longer retained. Subscribe again from the start.
+    Lagged,
+    /// The database has been closed.
+    Closed,
 }
 
 /// Why something failed. It displays as one message that names the cause.
@@ -26,12 +48,17 @@ pub struct Error {
 }
 
 /// A result with this crate's [`Error`].
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// What kind of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether running the whole transaction again, unchanged, may succeed.
+    pub fn is_retryable(&self) -> bool {
+        self.kind == ErrorKind::Conflict
     }
 
     /// The line and column in the statement that it points at, both from 1.
@@ -45,6 +72,18 @@ impl Error {
             message: message.to_string(),
             position: None,
         }
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "the database is closed")
+    }
+
+    pub(crate) fn panicked() -> Self {
+        Self::new(ErrorKind::Execution, "internal error: a thread panicked")
     }
 
     pub(crate) fn in_statement_at(self, line: usize) -> Self {
@@ -63,6 +102,12 @@ impl Error {
             Engine::Stopped(_) => ErrorKind::Stopped,
             Engine::FailingRow(_) => ErrorKind::Execution,
             Engine::Fault(_) => ErrorKind::Storage,
+            Engine::Conflict(_) => ErrorKind::Conflict,
+            Engine::Constraint(_) => ErrorKind::Constraint,
+            Engine::Vetoed(_) => ErrorKind::Vetoed,
+            Engine::TooLarge(_) => ErrorKind::TooLarge,
+            Engine::Lagged(_) => ErrorKind::Lagged,
+            Engine::Closed(_) => ErrorKind::Closed,
         };
         Self::new(kind, error)
     }

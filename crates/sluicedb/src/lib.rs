@@ -1,45 +1,80 @@
 //! An embeddable streaming SQL database.
 //!
-//! SluiceDB follows a transaction log and keeps materialized views current over it, exactly once.
-//! A query sees all its tables and views at one point of the input, and never part of a transaction.
+//! SluiceDB keeps materialized views current over its own tables and over transaction logs, exactly
+//! once. A query sees all its tables and views at one point of the input, and never part of a
+//! transaction.
 //!
 //! ```
-//! # let journal = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples");
 //! let database = sluicedb::Database::in_memory()?;
 //! let mut connection = database.connect();
-//! connection.set_base_dir(journal);
 //! connection.execute_script(
-//!     "CREATE SOURCE shop WITH (connector = 'tarantool', dir = 'journal');
-//!      CREATE MATERIALIZED VIEW by_status AS
-//!          SELECT status, count(*) AS orders FROM shop.orders GROUP BY status;",
+//!     "CREATE TABLE orders (id SERIAL PRIMARY KEY, country TEXT NOT NULL, amount INTEGER);
+//!      CREATE MATERIALIZED VIEW revenue WITH (mode = 'transactional') AS
+//!          SELECT country, sum(amount) AS total FROM orders GROUP BY country;",
 //! )?;
+//! let mut changes = connection.subscribe("SUBSCRIBE TO revenue")?;
+//! assert!(changes.recv()?.is_initial());
 //!
-//! let rows = connection.query("SELECT status, orders FROM by_status ORDER BY status")?;
-//! for row in rows.into_text()? {
-//!     println!("{row:?}");
+//! let insert = connection.prepare("INSERT INTO orders (country, amount) VALUES ($1, $2)")?;
+//! let mut transaction = connection.transaction()?;
+//! transaction.execute_with(&insert, ("AT", 10))?;
+//! transaction.execute_with(&insert, ("AT", 15))?;
+//! transaction.commit()?;
+//!
+//! #[derive(Debug, PartialEq, serde::Deserialize)]
+//! struct Revenue {
+//!     country: String,
+//!     total: i64,
 //! }
+//! let austria: Revenue = connection.query_one("SELECT * FROM revenue WHERE country = $1", ["AT"])?;
+//! assert_eq!(austria.total, 25);
+//! assert_eq!(changes.recv()?.deserialize()?, [(austria, 1)]);
 //! # Ok::<(), sluicedb::Error>(())
 //! ```
 //!
-//! Every call blocks. From async code, make it on a thread that may block.
+//! A [`Connection`] blocks. An [`AsyncConnection`] does the same under any executor, and never
+//! blocks it.
+//!
+//! Each connector is a cargo feature. There is one, `tarantool`, which is on by default.
 
+mod asynchronous;
+mod backend;
 mod builder;
 mod connection;
 mod database;
+mod deserialize;
+mod directory;
 mod error;
+mod lease;
 mod outcome;
+mod params;
 mod relations;
 mod rows;
+mod session;
+mod statement;
+mod subscription;
 mod system;
 mod text;
+mod threads;
+mod transaction;
+mod update;
 
+pub use asynchronous::{AsyncConnection, AsyncTransaction, RowStream};
 pub use builder::Builder;
 pub use connection::Connection;
-pub use database::Database;
+pub use database::{Database, Statistics};
 /// The version of Arrow that results come in.
 pub use datafusion::arrow;
+pub use deserialize::from_batch;
 pub use error::{Error, ErrorKind, Result};
 pub use outcome::{Done, Outcome};
+pub use params::{Params, ToValue};
 pub use rows::Rows;
+pub use sluicedb_flow::hooks;
+pub use sluicedb_rows::{ColumnType, Value};
 pub use sluicedb_sql::{Script, ScriptStatement};
+pub use statement::{Sql, Statement};
+pub use subscription::Subscription;
 pub use text::TextColumn;
+pub use transaction::{Transaction, TransactionStatus};
+pub use update::Update;

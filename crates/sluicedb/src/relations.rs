@@ -1,57 +1,86 @@
-//! Shows the engine's published state to the SQL planner.
+//! Shows a transaction's tables and views to the SQL planner.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sluicedb_rows::{ChangeBatch, Column};
-use sluicedb_runtime::{Engine, SourceStatus, State};
+use sluicedb_catalog::{Catalog, Holder};
+use sluicedb_rows::{ChangeBatch, Column, KeySpan};
+use sluicedb_runtime::{Reader, SourceStatus, Transaction};
 use sluicedb_sql::{BoxError, Relation, Relations};
 
+use crate::backend::Backend;
+use crate::statement::Plan;
 use crate::system::SystemTable;
+use crate::{Error, Result};
 
-/// All that one statement can read, as it was when the statement began.
-pub(crate) struct PublishedRelations {
-    pub(crate) state: Arc<State>,
-    /// By source.
-    pub(crate) statuses: BTreeMap<u32, SourceStatus>,
+/// Everything that a statement can name.
+pub(crate) fn list(catalog: &Catalog) -> Arc<[Relation]> {
+    let stored = catalog.relations().map(|relation| Relation {
+        id: relation.id,
+        namespace: relation.namespace.to_owned(),
+        name: relation.name.to_owned(),
+        columns: relation.columns.to_vec(),
+        key: relation.key().to_vec(),
+        table: match relation.holder {
+            Holder::Table(table) => Some(table.clone()),
+            Holder::Source(_) | Holder::View(_) => None,
+        },
+    });
+    stored
+        .chain(SystemTable::ALL.map(SystemTable::relation))
+        .collect()
 }
 
-impl PublishedRelations {
-    pub(crate) fn new(engine: &Engine) -> Self {
-        let state = engine.state();
-        let statuses = state
-            .catalog()
-            .sources
-            .keys()
-            .map(|&id| (id, engine.source_status(id)))
-            .collect();
-        Self { state, statuses }
+/// All that one statement reads, as it was when the statement began.
+pub(crate) struct Visible {
+    relations: Arc<[Relation]>,
+    /// None if it reads nothing.
+    reader: Option<Reader>,
+    /// By source, if it reads them.
+    statuses: BTreeMap<u32, SourceStatus>,
+    _backend: Arc<Backend>,
+}
+
+impl Visible {
+    pub(crate) fn new(
+        backend: &Arc<Backend>,
+        transaction: &mut Transaction,
+        plan: &Plan,
+    ) -> Result<Self> {
+        let reads = plan.prepared.reads();
+        let reader = (!reads.is_empty()).then(|| transaction.reader(reads));
+        let reader = reader.transpose().map_err(Error::of_engine)?;
+        let statuses = match &reader {
+            Some(reader) if reads.contains(&SystemTable::Sources.id()) => {
+                let sources = reader.catalog().sources.keys();
+                (sources.map(|&id| (id, backend.engine.source_status(id)))).collect()
+            }
+            _ => BTreeMap::new(),
+        };
+        Ok(Self {
+            relations: plan.relations.clone(),
+            reader,
+            statuses,
+            _backend: backend.clone(),
+        })
     }
 }
 
-impl Relations for PublishedRelations {
+impl Relations for Visible {
     fn list(&self) -> Vec<Relation> {
-        let stored = self.state.catalog().relations().map(|relation| Relation {
-            id: relation.id,
-            namespace: relation.namespace.to_owned(),
-            name: relation.name.to_owned(),
-            columns: relation.columns.to_vec(),
-        });
-        stored
-            .chain(SystemTable::ALL.map(SystemTable::relation))
-            .collect()
+        self.relations.to_vec()
     }
 
     fn scan(
         &self,
         id: u32,
         columns: &[Column],
+        spans: Option<&[KeySpan]>,
     ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
-        Ok(
-            match SystemTable::ALL.into_iter().find(|table| table.id() == id) {
-                Some(table) => Box::new(std::iter::once(Ok(table.read(self, columns)?))),
-                None => Box::new(self.state.scan(id, columns)?.map(|batch| Ok(batch?))),
-            },
-        )
+        let reader = (self.reader.as_ref()).ok_or("internal error: a scan was not planned")?;
+        Ok(match SystemTable::with_id(id) {
+            Some(table) => Box::new(std::iter::once(table.read(reader, &self.statuses, columns))),
+            None => Box::new(reader.scan(id, columns, spans)?.map(|batch| Ok(batch?))),
+        })
     }
 }

@@ -1,131 +1,72 @@
+use std::collections::VecDeque;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use futures::StreamExt;
-use sluicedb_sql::{Planner, Query, Relations};
-use tokio::sync::Semaphore;
+use futures::channel::mpsc;
+use futures::{FutureExt, SinkExt, StreamExt};
+use serde::de::DeserializeOwned;
+use sluicedb_sql::Inputs;
 use tokio::task::AbortHandle;
 
-use crate::{Database, Error, ErrorKind, Result, TextColumn};
+use crate::backend::Backend;
+use crate::deserialize::Collector;
+use crate::session::Failure;
+use crate::statement::Plan;
+use crate::{Database, Done, Error, Result, TextColumn, threads};
 
-/// How far a query may run ahead of its reader.
-const BATCHES_AHEAD: usize = 2;
-
-enum Message {
-    Schema(SchemaRef),
-    Batch(RecordBatch),
-    End,
-}
+/// How far a query may run ahead of its reader, apart from the batch that it is sending.
+const BATCHES_AHEAD: usize = 1;
 
 /// The result of a query, as Arrow batches. It is computed as it is read, all from one point of the
 /// input. Dropping it cancels the query.
 pub struct Rows {
-    schema: SchemaRef,
-    /// None after the end or an error.
-    running: Option<Running>,
-}
-
-struct Running {
-    messages: Receiver<sluicedb_sql::Result<Message>>,
-    /// The query waits on this, not on the channel, so that a slow reader holds up no thread.
-    room: Arc<Semaphore>,
-    task: AbortHandle,
-    _database: Database,
-}
-
-impl Running {
-    fn receive(&self) -> Result<Message> {
-        let broken = |_| {
-            Error::new(
-                ErrorKind::Execution,
-                "internal error: the query ended without a result",
-            )
-        };
-        self.messages.recv().map_err(broken)?.map_err(Error::of_sql)
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-async fn produce(
-    planner: &Planner,
-    query: &Query,
-    relations: Arc<dyn Relations>,
-    room: &Semaphore,
-    messages: &Sender<sluicedb_sql::Result<Message>>,
-) -> sluicedb_sql::Result<Message> {
-    let mut stream = planner.query(query, relations).await?;
-    messages
-        .send(Ok(Message::Schema(stream.schema())))
-        .unwrap_or_default();
-    while let (Ok(permit), Some(batch)) = (room.acquire().await, stream.next().await) {
-        permit.forget();
-        messages
-            .send(Ok(Message::Batch(batch?)))
-            .unwrap_or_default();
-    }
-    Ok(Message::End)
+    batches: Batches,
+    /// Held until the query has ended.
+    database: Option<Database>,
 }
 
 impl Rows {
-    pub(crate) fn start(
-        database: &Database,
-        query: Query,
-        relations: Arc<dyn Relations>,
-    ) -> Result<Self> {
-        // Room for the schema and the end too, so that sending never blocks.
-        let (sender, messages) = bounded(BATCHES_AHEAD + 2);
-        let room = Arc::new(Semaphore::new(BATCHES_AHEAD));
-        let (planner, own_room) = (database.0.planner.clone(), room.clone());
-        let task = database.0.queries.spawn(async move {
-            let last = produce(&planner, &query, relations, &own_room, &sender).await;
-            sender.send(last).unwrap_or_default();
-        });
-        let running = Running {
-            messages,
-            room,
-            task,
-            _database: database.clone(),
-        };
-        match running.receive()? {
-            Message::Schema(schema) => Ok(Self {
-                schema,
-                running: Some(running),
-            }),
-            Message::Batch(_) | Message::End => unreachable!("a query sends its schema first"),
-        }
+    /// Waits for the first rows, so that most errors come before there is a result.
+    pub(crate) fn start(mut batches: Batches, database: &Database) -> Result<Self> {
+        threads::wait(|context| batches.poll_ready(context))?;
+        let database = batches.running.is_some().then(|| database.clone());
+        Ok(Self { batches, database })
     }
 
     /// The names and types of the columns.
     pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.batches.schema.clone()
+    }
+
+    /// The report of the write that returned these rows. A query has none.
+    pub fn done(&self) -> Option<&Done> {
+        self.batches.done.as_ref()
+    }
+
+    /// Reads all remaining rows as Rust values, by the rules of [`from_batch`](crate::from_batch).
+    pub fn deserialize<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        Ok(self.gather(Collector::all())?.into_rows())
     }
 
     /// Reads all remaining rows as text, in the forms of [`TextColumn`]. NULL is `None`.
     pub fn into_text(self) -> Result<Vec<Vec<Option<String>>>> {
         let mut rows = Vec::new();
         for batch in self {
-            let batch = batch?;
-            let columns: Vec<TextColumn> = batch
-                .columns()
-                .iter()
-                .map(TextColumn::new)
-                .collect::<Result<_>>()?;
-            let text_of = |column: &TextColumn, row: usize| {
-                let mut text = String::new();
-                column.write(row, &mut text).then_some(text)
-            };
-            rows.extend(
-                (0..batch.num_rows())
-                    .map(|row| columns.iter().map(|column| text_of(column, row)).collect()),
-            );
+            rows.extend(TextColumn::rows(&batch?)?);
+        }
+        Ok(rows)
+    }
+
+    pub(crate) fn gather<T: DeserializeOwned>(
+        self,
+        mut rows: Collector<T>,
+    ) -> Result<Collector<T>> {
+        for batch in self {
+            rows.push(&batch?)?;
         }
         Ok(rows)
     }
@@ -135,23 +76,113 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let running = self.running.take()?;
-        match running.receive() {
-            Ok(Message::Batch(batch)) => {
-                running.room.add_permits(1);
-                self.running = Some(running);
-                Some(Ok(batch))
-            }
-            Ok(Message::Schema(_) | Message::End) => None,
-            Err(error) => Some(Err(error)),
-        }
+        let next = threads::wait(|context| self.batches.poll_next(context));
+        self.database.take_if(|_| self.batches.running.is_none());
+        next
     }
 }
 
 impl fmt::Debug for Rows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rows")
-            .field("schema", &self.schema)
+            .field("schema", &self.batches.schema)
             .finish_non_exhaustive()
+    }
+}
+
+/// A result, for blocking and async readers alike.
+pub(crate) struct Batches {
+    pub(crate) schema: SchemaRef,
+    pub(crate) done: Option<Done>,
+    ready: VecDeque<RecordBatch>,
+    /// None after the end or an error.
+    running: Option<Running>,
+}
+
+struct Running {
+    /// `None` marks the end.
+    batches: mpsc::Receiver<Result<Option<RecordBatch>>>,
+    task: AbortHandle,
+    /// That of the transaction block in which the query began.
+    failure: Option<Failure>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Batches {
+    pub(crate) fn complete(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        let mut ready = VecDeque::from(batches);
+        ready.retain(|batch| batch.num_rows() > 0);
+        Self {
+            schema,
+            done: None,
+            ready,
+            running: None,
+        }
+    }
+
+    /// Starts a query on the query threads. A slow reader holds up none of them.
+    pub(crate) fn spawn(
+        backend: &Arc<Backend>,
+        plan: Arc<Plan>,
+        schema: SchemaRef,
+        inputs: Inputs,
+        failure: Option<Failure>,
+    ) -> Self {
+        let (mut sender, batches) = mpsc::channel(BATCHES_AHEAD);
+        let owned = backend.clone();
+        let task = backend.queries.spawn(async move {
+            let query = async {
+                let mut stream = owned.planner.query(&plan.prepared, inputs).await?;
+                while let Some(batch) = stream.next().await.transpose()?
+                    && sender.send(Ok(Some(batch))).await.is_ok()
+                {}
+                Ok(None)
+            };
+            let end = match AssertUnwindSafe(query).catch_unwind().await {
+                Ok(end) => end.map_err(Error::of_sql),
+                Err(_) => Err(Error::panicked()),
+            };
+            sender.send(end).await.unwrap_or_default();
+        });
+        Self {
+            running: Some(Running {
+                batches,
+                task: task.abort_handle(),
+                failure,
+            }),
+            ..Self::complete(schema, Vec::new())
+        }
+    }
+
+    /// Waits until there is a batch to take, or the query has ended.
+    pub(crate) fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let Some(running) = self.running.as_mut().filter(|_| self.ready.is_empty()) else {
+            return Poll::Ready(Ok(()));
+        };
+        // Only closing ends the task without a last word.
+        let next = ready!(running.batches.poll_next_unpin(context));
+        match next.unwrap_or_else(|| Err(Error::closed())) {
+            Ok(Some(batch)) => self.ready.push_back(batch),
+            Ok(None) => self.running = None,
+            Err(error) => {
+                running.failure.iter().for_each(Failure::set);
+                self.running = None;
+                return Poll::Ready(Err(error));
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    pub(crate) fn poll_next(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<RecordBatch>>> {
+        self.poll_ready(context)
+            .map(|ready| ready.map(|()| self.ready.pop_front()).transpose())
     }
 }

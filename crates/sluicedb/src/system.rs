@@ -1,15 +1,15 @@
 //! The tables of the `system` namespace, which describe the database.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
 use datafusion::arrow::compute::cast;
-use sluicedb_catalog::SYSTEM_NAMESPACE;
-use sluicedb_rows::ColumnType::{BigInt, Text};
+use sluicedb_catalog::{Catalog, Holder, Mode, SYSTEM_NAMESPACE};
+use sluicedb_rows::ColumnType::{BigInt, Boolean, Text};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType};
+use sluicedb_runtime::{Reader, Result, SourceStatus};
 use sluicedb_sql::{BoxError, Relation};
-
-use crate::relations::PublishedRelations;
 
 type TextRow = Vec<Option<String>>;
 
@@ -19,51 +19,64 @@ pub(crate) enum SystemTable {
     Tables,
     Views,
     Columns,
+    Schemas,
+    Identities,
+    Roles,
+    GrantedRoles,
+    Privileges,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 4] = [Self::Sources, Self::Tables, Self::Views, Self::Columns];
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Sources,
+        Self::Tables,
+        Self::Views,
+        Self::Columns,
+        Self::Schemas,
+        Self::Identities,
+        Self::Roles,
+        Self::GrantedRoles,
+        Self::Privileges,
+    ];
 
     /// The catalog counts ids up from 0, and these count down from the end.
     pub(crate) fn id(self) -> u32 {
         u32::MAX - self as u32
     }
 
+    pub(crate) fn with_id(id: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|table| table.id() == id)
+    }
+
+    #[rustfmt::skip]
     fn shape(self) -> (&'static str, &'static [(&'static str, ColumnType)]) {
         match self {
-            Self::Sources => (
-                "sources",
-                &[
-                    ("name", Text),
-                    ("connector", Text),
-                    ("offset", Text),
-                    ("lag_bytes", BigInt),
-                    ("error", Text),
-                ],
-            ),
-            Self::Tables => (
-                "tables",
-                &[("namespace", Text), ("name", Text), ("error", Text)],
-            ),
-            Self::Views => (
-                "views",
-                &[
-                    ("namespace", Text),
-                    ("name", Text),
-                    ("definition", Text),
-                    ("error", Text),
-                ],
-            ),
-            Self::Columns => (
-                "columns",
-                &[
-                    ("namespace", Text),
-                    ("relation", Text),
-                    ("position", BigInt),
-                    ("name", Text),
-                    ("type", Text),
-                ],
-            ),
+            Self::Sources => ("sources", &[
+                ("name", Text), ("connector", Text), ("offset", Text), ("lag_bytes", BigInt),
+                ("error", Text),
+            ]),
+            Self::Tables => ("tables", &[
+                ("namespace", Text), ("name", Text), ("kind", Text), ("error", Text),
+            ]),
+            Self::Views => ("views", &[
+                ("namespace", Text), ("name", Text), ("mode", Text), ("definition", Text),
+                ("error", Text),
+            ]),
+            Self::Columns => ("columns", &[
+                ("namespace", Text), ("relation", Text), ("position", BigInt), ("name", Text),
+                ("type", Text), ("nullable", Boolean), ("default_value", Text),
+                ("key_position", BigInt),
+            ]),
+            Self::Schemas => ("schemas", &[("name", Text), ("kind", Text)]),
+            Self::Identities => ("identities", &[
+                ("name", Text), ("can_login", Boolean), ("superuser", Boolean),
+                ("has_password", Boolean),
+            ]),
+            Self::Roles => ("roles", &[("name", Text)]),
+            Self::GrantedRoles => ("granted_roles", &[("identity", Text), ("role", Text)]),
+            Self::Privileges => ("privileges", &[
+                ("grantee", Text), ("namespace", Text), ("relation", Text), ("privilege", Text),
+            ]),
         }
     }
 
@@ -77,87 +90,179 @@ impl SystemTable {
                 .zip(columns)
                 .map(|(id, &(name, column_type))| Column::new(id, name, column_type))
                 .collect(),
+            key: Vec::new(),
+            table: None,
         }
     }
 
     pub(crate) fn read(
         self,
-        published: &PublishedRelations,
+        reader: &Reader,
+        statuses: &BTreeMap<u32, SourceStatus>,
         columns: &[Column],
-    ) -> Result<ChangeBatch, BoxError> {
-        let rows = self.rows(published)?;
-        let read = |column: &Column| {
-            let text: ArrayRef = Arc::new(
-                rows.iter()
-                    .map(|row| row[column.id as usize].as_deref())
-                    .collect::<StringArray>(),
-            );
-            cast(&text, &column.column_type.to_arrow())
+    ) -> std::result::Result<ChangeBatch, BoxError> {
+        let catalog = reader.catalog();
+        let rows = match self {
+            Self::Sources => sources(reader, statuses)?,
+            Self::Tables => tables(catalog),
+            Self::Views => views(reader)?,
+            Self::Columns => self::columns(catalog),
+            Self::Schemas => schemas(catalog),
+            Self::Identities => identities(catalog),
+            Self::Roles => roles(catalog),
+            Self::GrantedRoles => granted_roles(catalog),
+            Self::Privileges => privileges(catalog),
         };
-        Ok(ChangeBatch::new(
-            columns.iter().map(read).collect::<Result<_, _>>()?,
-            vec![1; rows.len()],
-        ))
+        let read = |column: &Column| {
+            let texts = rows.iter().map(|row| row[column.id as usize].as_deref());
+            let texts: ArrayRef = Arc::new(texts.collect::<StringArray>());
+            cast(&texts, &column.column_type.to_arrow())
+        };
+        let columns: std::result::Result<_, _> = columns.iter().map(read).collect();
+        Ok(ChangeBatch::new(columns?, vec![1; rows.len()]))
     }
+}
 
-    fn rows(self, published: &PublishedRelations) -> sluicedb_runtime::Result<Vec<TextRow>> {
-        let (state, catalog) = (&published.state, published.state.catalog());
-        let text = |value: &dyn ToString| Some(value.to_string());
-        let mut rows = Vec::new();
-        match self {
-            Self::Sources => {
-                for source in catalog.sources.values() {
-                    let status = &published.statuses[&source.id];
-                    let offset = state.offset(source.id)?.map(|offset| offset.to_string());
-                    rows.push(vec![
-                        text(&source.name),
-                        text(&source.connector),
-                        offset,
-                        text(&status.lag_bytes),
-                        status.error.clone(),
-                    ]);
-                }
-            }
-            Self::Tables => {
-                for table in catalog
-                    .relations()
-                    .filter(|relation| relation.source.is_some())
-                {
-                    rows.push(vec![
-                        text(&table.namespace),
-                        text(&table.name),
-                        table.stopped.map(str::to_owned),
-                    ]);
-                }
-            }
-            Self::Views => {
-                for view in catalog
-                    .relations()
-                    .filter(|relation| relation.source.is_none())
-                {
-                    let error = view.stopped.map(str::to_owned).or(state.failure(view.id)?);
-                    rows.push(vec![
-                        text(&view.namespace),
-                        text(&view.name),
-                        text(&catalog.views[&view.id].definition),
-                        error,
-                    ]);
-                }
-            }
-            Self::Columns => {
-                for relation in catalog.relations() {
-                    rows.extend((1_usize..).zip(relation.columns).map(|(position, column)| {
-                        vec![
-                            text(&relation.namespace),
-                            text(&relation.name),
-                            text(&position),
-                            text(&column.name),
-                            text(&column.column_type),
-                        ]
-                    }));
-                }
-            }
-        }
-        Ok(rows)
+fn text(value: impl ToString) -> Option<String> {
+    Some(value.to_string())
+}
+
+fn sources(reader: &Reader, statuses: &BTreeMap<u32, SourceStatus>) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
+    for source in reader.catalog().sources.values() {
+        let status = &statuses[&source.id];
+        rows.push(vec![
+            text(&source.name),
+            text(&source.connector),
+            reader.offset(source.id)?.and_then(text),
+            text(status.lag_bytes),
+            status.error.clone(),
+        ]);
     }
+    Ok(rows)
+}
+
+fn tables(catalog: &Catalog) -> Vec<TextRow> {
+    (catalog.relations())
+        .filter(|relation| !matches!(relation.holder, Holder::View(_)))
+        .map(|table| {
+            vec![
+                text(table.namespace),
+                text(table.name),
+                text(table.kind()),
+                table.stopped.and_then(text),
+            ]
+        })
+        .collect()
+}
+
+fn views(reader: &Reader) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
+    for view in reader.catalog().views.values() {
+        rows.push(vec![
+            text(&view.namespace),
+            text(&view.name),
+            text(match view.mode {
+                Mode::Deferred => "deferred",
+                Mode::Transactional => "transactional",
+            }),
+            text(&view.definition),
+            view.stopped.clone().or(reader.failure(view.id)?),
+        ]);
+    }
+    Ok(rows)
+}
+
+fn columns(catalog: &Catalog) -> Vec<TextRow> {
+    let mut rows = Vec::new();
+    for relation in catalog.relations() {
+        for (position, column) in relation.columns.iter().enumerate() {
+            let rules = match relation.holder {
+                Holder::Table(table) => table.rules[position].clone(),
+                Holder::Source(_) | Holder::View(_) => Default::default(),
+            };
+            let generated = rules.generated.map(|generated| match generated.always {
+                true => "GENERATED ALWAYS AS IDENTITY",
+                false => "GENERATED BY DEFAULT AS IDENTITY",
+            });
+            let in_key = relation.key().iter().position(|&key| key == position);
+            rows.push(vec![
+                text(relation.namespace),
+                text(relation.name),
+                text(position + 1),
+                text(&column.name),
+                match rules.max_length {
+                    Some(length) => text(format_args!("VARCHAR({length})")),
+                    None => text(column.column_type),
+                },
+                text(!rules.not_null),
+                rules.default.or(generated.and_then(text)),
+                in_key.and_then(|index| text(index + 1)),
+            ]);
+        }
+    }
+    rows
+}
+
+fn schemas(catalog: &Catalog) -> Vec<TextRow> {
+    let own = catalog.namespaces.values();
+    let sources = catalog.sources.values();
+    (own.map(|schema| vec![text(&schema.name), text("schema")]))
+        .chain(sources.map(|source| vec![text(&source.name), text("source")]))
+        .chain([vec![text(SYSTEM_NAMESPACE), text("system")]])
+        .collect()
+}
+
+fn identities(catalog: &Catalog) -> Vec<TextRow> {
+    (catalog.identities.values())
+        .map(|identity| {
+            vec![
+                text(&identity.name),
+                text(identity.enabled),
+                text(identity.superuser),
+                text(identity.password.is_some()),
+            ]
+        })
+        .collect()
+}
+
+fn roles(catalog: &Catalog) -> Vec<TextRow> {
+    let roles = catalog.roles.values();
+    roles.map(|role| vec![text(&role.name)]).collect()
+}
+
+fn granted_roles(catalog: &Catalog) -> Vec<TextRow> {
+    let mut rows = Vec::new();
+    for identity in catalog.identities.values() {
+        let roles = identity.roles.iter().filter_map(|id| catalog.roles.get(id));
+        rows.extend(roles.map(|role| vec![text(&identity.name), text(&role.name)]));
+    }
+    rows
+}
+
+fn privileges(catalog: &Catalog) -> Vec<TextRow> {
+    let mut rows = Vec::new();
+    for grant in catalog.grants.values() {
+        let relation = catalog.relation(grant.id);
+        // A source's table may have gone since the grant.
+        let Some(namespace) = (relation.map(|relation| relation.namespace))
+            .or_else(|| Some(&catalog.namespaces.get(&grant.id)?.name))
+            .or_else(|| Some(&catalog.sources.get(&grant.id)?.name))
+        else {
+            continue;
+        };
+        for (grantee, privileges) in &grant.privileges {
+            let grantee = (catalog.identities.get(grantee).map(|found| &found.name))
+                .or_else(|| Some(&catalog.roles.get(grantee)?.name));
+            rows.extend(privileges.iter().map(|privilege| {
+                vec![
+                    grantee.cloned(),
+                    text(namespace),
+                    relation.and_then(|relation| text(relation.name)),
+                    text(privilege),
+                ]
+            }));
+        }
+    }
+    rows
 }

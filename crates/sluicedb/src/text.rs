@@ -1,4 +1,4 @@
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -19,5 +19,17 @@ impl TextColumn {
     /// If the column has no such row.
     pub fn write(&self, row: usize, out: &mut String) -> bool {
         self.0.write(row, out)
+    }
+
+    pub(crate) fn rows(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
+        let columns = batch.columns().iter().map(Self::new);
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let text_of = |column: &Self, row: usize| {
+            let mut text = String::new();
+            column.write(row, &mut text).then_some(text)
+        };
+        Ok((0..batch.num_rows())
+            .map(|row| columns.iter().map(|column| text_of(column, row)).collect())
+            .collect())
     }
 }

@@ -50,7 +50,7 @@ pub enum Error {
     /// The query needs more memory than the planner was given.
     #[error("the query needs more memory than the memory limit allows")]
     OutOfMemory,
-    /// An error of [`Relations`](crate::Relations), unchanged.
+    /// An error of [`Relations`](crate::Relations) or [`Tables`](crate::Tables), unchanged.
     #[error(transparent)]
     Scan(BoxError),
 }
@@ -94,6 +94,13 @@ impl Error {
         }
     }
 
+    pub(crate) fn without_position(mut self) -> Self {
+        if let Self::Unsupported { position, .. } | Self::Invalid { position, .. } = &mut self {
+            *position = None;
+        }
+        self
+    }
+
     /// Points at the start of `span`, unless that is unknown.
     pub(crate) fn at(mut self, span: Span) -> Self {
         if let Self::Unsupported { position, .. } | Self::Invalid { position, .. } = &mut self
@@ -114,7 +121,10 @@ pub(crate) struct ScanFailure {
 }
 
 impl ScanFailure {
-    pub(crate) fn wrap(cause: BoxError) -> DataFusionError {
+    pub(crate) fn wrap(error: Error) -> DataFusionError {
+        let Error::Scan(cause) = error else {
+            return DataFusionError::Execution(error.to_string());
+        };
         DataFusionError::External(Box::new(Self {
             message: cause.to_string(),
             cause: Mutex::new(Some(cause)),

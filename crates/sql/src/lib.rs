@@ -1,33 +1,46 @@
-//! SQL text to statements, stream plans and one-off queries. Internal to SluiceDB: no API is promised.
+//! SQL text to statements, stream plans, queries and writes. Internal to SluiceDB: no API is promised.
 //!
-//! A query gets PostgreSQL's answer, or is refused by name. It goes through these steps:
+//! A statement gets PostgreSQL's answer, or is refused by name. It goes through these steps:
 //!
 //! 1. [`Script`] cuts text into statements and [`parse`] reads one, within the [`limits`].
 //! 2. Names are resolved by PostgreSQL's rules and replaced with unique ones, so that
-//!    DataFusion's own rules never decide what a name means.
-//! 3. DataFusion plans and types the result.
-//! 4. [`Planner::plan_view`] turns that into a stream plan without DataFusion's optimizer;
-//!    [`Planner::query`] optimizes and runs it.
+//!    DataFusion's own rules never decide what a name means. A statement that writes becomes
+//!    queries for the rows that it writes and returns.
+//! 3. DataFusion plans and types each query.
+//! 4. [`Planner::plan_view`] turns that into a stream plan without DataFusion's optimizer.
+//!    [`Planner::prepare`] compiles a query that only filters and projects one table, and leaves
+//!    any other to DataFusion, which optimizes it each time that it runs.
 //!
-//! The catalog and storage are unknown here: tables come through [`Relations`].
+//! Storage is unknown here: rows come through [`Relations`] and leave through [`Tables`].
 
 mod bind;
+mod ddl_check;
 mod error;
+mod inputs;
 pub mod limits;
 mod logical;
+mod parameters;
 mod planner;
+mod prepared;
 mod query;
 mod relations;
 mod script;
+mod series;
 mod statement;
 mod syntax;
+mod table;
 mod view;
+mod write;
 
 pub use error::{BoxError, Error, Result};
+pub use inputs::Inputs;
 pub use planner::Planner;
+pub use prepared::Prepared;
 pub use query::QueryStream;
-pub use relations::{DEFAULT_NAMESPACE, Relation, Relations};
+pub use relations::{Relation, Relations, Tables};
 pub use script::{Script, ScriptStatement};
-pub use statement::{DropKind, Name, Query, Statement};
+pub use sluicedb_catalog::{DEFAULT_NAMESPACE, Name};
+pub use statement::{Query, Statement, Write};
 pub use syntax::parse;
 pub use view::ViewPlan;
+pub use write::Written;

@@ -26,6 +26,9 @@ pub const MAX_JOINED_TABLES: usize = 64;
 /// Columns in a select list, as in PostgreSQL.
 pub const MAX_COLUMNS: usize = 1664;
 
+/// Parameters of a statement, as in PostgreSQL.
+pub const MAX_PARAMETERS: usize = u16::MAX as usize;
+
 /// Levels of a view's plan as JSON. `serde_json` reads 127; the rest are left to what wraps the plan.
 pub const MAX_PLAN_DEPTH: usize = 120;
 

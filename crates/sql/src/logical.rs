@@ -1,176 +1,118 @@
-//! A query to DataFusion's logical plan, and the tables that such a plan reads.
+//! A bound query to DataFusion's logical plan.
 
-use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider, SchemaProvider, Session, TableProvider,
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::{Result as DataFusionResult, TableReference, plan_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::{DataFusionError, Result as DataFusionResult};
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
-use futures::executor::block_on;
-use futures::stream;
-use sluicedb_rows::{ChangeBatch, Column};
+use sluicedb_rows::ColumnType;
 
-use crate::bind::{Purpose, bind};
-use crate::error::ScanFailure;
-use crate::{BoxError, Query, Relation, Relations, Result};
+use crate::Result;
+use crate::bind::TableUses;
+use crate::series::Series;
+use crate::table::Table;
 
-/// A query as DataFusion first plans it, before types are coerced.
-pub(crate) struct Logical {
-    pub(crate) session: SessionState,
-    pub(crate) plan: LogicalPlan,
-    pub(crate) column_names: Vec<String>,
-}
-
-/// Blocks, and needs a deep stack.
+/// The query as DataFusion first plans it, before types are coerced. It needs a deep stack.
 pub(crate) fn plan(
-    base: &SessionState,
-    query: &Query,
-    relations: Arc<dyn Relations>,
-    purpose: Purpose,
-) -> Result<Logical> {
-    let bound = bind(query, &relations.list(), purpose)?;
-    let tables = MemorySchemaProvider::new();
-    for (name, table) in bound.tables {
-        let table = Table::new(relations.clone(), table.relation, table.unique_columns);
-        tables.register_table(name, Arc::new(table))?;
-    }
-    let defaults = &base.config_options().catalog;
-    let catalog = MemoryCatalogProvider::new();
-    catalog.register_schema(&defaults.default_schema, Arc::new(tables))?;
-    let catalogs = MemoryCatalogProviderList::new();
-    catalogs.register_catalog(defaults.default_catalog.clone(), Arc::new(catalog));
-
-    let mut session = base.clone();
-    session.register_catalog_list(Arc::new(catalogs));
-    match purpose {
-        Purpose::OneOff => session.mark_start_execution(),
-        Purpose::View => session.execution_props_mut().query_execution_start_time = None,
-    }
-    let mut statement = ast::Statement::Query(Box::new(bound.query));
-    sluicedb_expr::prepare(&mut statement)?;
-    let plan = block_on(session.statement_to_plan(Statement::Statement(Box::new(statement))))?;
-    Ok(Logical {
-        session,
-        plan,
-        column_names: bound.column_names,
-    })
+    session: &SessionState,
+    query: &ast::Query,
+    tables: &TableUses,
+    parameters: &[Option<ColumnType>],
+) -> Result<LogicalPlan> {
+    let mut statement = ast::Statement::Query(Box::new(query.clone()));
+    sluicedb_expr::prepare_with_parameters(&mut statement, parameters)?;
+    let names = Names { session, tables };
+    Ok(SqlToRel::new(&names).sql_statement_to_plan(statement)?)
 }
 
-/// Some columns of a relation.
-#[derive(Clone)]
-pub(crate) struct Table {
-    relations: Arc<dyn Relations>,
-    pub(crate) id: u32,
-    pub(crate) columns: Vec<Column>,
-    schema: SchemaRef,
+/// The plan with every call bound to its types.
+pub(crate) fn with_types(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    Ok((session.analyzer()).execute_and_check(plan, session.config_options(), |_, _| {})?)
 }
 
-pub(crate) type Batches = Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>;
+/// The session's functions and one statement's tables.
+struct Names<'a> {
+    session: &'a SessionState,
+    tables: &'a TableUses,
+}
 
-impl Table {
-    /// All of `relation`, with the given names for its columns.
-    pub(crate) fn new(
-        relations: Arc<dyn Relations>,
-        relation: Relation,
-        names: impl IntoIterator<Item = String>,
-    ) -> Self {
-        let named = relation.columns.iter().zip(names);
-        let fields: Vec<_> = named
-            .map(|(column, name)| column.to_arrow().with_name(name))
-            .collect();
-        Self {
-            relations,
-            id: relation.id,
-            columns: relation.columns,
-            schema: Arc::new(Schema::new(fields)),
-        }
+impl ContextProvider for Names<'_> {
+    fn get_table_source(&self, name: TableReference) -> DataFusionResult<Arc<dyn TableSource>> {
+        let table = self.tables.get(name.table());
+        let table = table.ok_or_else(|| plan_datafusion_err!("table {name} does not exist"))?;
+        Ok(provider_as_source(table.clone()))
     }
 
-    /// Blocks. The scan is opened at the first call.
-    fn read(
+    /// The binder lets no other function through.
+    fn get_table_function_source(
         &self,
-        scan: Option<Batches>,
-    ) -> DataFusionResult<Option<(RecordBatch, Option<Batches>)>> {
-        let mut scan = match scan {
-            Some(scan) => scan,
-            None => (self.relations.scan(self.id, &self.columns)).map_err(ScanFailure::wrap)?,
-        };
-        let Some(batch) = scan.next().transpose().map_err(ScanFailure::wrap)? else {
-            return Ok(None);
-        };
-        let batch = RecordBatch::try_new_with_options(
-            self.schema.clone(),
-            batch.columns().to_vec(),
-            &RecordBatchOptions::new().with_row_count(Some(batch.len())),
-        )?;
-        Ok(Some((batch, Some(scan))))
-    }
-}
-
-impl fmt::Debug for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Table({})", self.id)
-    }
-}
-
-#[async_trait]
-impl TableProvider for Table {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        _: &str,
+        arguments: Vec<Expr>,
+    ) -> DataFusionResult<Arc<dyn TableSource>> {
+        let series = Table::series(Series::new(arguments)?);
+        Ok(provider_as_source(Arc::new(series)))
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    async fn scan(
+    fn create_cte_work_table(
         &self,
-        _: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let mut table = self.clone();
-        if let Some(positions) = projection {
-            table.columns = positions.iter().map(|&i| self.columns[i].clone()).collect();
-            table.schema = Arc::new(self.schema.project(positions)?);
-        }
-        let schema = table.schema.clone();
-        let scan =
-            StreamingTableExec::try_new(schema, vec![Arc::new(table)], None, [], false, limit)?;
-        Ok(Arc::new(scan))
-    }
-}
-
-impl PartitionStream for Table {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
+        name: &str,
+        schema: SchemaRef,
+    ) -> DataFusionResult<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(
+            name, schema,
+        ))))
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let table = Arc::new(self.clone());
-        // A thread is taken for one batch at a time, so a slow reader holds none.
-        let batches = stream::try_unfold(None, move |scan| {
-            let table = table.clone();
-            async move {
-                let task = SpawnedTask::spawn_blocking(move || table.read(scan));
-                let read = task.join_unwind().await;
-                read.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
-            }
-        });
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        self.session.expr_planners()
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.session.scalar_functions().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.session.aggregate_functions().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.session.window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.session.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.session.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.session.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.session.window_functions().keys().cloned().collect()
     }
 }

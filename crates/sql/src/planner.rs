@@ -1,16 +1,26 @@
 use std::sync::Arc;
 
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use sluicedb_rows::Column;
 
+use crate::inputs::Context;
 use crate::limits::on_deep_stack;
-use crate::{Query, QueryStream, Relations, Result, ViewPlan, query, view};
+use crate::prepared::Plan;
+use crate::write::Defaults;
+use crate::{
+    Error, Inputs, Name, Prepared, Query, QueryStream, Relation, Result, Statement, Tables,
+    ViewPlan, Written, query, view,
+};
 
-/// Plans views and runs one-off queries. Build it once and share it.
+/// Plans views, and plans and runs queries and writes. Build it once and share it.
 #[derive(Debug)]
 pub struct Planner {
     session: Arc<SessionState>,
+    defaults: Defaults,
 }
 
 impl Planner {
@@ -28,7 +38,6 @@ impl Planner {
             .rules
             .insert(0, Arc::new(query::ForgetBeforePadding));
         let mut session = builder.build();
-        session.register_udtf("generate_series", Arc::new(query::GenerateSeries));
         let options = session.config_mut().options_mut();
         options.execution.target_partitions = partitions;
         options.execution.sort_spill_reservation_bytes = (memory_limit_bytes / partitions / 16)
@@ -37,16 +46,95 @@ impl Planner {
         options.sql_parser.enable_subquery_sort_elimination = false;
         Self {
             session: Arc::new(session),
+            defaults: Defaults::default(),
         }
     }
 
     /// Plans the query of a materialized view. No rows are read.
-    pub fn plan_view(&self, query: &Query, relations: Arc<dyn Relations>) -> Result<ViewPlan> {
+    pub fn plan_view(&self, query: &Query, relations: &[Relation]) -> Result<ViewPlan> {
         on_deep_stack(|| view::plan(&self.session, query, relations))
     }
 
-    /// Starts a one-off query, and returns once its first rows are ready. It needs a Tokio runtime.
-    pub async fn query(&self, query: &Query, relations: Arc<dyn Relations>) -> Result<QueryStream> {
-        query::run(&self.session, query, relations).await
+    /// Plans a query or a write. No rows are read.
+    pub fn prepare(&self, statement: &Statement, relations: &[Relation]) -> Result<Prepared> {
+        match statement {
+            Statement::Query(query) => Prepared::query(&self.session, query, relations),
+            Statement::Write(write) => {
+                Prepared::write(&self.session, &self.defaults, write, relations)
+            }
+            _ => Err(Error::invalid(
+                "only SELECT, INSERT, UPDATE and DELETE are planned",
+            )),
+        }
+    }
+
+    /// Plans to insert batches of a schema. Columns go by name, and the rest take their defaults.
+    pub fn prepare_append(
+        &self,
+        table: &Name,
+        schema: &Schema,
+        relations: &[Relation],
+    ) -> Result<Prepared> {
+        Prepared::append(&self.session, &self.defaults, table, schema, relations)
+    }
+
+    /// Starts a query, and returns once its first rows are ready. Any executor may poll it.
+    pub async fn query(&self, prepared: &Prepared, inputs: Inputs) -> Result<QueryStream> {
+        let Plan::Query(selection) = &prepared.plan else {
+            return Err(Error::invalid("the statement is not a query"));
+        };
+        let context = Context::new(inputs, prepared.parameter_types())?;
+        selection.stream(&self.session, context).await
+    }
+
+    /// Answers a lookup by whole keys on this thread, which it may block. None for any other query.
+    pub fn query_direct(
+        &self,
+        prepared: &Prepared,
+        inputs: &Inputs,
+    ) -> Option<Result<Vec<RecordBatch>>> {
+        match &prepared.plan {
+            Plan::Query(selection) => selection
+                .look_up(inputs, prepared.parameter_types())
+                .transpose(),
+            _ => None,
+        }
+    }
+
+    /// Runs an `INSERT`, `UPDATE` or `DELETE`, and blocks. After an error, some of it may be written.
+    pub fn write(
+        &self,
+        prepared: &Prepared,
+        inputs: Inputs,
+        tables: &mut dyn Tables,
+    ) -> Result<Written> {
+        let Plan::Write(write) = &prepared.plan else {
+            return Err(Error::invalid(
+                "the statement is not an INSERT, UPDATE or DELETE",
+            ));
+        };
+        let context = Context::new(inputs, prepared.parameter_types())?;
+        write.run(&self.session, context, tables)
+    }
+
+    /// Inserts a batch of the schema given to [`Self::prepare_append`], as [`Self::write`] would.
+    pub fn append(
+        &self,
+        prepared: &Prepared,
+        batch: &RecordBatch,
+        inputs: Inputs,
+        tables: &mut dyn Tables,
+    ) -> Result<Written> {
+        let Plan::Append(append) = &prepared.plan else {
+            return Err(Error::invalid("the statement is not an append"));
+        };
+        let arguments = inputs.arguments(&[])?;
+        drop(inputs);
+        append.run(batch, &arguments, tables)
+    }
+
+    /// Types the default of a column, as by assignment, and computes it once.
+    pub(crate) fn constant(&self, sql_expression: &str, column: &Column) -> Result<ArrayRef> {
+        self.defaults.compute(&self.session, sql_expression, column)
     }
 }

@@ -1,9 +1,12 @@
-use sluicedb_rows::{ChangeBatch, Column};
+//! What statements read and write through.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use sluicedb_catalog::Table;
+use sluicedb_rows::{ChangeBatch, Changed, Column, Inserted, KeySpan, OnConflict};
 
 use crate::BoxError;
-
-/// The namespace that an unqualified name is in.
-pub const DEFAULT_NAMESPACE: &str = "public";
 
 /// A table or view that a query can read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +19,10 @@ pub struct Relation {
     pub name: String,
     /// Its columns.
     pub columns: Vec<Column>,
+    /// The positions of the columns by which a scan can find rows; perhaps none.
+    pub key: Vec<usize>,
+    /// Its definition, if statements can write to it.
+    pub table: Option<Arc<Table>>,
 }
 
 /// The tables and views, all at one point of the input.
@@ -23,12 +30,47 @@ pub trait Relations: Send + Sync + 'static {
     /// Everything that can be read.
     fn list(&self) -> Vec<Relation>;
 
-    /// Reads the given columns, perhaps none, of every row. All weights are 1.
+    /// Reads the given columns, perhaps none. All weights are 1.
+    ///
+    /// `spans` are disjoint and in the order of their keys. They are a hint: at least the rows in
+    /// them come. For our own tables, `columns` may include
+    /// [`ROW_KEY_COLUMN`](sluicedb_catalog::ROW_KEY_COLUMN).
     ///
     /// This and the iterator may block. A query may scan a relation several times.
     fn scan(
         &self,
         id: u32,
         columns: &[Column],
+        spans: Option<&[KeySpan]>,
     ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError>;
+}
+
+/// The tables that one statement writes to. It checks `NOT NULL`, lengths and keys.
+///
+/// Batches have all the table's columns, in order and of exactly their types. The rows that
+/// `update` and `delete` return must be in the order of the keys that they were given.
+pub trait Tables {
+    /// The next values of an identity column.
+    fn generate(&mut self, table: u32, column: usize, count: usize) -> Result<ArrayRef, BoxError>;
+
+    /// Adds rows. A statement may call it several times.
+    fn insert(
+        &mut self,
+        table: u32,
+        rows: &ChangeBatch,
+        on_conflict: OnConflict,
+        returning: bool,
+    ) -> Result<Inserted, BoxError>;
+
+    /// Replaces the rows that have the given row keys. A statement calls it at most once.
+    fn update(
+        &mut self,
+        table: u32,
+        changes: &[(ArrayRef, ChangeBatch)],
+        returning: bool,
+    ) -> Result<Changed, BoxError>;
+
+    /// Removes the rows that have the given row keys. A statement may call it several times.
+    fn delete(&mut self, table: u32, keys: &ArrayRef, returning: bool)
+    -> Result<Changed, BoxError>;
 }

@@ -3,6 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
+use sluicedb_catalog::{Ddl, Mode, Name};
 
 /// One parsed statement.
 #[derive(Clone, Debug)]
@@ -23,56 +24,63 @@ pub enum Statement {
         /// The options to change.
         options: BTreeMap<String, String>,
     },
-    /// `CREATE MATERIALIZED VIEW [IF NOT EXISTS] name [(columns)] [WITH (mode = 'deferred')] AS query`.
+    /// `CREATE MATERIALIZED VIEW [IF NOT EXISTS] name [(columns)] [WITH (mode = '…')] AS query`.
     CreateView {
         /// The view.
         name: Name,
         /// Whether an existing view is left alone.
         if_not_exists: bool,
+        /// When it takes a change.
+        mode: Mode,
         /// Its query, with the column names if any were given.
         query: Query,
     },
-    /// `DROP SOURCE | MATERIALIZED VIEW [IF EXISTS] name, … [CASCADE | RESTRICT]`.
-    Drop {
-        /// What is dropped.
-        kind: DropKind,
-        /// The names. Those of sources have no namespace.
-        names: Vec<Name>,
-        /// Whether an unknown name is passed over.
-        if_exists: bool,
-        /// Whether views that depend on them go too.
-        cascade: bool,
+    /// Any other change of definitions. It has yet to pass [`Planner::check_ddl`](crate::Planner::check_ddl).
+    Ddl {
+        /// What the statement is called, such as `CREATE TABLE`.
+        tag: &'static str,
+        /// What it asks for.
+        ddl: Ddl,
     },
     /// `FLUSH`.
     Flush,
+    /// `BEGIN` or `START TRANSACTION`.
+    Begin {
+        /// Whether writes are refused.
+        read_only: bool,
+    },
+    /// `COMMIT` or `END`.
+    Commit,
+    /// `ROLLBACK` or `ABORT`.
+    Rollback,
+    /// `SAVEPOINT name`.
+    Savepoint(String),
+    /// `RELEASE [SAVEPOINT] name`.
+    Release(String),
+    /// `ROLLBACK TO [SAVEPOINT] name`.
+    RollbackTo(String),
+    /// `SUBSCRIBE [TO] name | (query) [AFTER version]`.
+    Subscribe {
+        /// What is followed.
+        query: Query,
+        /// The version to go on after.
+        after: Option<u64>,
+    },
     /// A one-off query.
     Query(Query),
+    /// `INSERT`, `UPDATE` or `DELETE`.
+    Write(Write),
 }
 
-/// What a `DROP` removes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DropKind {
-    /// Sources.
-    Source,
-    /// Materialized views.
-    View,
+/// A statement that writes rows, whose names are not yet resolved.
+#[derive(Clone)]
+pub struct Write {
+    pub(crate) ast: Arc<ast::Statement>,
 }
 
-/// A name, with unquoted parts folded to lower case.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Name {
-    /// The namespace, if one was written.
-    pub namespace: Option<String>,
-    /// The name in it.
-    pub name: String,
-}
-
-impl fmt::Display for Name {
+impl fmt::Debug for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(namespace) = &self.namespace {
-            write!(f, "{namespace}.")?;
-        }
-        f.write_str(&self.name)
+        write!(f, "Write({})", self.ast)
     }
 }
 

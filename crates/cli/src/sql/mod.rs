@@ -2,6 +2,7 @@
 
 mod decode;
 mod inputs;
+mod interrupt;
 mod output;
 mod prompt;
 mod session;
@@ -41,8 +42,8 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
         [] => Input::Stdin.run(&mut session),
         inputs => inputs.iter().try_for_each(|input| input.run(&mut session)),
     };
-    drop(session);
     let status = outcome.map_or_else(|stop| fail(&stop), |()| ExitCode::SUCCESS);
+    session.end();
     match database.close() {
         Ok(()) => status,
         Err(error) => fail(&Stop::failed(error)),
@@ -52,6 +53,8 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
 fn fail(stop: &Stop) -> ExitCode {
     match stop {
         Stop::OutputClosed => ExitCode::SUCCESS,
+        // What a shell reports for a command that SIGINT ended.
+        Stop::Interrupted => ExitCode::from(130),
         Stop::Failed { place, message } => {
             match place {
                 Some(place) => report(format_args!("{place}: error: {message}")),

@@ -4,15 +4,17 @@ use std::fmt;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use sluicedb::{Connection, Outcome, Script, ScriptStatement};
+use sluicedb::{Connection, Done, Outcome, Script, ScriptStatement, TransactionStatus};
 
-use super::output::{self, Format, PrintError};
+use super::output::{self, Format, PrintError, Printable};
 use crate::report;
 
 /// Why a script ends early.
 pub(super) enum Stop {
     /// Nobody reads standard output any more, as after `| head`.
     OutputClosed,
+    /// Ctrl-C ended a subscription.
+    Interrupted,
     Failed {
         /// `file:line`, perhaps with a column.
         place: Option<String>,
@@ -44,6 +46,17 @@ impl Session {
         self.connection.set_base_dir(directory);
     }
 
+    pub(super) fn transaction_status(&self) -> TransactionStatus {
+        self.connection.transaction_status()
+    }
+
+    /// Ends the session, and with it an open transaction.
+    pub(super) fn end(self) {
+        if self.transaction_status() != TransactionStatus::Idle {
+            report("warning: the transaction was not committed, and has been rolled back");
+        }
+    }
+
     /// Runs the statements whose semicolon has arrived. Errors call the script `name`.
     pub(super) fn run_complete(
         &mut self,
@@ -70,6 +83,7 @@ impl Session {
             PrintError::Output(cause) => {
                 Stop::failed(format_args!("cannot write the result: {cause}"))
             }
+            PrintError::Interrupted => Stop::Interrupted,
             PrintError::Statement(cause) => Stop::Failed {
                 place: name.map(|name| place(name, statement, cause.position())),
                 message: cause.to_string(),
@@ -78,21 +92,26 @@ impl Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<(), PrintError> {
-        match self.connection.execute(sql)? {
-            Outcome::Rows(rows) => {
-                let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-                output::print(rows, self.format, &mut stdout)?;
-                stdout.flush()?;
-            }
-            Outcome::Done(done) => {
-                for warning in done.warnings() {
-                    report(format_args!("warning: {warning}"));
-                }
-                report(done.tag());
-            }
+        let outcome = self.connection.execute(sql)?;
+        let done = outcome.done().cloned();
+        // Before the rows, which may have nowhere to go.
+        for warning in done.iter().flat_map(Done::warnings) {
+            report(format_args!("warning: {warning}"));
+        }
+        match outcome {
+            Outcome::Rows(rows) => self.print(Printable::Rows(rows))?,
+            Outcome::Subscription(changes) => self.print(Printable::Subscription(changes))?,
+            Outcome::Done(_) => {}
             _ => report("warning: this command cannot print the statement's result"),
         }
+        done.into_iter().for_each(report);
         Ok(())
+    }
+
+    fn print(&self, result: Printable) -> Result<(), PrintError> {
+        let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        output::print(result, self.format, &mut stdout)?;
+        Ok(stdout.flush()?)
     }
 }
 

@@ -5,6 +5,7 @@ mod inputs;
 mod listing;
 mod log_verify;
 mod log_write;
+mod transactions;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -1,12 +1,13 @@
 //! Comparisons. Arrow compares bits, so operands are first brought into a comparable form.
 
+use std::collections::HashSet;
 use std::slice;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
 use datafusion::arrow::compute::kernels::{cmp, zip::zip};
 use datafusion::arrow::compute::{is_null, nullif, or_kleene};
-use sluicedb_rows::ColumnType;
+use sluicedb_rows::{ColumnType, NULL_VALUE, RowEncoder};
 
 use super::Call;
 use crate::coercion::{comparison_type, is_exact};
@@ -15,6 +16,9 @@ use crate::numeric::{MAX_DIGITS, pow10, rescaler, scale_of};
 use crate::typing::signature;
 use crate::value::{Value, exact_array, exact_values, float_array, float_values};
 use crate::{Error, Result};
+
+/// With so many items, and as many rows, hashing beats comparing each pair.
+const HASHED_LIST_MIN: usize = 64;
 
 pub(crate) fn compare(comparison: Comparison, a: &Value, b: &Value) -> Result<BooleanArray> {
     let kernel = match comparison {
@@ -83,12 +87,34 @@ fn spread(flags: BooleanArray, rows: usize) -> BooleanArray {
 
 /// The operands are comparable already.
 pub(super) fn is_in(call: &Call) -> Result<ArrayRef> {
+    let items = &call.values[1..];
+    if call.rows.min(items.len()) >= HASHED_LIST_MIN && items.iter().all(|item| item.is_constant) {
+        return Ok(Arc::new(is_in_set(&call.values[0].array, items)));
+    }
     let mut found = BooleanArray::from(vec![false; call.rows]);
-    for item in &call.values[1..] {
+    for item in items {
         let equal = cmp::eq(&call.values[0], item)?;
         found = or_kleene(&found, &spread(equal, call.rows))?;
     }
     Ok(Arc::new(found))
+}
+
+fn is_in_set(column: &ArrayRef, constants: &[Value]) -> BooleanArray {
+    let encoded = |item: &Value| {
+        let mut bytes = Vec::new();
+        RowEncoder::exact(slice::from_ref(&item.array)).encode(0, &mut bytes);
+        bytes
+    };
+    let set: HashSet<_> = constants.iter().map(encoded).collect();
+    let when_absent = (!set.contains(NULL_VALUE)).then_some(false);
+    let (encoder, mut bytes) = (RowEncoder::exact(slice::from_ref(column)), Vec::new());
+    let answer = |row| {
+        bytes.clear();
+        encoder.encode(row, &mut bytes);
+        let answer = set.contains(&bytes).then_some(true).or(when_absent);
+        answer.filter(|_| column.is_valid(row))
+    };
+    (0..column.len()).map(answer).collect()
 }
 
 pub(super) fn null_if(call: &Call) -> Result<ArrayRef> {

@@ -67,12 +67,28 @@ pub(crate) fn call(
         Function::Math(function) => math::compute(function, &call)?,
         Function::Text(function) => string::compute(function, &call)?,
         Function::Time(function) => datetime::compute(function, &call)?,
-        Function::And | Function::Or | Function::Case | Function::Coalesce | Function::Now(_) => {
+        Function::OnlyRow => only_row(&call)?,
+        Function::And
+        | Function::Or
+        | Function::Case
+        | Function::Coalesce
+        | Function::Now(_)
+        | Function::Parameter(..) => {
             let name = function.name();
             return Err(Error::unsupported(format_args!("{name} in this place")));
         }
     };
     Ok(Value { array, is_constant })
+}
+
+fn only_row(call: &Call) -> Result<ArrayRef> {
+    let (counts, count) = (&call.values[0], call.values[0].exact());
+    if (0..call.rows).any(|row| !counts.is_null(row) && count(row) > 1) {
+        return Err(Error::new(
+            "more than one row returned by a subquery used as an expression",
+        ));
+    }
+    call.values[1].clone().into_array(call.rows)
 }
 
 /// The arguments of a call, and builders of its result that skip the rows known to be NULL.

@@ -1,8 +1,10 @@
 //! Everything that knows DataFusion's planner.
 
 mod analyzer;
+mod arguments;
 mod bind;
 mod extreme;
+mod inference;
 mod one_off;
 mod operators;
 mod optimizer;
@@ -23,7 +25,10 @@ use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 use sluicedb_rows::ColumnType;
 
-pub use self::syntax::prepare;
+pub(crate) use self::arguments::for_statement;
+pub use self::arguments::with_arguments;
+pub use self::inference::{infer_parameters, infer_parameters_as};
+pub use self::syntax::{cast_type, prepare, prepare_with_parameters};
 pub(crate) use self::translate::for_view;
 use crate::AggregateFunction;
 use crate::function::NAMED;

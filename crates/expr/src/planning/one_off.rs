@@ -43,12 +43,11 @@ impl QueryPlanner for OneOffPlanner {
 }
 
 fn finish(plan: LogicalPlan, now: &ScalarValue) -> Result<Transformed<LogicalPlan>> {
-    let schema = match &plan {
-        LogicalPlan::TableScan(scan) => {
-            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
-        }
-        _ => merge_schema(&plan.inputs()),
-    };
+    // Its filters are only hints, which the table must be able to look into.
+    if let LogicalPlan::TableScan(_) = plan {
+        return Ok(Transformed::no(plan));
+    }
+    let schema = merge_schema(&plan.inputs());
     let names = NamePreserver::new(&plan);
     let filter = match &plan {
         LogicalPlan::Filter(filter) => Some(filter.predicate.clone()),

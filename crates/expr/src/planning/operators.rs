@@ -23,6 +23,8 @@ use crate::text::parse;
 pub(super) const NUMBER: &str = "number";
 /// The name of the type is on the right.
 pub(super) const CAST: &str = "cast";
+/// The parameter's number is on the left, and the name of its type, or nothing, on the right.
+pub(super) const PARAMETER: &str = "parameter";
 pub(super) const DISTINCT: &str = "distinct";
 pub(super) const NOT_DISTINCT: &str = "not distinct";
 
@@ -67,6 +69,11 @@ impl ExprPlanner for Operators {
                 let to = text(&expr.right).parse::<ColumnType>();
                 let to = to.map_err(|error| Error::invalid(error.to_string()))?;
                 return planned(Function::Cast(to), vec![expr.left]);
+            }
+            Op::Custom(name) if name == PARAMETER => {
+                let number = text(&expr.left).parse().expect("`prepare` wrote a number");
+                let column_type = text(&expr.right).parse().ok();
+                return planned(Function::Parameter(number, column_type), Vec::new());
             }
             other => return Err(Error::unsupported(format_args!("the operator {other}")).into()),
         };

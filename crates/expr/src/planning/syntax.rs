@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use sluicedb_rows::ColumnType;
 
-use super::operators::{CAST, DISTINCT, NOT_DISTINCT, NUMBER};
+use super::operators::{CAST, DISTINCT, NOT_DISTINCT, NUMBER, PARAMETER};
 use crate::function::NAMED;
 use crate::{Error, Result};
 
@@ -22,16 +22,43 @@ const DEPTH_MAX: usize = 200;
 ///
 /// Afterwards the tree is only for planning: it no longer prints as SQL, nor gives column names.
 pub fn prepare(statement: &mut Statement) -> Result<()> {
-    let mut visitor = Preparer::default();
+    prepare_with_parameters(statement, &[])
+}
+
+/// Like [`prepare`], for a statement with `$1` and so on, of the given types.
+///
+/// While a type is unknown, the plan is good only for [`infer_parameters`](crate::infer_parameters).
+pub fn prepare_with_parameters(
+    statement: &mut Statement,
+    parameters: &[Option<ColumnType>],
+) -> Result<()> {
+    let mut visitor = Preparer {
+        depth: 0,
+        parameters,
+    };
     statement
         .visit(&mut visitor)
         .break_value()
         .map_or(Ok(()), Err)
 }
 
-#[derive(Default)]
-struct Preparer {
+struct Preparer<'a> {
     depth: usize,
+    parameters: &'a [Option<ColumnType>],
+}
+
+impl Preparer<'_> {
+    fn parameter(&self, name: &str) -> Result<Expr> {
+        let number = name.strip_prefix('$').and_then(|n| n.parse::<u16>().ok());
+        let found = number.and_then(|n| self.parameters.get(usize::from(n).checked_sub(1)?));
+        let type_name = match found {
+            None => return Err(Error::invalid(format!("there is no parameter {name}"))),
+            Some(None) => String::new(),
+            Some(Some(ColumnType::Json)) => ColumnType::Text.to_string(),
+            Some(Some(known)) => known.to_string(),
+        };
+        Ok(custom(text(&name[1..]), PARAMETER, text(type_name)))
+    }
 }
 
 fn flow(result: Result<()>) -> ControlFlow<Error> {
@@ -39,7 +66,7 @@ fn flow(result: Result<()>) -> ControlFlow<Error> {
 }
 
 /// Every number becomes typed, and is then put back where DataFusion wants a plain count or position.
-impl VisitorMut for Preparer {
+impl VisitorMut for Preparer<'_> {
     type Break = Error;
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -53,7 +80,13 @@ impl VisitorMut for Preparer {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.depth -= depth_of(expr);
-        flow(rewrite(take(expr)).map(|rewritten| *expr = rewritten))
+        let rewritten = match &*expr {
+            Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
+                self.parameter(name)
+            }
+            _ => rewrite(take(expr)),
+        };
+        flow(rewritten.map(|rewritten| *expr = rewritten))
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
@@ -296,22 +329,27 @@ fn rewrite(expr: Expr) -> Result<Expr> {
 
 fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
     use DataType as D;
-    use TimezoneInfo::{Tz, WithTimeZone};
-    let refused = || Error::unsupported(format_args!("a cast to {data_type}"));
     let to =
         |operand, column_type: ColumnType| custom(operand, CAST, text(column_type.to_string()));
-    let column_type = match data_type {
-        D::Varchar(length) | D::CharacterVarying(length) | D::CharVarying(length) => {
-            let whole = to(operand, ColumnType::Text);
-            return match length {
-                None => Ok(whole),
-                Some(CharacterLength::IntegerLength {
-                    length: length @ 1..,
-                    unit: None,
-                }) => Ok(call("left", vec![whole, number(length.to_string())])),
-                Some(_) => Err(refused()),
-            };
-        }
+    if let D::Varchar(length) | D::CharacterVarying(length) | D::CharVarying(length) = data_type
+        && let Some(CharacterLength::IntegerLength {
+            length: length @ 1..,
+            unit: None,
+        }) = length
+    {
+        let whole = to(operand, ColumnType::Text);
+        return Ok(call("left", vec![whole, number(length.to_string())]));
+    }
+    let refused = || Error::unsupported(format_args!("a cast to {data_type}"));
+    Ok(to(operand, cast_type(data_type).ok_or_else(refused)?))
+}
+
+/// The type, if a cast to it does nothing but convert.
+pub fn cast_type(data_type: &DataType) -> Option<ColumnType> {
+    use DataType as D;
+    use TimezoneInfo::{Tz, WithTimeZone};
+    Some(match data_type {
+        D::Varchar(None) | D::CharacterVarying(None) | D::CharVarying(None) => ColumnType::Text,
         D::Float(ExactNumberInfo::Precision(1..=24)) => ColumnType::Real,
         D::Float(ExactNumberInfo::Precision(25..=53)) => ColumnType::Double,
         D::Timestamp(None | Some(6), Tz | WithTimeZone) => ColumnType::TimestampTz,
@@ -319,12 +357,11 @@ fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
         D::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
             ColumnType::Time
         }
-        D::Dec(digits) => return cast(operand, &D::Numeric(*digits)),
+        D::Dec(digits) => return cast_type(&D::Numeric(*digits)),
         // Text would have to be checked, and `jsonb` reordered.
-        D::JSON | D::JSONB => return Err(refused()),
-        other => other.to_string().parse().map_err(|_| refused())?,
-    };
-    Ok(to(operand, column_type))
+        D::JSON | D::JSONB => return None,
+        other => other.to_string().parse().ok()?,
+    })
 }
 
 /// With a field, as in `INTERVAL '10' SECOND`, the text must be a number that the field holds whole.

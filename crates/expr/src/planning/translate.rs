@@ -66,7 +66,7 @@ impl Translator<'_, '_> {
     fn push(&mut self, expr: &Expr) -> Result<ColumnType> {
         if let Some((bound, arguments)) = as_bound(expr)
             && let Some(function) = bound.function
-            && !matches!(function, Function::Now(_))
+            && !function.is_argument()
         {
             for (argument, &wanted) in arguments.iter().zip(&bound.types.arguments) {
                 self.push_as(argument, wanted)?;

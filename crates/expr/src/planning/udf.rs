@@ -19,7 +19,7 @@ use crate::{Error, Expr};
 
 fn any_arguments(function: Option<Function>) -> logical_expr::Signature {
     logical_expr::Signature::user_defined(match function {
-        Some(Function::Now(_)) => Volatility::Stable,
+        Some(function) if function.is_argument() => Volatility::Stable,
         _ => Volatility::Immutable,
     })
 }
@@ -74,6 +74,9 @@ impl ScalarUDFImpl for Untyped {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        if let Function::Parameter(_, None) = self.function {
+            return Ok(Arc::new(Field::new(&self.name, DataType::Null, true)));
+        }
         let operands = args.arg_fields.iter().zip(args.scalar_arguments);
         let operands = operands.map(|(field, literal)| operand(field.data_type(), *literal));
         let operands = operands.collect::<crate::Result<Vec<_>>>()?;

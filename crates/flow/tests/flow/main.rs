@@ -1,5 +1,11 @@
-//! Flow transactions and state tables, through the public API.
+//! Flow transactions, state tables and hooks, through the public API.
 
+#[expect(dead_code, reason = "its main only prints")]
+#[path = "../../examples/modes.rs"]
+mod example;
+mod hooks;
+mod model;
+mod modes;
 mod tables;
 mod transactions;
 

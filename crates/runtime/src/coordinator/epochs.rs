@@ -1,15 +1,15 @@
-//! Takes a source's changes through the views that read them.
+//! Takes changes through the views that read them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sluicedb_catalog::SourceTable;
-use sluicedb_rows::PackedRows;
+use sluicedb_catalog::{Mode, SourceTable};
 
 use super::{Coordinator, stops};
-use crate::committer::Writes;
-use crate::source::{Chunk, Report};
-use crate::state::Definitions;
+use crate::definitions::Definitions;
+use crate::input::{Changes, Input};
+use crate::source::Report;
+
 use crate::workers::Step;
 use crate::{Result, failures};
 
@@ -18,8 +18,9 @@ impl Coordinator {
         match report {
             Report::Spill(chunk) => {
                 self.spilling = Some(source);
-                let writes = self.compute(chunk)?;
-                self.stage(writes)
+                self.compute(chunk.changes)?;
+                self.writes.push(chunk.writes);
+                self.stage()
             }
             Report::Epoch {
                 chunk,
@@ -31,9 +32,10 @@ impl Coordinator {
                 {
                     return Ok(());
                 }
-                let writes = self.compute(chunk)?;
+                self.compute(chunk.changes)?;
+                self.writes.push(chunk.writes);
                 self.source_advanced(source);
-                self.publish(writes, vec![(source, offset)])
+                self.publish(vec![(source, offset)])
             }
             Report::Reached(ticket) => {
                 self.source_reached(source, ticket);
@@ -47,32 +49,33 @@ impl Coordinator {
     /// follow. False if the epoch has to be read again.
     fn follow_tables(&mut self, source: u32, tables: BTreeMap<u64, SourceTable>) -> Result<bool> {
         let mut definitions = Definitions::clone(&self.definitions);
-        if let Some(source) = definitions.catalog.sources.get_mut(&source) {
+        if let Some(source) = definitions.catalog_mut().sources.get_mut(&source) {
             Arc::make_mut(source).tables = tables;
         }
         let any_stopped = stops::stop_views(&mut definitions);
         if any_stopped && self.spilling.is_some() {
             // They have had part of the transaction. Take it back, and stop them before it.
-            definitions.catalog.sources = self.definitions.catalog.sources.clone();
+            definitions.catalog_mut().sources = self.definitions.catalog.sources.clone();
             self.abort_spill()?;
             self.redefine(definitions)?;
-            self.publish(Vec::new(), Vec::new())?;
+            self.publish(Vec::new())?;
             return Ok(false);
         }
         self.redefine(definitions)?;
         Ok(true)
     }
 
-    fn compute(&mut self, chunk: Chunk) -> Result<Writes> {
+    pub(super) fn compute(&mut self, changes: Changes) -> Result<()> {
+        self.news.add_watched(&changes, &self.shared.bus.watched());
         let mut level_of: BTreeMap<u32, usize> = BTreeMap::new();
         let mut levels: Vec<Vec<u32>> = Vec::new();
-        let changed = chunk.changes.iter().map(|(relation, _)| *relation);
+        let changed = changes.iter().map(|(relation, _)| *relation);
         for view in self
             .definitions
             .catalog
             .dependents(changed)
             .into_iter()
-            .filter(|view| view.stopped.is_none())
+            .filter(|view| view.mode == Mode::Deferred && view.stopped.is_none())
         {
             let level = view
                 .reads
@@ -84,32 +87,31 @@ impl Coordinator {
             levels.resize(levels.len().max(level + 1), Vec::new());
             levels[level].push(view.id);
         }
-        let mut writes = if levels.is_empty() {
-            Vec::new()
-        } else {
-            self.step(chunk.changes, levels)?
-        };
-        writes.push(chunk.writes);
-        Ok(writes)
+        if !levels.is_empty() {
+            self.step(changes, levels)?;
+        }
+        self.news
+            .keep_within(self.shared.settings.subscription_bytes);
+        Ok(())
     }
 
-    pub(super) fn step(
-        &mut self,
-        inputs: Vec<(u32, Arc<PackedRows>)>,
-        levels: Vec<Vec<u32>>,
-    ) -> Result<Writes> {
-        let mut writes = Vec::new();
-        for result in self.workers.step(Step { inputs, levels })? {
+    pub(super) fn step(&mut self, inputs: Changes, levels: Vec<Vec<u32>>) -> Result<()> {
+        let watched = self.shared.bus.watched();
+        for result in self.workers.step(Step {
+            inputs,
+            levels,
+            watched,
+        })? {
             // A row's insert and its delete may fail on different workers, so they meet here.
             for (view, failed) in &result.failures {
-                failures::record(
-                    &mut self.transaction,
-                    &self.definitions.catalog.views[view],
-                    failed,
-                )?;
+                let view = &self.definitions.catalog.views[view];
+                failures::record(&mut self.transaction, view, failed)?;
             }
-            writes.push(result.writes);
+            for (view, batch) in result.changes {
+                self.news.add(view, Input::Computed(batch));
+            }
+            self.writes.push(result.writes);
         }
-        Ok(writes)
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
-//! The one thread that puts epochs and changes of definition in order.
+//! The one thread that puts epochs in order.
 
 mod backfill;
-mod ddl;
+mod commits;
 mod epochs;
 mod sources;
 mod stops;
@@ -13,16 +13,18 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Select};
 use sluicedb_flow::FlowTransaction;
-use sluicedb_offsets::Offset;
 
-pub use self::ddl::{NewView, ObjectKind};
 use self::sources::{Flush, SourceSlot};
-use crate::committer::{Committer, Epoch, Writes};
+pub(crate) use self::stops::obstacle;
+use crate::bus::News;
+use crate::committer::{Committer, Epoch, Offsets, Writes};
+use crate::definitions::Definitions;
+use crate::ledger::Tables;
 use crate::shared::Shared;
 use crate::source::{Report, Ticket};
-use crate::state::Definitions;
+
+use crate::Result;
 use crate::workers::Workers;
-use crate::{Error, Result};
 
 /// A request from a connection. It answers through a channel of its own, and returns only faults.
 pub(crate) type Command = Box<dyn FnOnce(&mut Coordinator) -> Result<()> + Send>;
@@ -30,6 +32,8 @@ pub(crate) type Command = Box<dyn FnOnce(&mut Coordinator) -> Result<()> + Send>
 /// The ends of the channels by which an engine reaches its coordinator.
 pub(crate) struct Inbox {
     pub(crate) commands: Receiver<Command>,
+    /// Says that there may be commits to follow.
+    pub(crate) nudges: Receiver<()>,
     /// Nothing is sent on it. It can be heard closing even while commands have to wait.
     pub(crate) closing: Receiver<Infallible>,
 }
@@ -37,6 +41,7 @@ pub(crate) struct Inbox {
 enum Event {
     Report(u32, Report),
     Command(Command),
+    Nudge,
     TimePassed,
     Closing,
 }
@@ -45,6 +50,14 @@ pub(crate) struct Coordinator {
     shared: Arc<Shared>,
     /// As they will be once the committer has caught up.
     definitions: Arc<Definitions>,
+    /// The last commit that is in the views, and what it left once that is known.
+    covered: u64,
+    tables: Option<Arc<Tables>>,
+    /// Behind `covered` by commits that changed no view.
+    stored_covered: u64,
+    /// Of the epoch under way: what is neither staged nor published, and what subscribers get.
+    writes: Writes,
+    news: News,
     sources: BTreeMap<u32, SourceSlot>,
     /// The source whose transaction is partly staged. Nothing else may happen until it ends.
     spilling: Option<u32>,
@@ -58,7 +71,8 @@ pub(crate) struct Coordinator {
 
 impl Coordinator {
     pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
-        let definitions = shared.state().definitions.clone();
+        let state = shared.state();
+        let definitions = state.definitions.clone();
         let workers = Workers::start(&shared)?;
         workers.follow(&definitions)?;
         Ok(Self {
@@ -69,6 +83,11 @@ impl Coordinator {
                 .map(|&id| (id, SourceSlot::new()))
                 .collect(),
             definitions,
+            covered: state.covered,
+            tables: state.tables.clone(),
+            stored_covered: state.covered,
+            writes: Writes::new(),
+            news: News::default(),
             spilling: None,
             flushes: Vec::new(),
             last_ticket: 0,
@@ -80,6 +99,9 @@ impl Coordinator {
     }
 
     pub(crate) fn run(&mut self, inbox: &Inbox) -> Result<()> {
+        // Before any source starts, since a commit may have dropped or moved it.
+        self.follow_commits()?;
+        self.catch_up_with_commits()?;
         loop {
             let wake_at = if self.spilling.is_none() {
                 self.start_due_sources()?
@@ -89,6 +111,7 @@ impl Coordinator {
             match self.next_event(inbox, wake_at)? {
                 Event::Report(source, report) => self.take_report(source, report)?,
                 Event::Command(command) => command(self)?,
+                Event::Nudge => self.follow_commits()?,
                 Event::TimePassed => {}
                 Event::Closing => break,
             }
@@ -111,9 +134,10 @@ impl Coordinator {
             select.recv(reports);
         }
         let closing = select.recv(&inbox.closing);
-        if self.spilling.is_none() {
+        let nudge = self.spilling.is_none().then(|| {
             select.recv(&inbox.commands);
-        }
+            select.recv(&inbox.nudges)
+        });
         let ready = match wake_at.map(|deadline| select.select_deadline(deadline)) {
             Some(Ok(ready)) => ready,
             Some(Err(_)) => return Ok(Event::TimePassed),
@@ -126,37 +150,42 @@ impl Coordinator {
             None if ready.index() == closing => ready
                 .recv(&inbox.closing)
                 .map_or(Event::Closing, |never| match never {}),
+            None if Some(ready.index()) == nudge => ready
+                .recv(&inbox.nudges)
+                .map_or(Event::Closing, |()| Event::Nudge),
             None => ready
                 .recv(&inbox.commands)
                 .map_or(Event::Closing, Event::Command),
         })
     }
 
-    /// Runs `action` once all so far is durable and visible.
-    pub(crate) fn when_published(&self, action: impl FnOnce() + Send + 'static) -> Result<()> {
-        self.committer.then(action)
-    }
-
     /// Makes new definitions current, to be published with the next epoch.
     fn redefine(&mut self, mut definitions: Definitions) -> Result<()> {
-        definitions.catalog.next_id = self.shared.ids.lock().next_id();
+        definitions.catalog_mut().next_id = self.shared.ids.lock().next_id();
         self.definitions = Arc::new(definitions);
         self.workers.follow(&self.definitions)
     }
 
-    fn publish(&mut self, mut writes: Writes, offsets: Vec<(u32, Option<Offset>)>) -> Result<()> {
-        writes.push(self.transaction.hand_off()?);
+    /// Ends the epoch under way.
+    fn publish(&mut self, offsets: Offsets) -> Result<()> {
+        self.writes.push(self.transaction.hand_off()?);
         self.spilling = None;
+        self.stored_covered = self.covered;
+        self.shared.set_busy(false);
         self.committer.publish(Epoch {
-            writes,
+            writes: std::mem::take(&mut self.writes),
             offsets,
             definitions: self.definitions.clone(),
+            tables: self.tables.clone().expect("commits are followed first"),
+            news: std::mem::take(&mut self.news),
         })
     }
 
-    fn stage(&mut self, mut writes: Writes) -> Result<()> {
-        writes.push(self.transaction.hand_off()?);
-        self.committer.stage(writes)
+    /// Moves what the epoch has written so far out of memory.
+    fn stage(&mut self) -> Result<()> {
+        self.writes.push(self.transaction.hand_off()?);
+        self.shared.set_busy(true);
+        self.committer.stage(std::mem::take(&mut self.writes))
     }
 
     /// Undoes a partly staged transaction, in the store and in every cache that has seen it.
@@ -165,14 +194,12 @@ impl Coordinator {
             self.sources.insert(source, SourceSlot::new());
             self.committer.discard()?;
             self.committer.settle()?;
+            (self.writes, self.news) = Default::default();
+            self.shared.set_busy(false);
             self.transaction = self.shared.transaction();
             self.workers = Workers::start(&self.shared)?;
             self.workers.follow(&self.definitions)?;
         }
         Ok(())
     }
-}
-
-fn refuse<T>(message: String) -> Result<T> {
-    Err(Error::Refused(message))
 }

@@ -54,7 +54,8 @@ pub(super) struct Flush {
 
 impl Coordinator {
     /// Replies once all that one source, or every source, holds now is durably in every view.
-    pub(crate) fn flush(&mut self, only: Option<u32>, reply: Sender<Result<()>>) {
+    pub(crate) fn flush(&mut self, only: Option<u32>, reply: Sender<Result<()>>) -> Result<()> {
+        self.catch_up_with_commits()?;
         self.last_ticket += 1;
         let mut sources = Vec::new();
         for (&id, slot) in self
@@ -73,6 +74,7 @@ impl Coordinator {
             checks_views: only.is_none(),
             reply,
         });
+        Ok(())
     }
 
     pub(super) fn answer_flushes(&mut self) -> Result<()> {

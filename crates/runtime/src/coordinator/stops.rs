@@ -4,26 +4,31 @@
 
 use std::sync::Arc;
 
-use sluicedb_catalog::{Catalog, View};
+use sluicedb_catalog::{Catalog, Holder, Mode, View};
 use sluicedb_operators::Job;
 
-use crate::state::Definitions;
+use crate::definitions::Definitions;
 
 /// Stops every view that can't go on. Returns whether there was any.
 pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
     let mut any_stopped = false;
-    for (id, job) in &definitions.jobs {
-        let view = &definitions.catalog.views[id];
-        if let (None, Some(cause)) = (&view.stopped, obstacle(&definitions.catalog, view, job)) {
-            let name = &view.name;
+    let running = definitions
+        .views(Mode::Deferred)
+        .filter(|view| view.stopped.is_none());
+    for view in running.cloned().collect::<Vec<_>>() {
+        if let Some(cause) = obstacle(&definitions.catalog, &view, definitions.job(&view)) {
+            let name = view.full_name();
             let message = format!(
                 "view \"{name}\" has stopped: {cause}. It keeps the rows that it had; to go on, drop the view and create it again"
             );
             let stopped = View {
                 stopped: Some(message),
-                ..View::clone(view)
+                ..View::clone(&view)
             };
-            definitions.catalog.views.insert(*id, Arc::new(stopped));
+            definitions
+                .catalog_mut()
+                .views
+                .insert(view.id, Arc::new(stopped));
             any_stopped = true;
         }
     }
@@ -31,16 +36,20 @@ pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
 }
 
 /// What keeps a view from reading what its plan needs.
-pub(super) fn obstacle(catalog: &Catalog, view: &View, job: &Job) -> Option<String> {
+pub(crate) fn obstacle(catalog: &Catalog, view: &View, job: &Job) -> Option<String> {
     job.scans().find_map(|(id, columns)| {
         let Some(relation) = catalog.relation(id) else {
             return Some(format!("{} was dropped", view.reads[&id]));
         };
         let name = relation.full_name();
-        match (relation.stopped, relation.source) {
-            (Some(message), Some(_)) => return Some(message.trim_end_matches('.').to_owned()),
-            (Some(_), None) => return Some(format!("it reads the stopped view \"{name}\"")),
-            (None, _) => {}
+        match (relation.stopped, relation.holder) {
+            (None, Holder::Source(_)) => {}
+            // Our own columns keep their places and types, whatever they are called.
+            (None, _) => return None,
+            (Some(message), Holder::Source(_)) => {
+                return Some(message.trim_end_matches('.').to_owned());
+            }
+            (Some(_), _) => return Some(format!("it reads the stopped view \"{name}\"")),
         }
         columns.iter().find_map(|used| {
             let (column, was) = (&used.name, used.column_type);

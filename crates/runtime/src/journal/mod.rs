@@ -26,7 +26,7 @@ use std::path::Path;
 
 use sluicedb_xlog::VClock;
 
-pub(crate) use self::entry::{Entries, Entry, read};
+pub(crate) use self::entry::{Entry, read};
 pub(crate) use self::record::{Encoded, Record, encode};
 pub(crate) use self::writer::Journal;
 use crate::Error;

@@ -2,15 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ops::Range;
+
 use std::rc::Rc;
-use std::sync::Arc;
 
 use sluicedb_flow::FlowTransaction;
 use sluicedb_operators::{Output, Pipeline};
-use sluicedb_rows::{ChangeBatch, Failures, PackedRows, RowFormat};
+use sluicedb_rows::{ChangeBatch, Failures};
 
 use super::exchange::{Parcel, Route};
+use crate::input::{Input, Projection};
 use crate::{Error, Result};
 
 /// What all of a worker's operators share.
@@ -23,34 +23,9 @@ pub(super) struct WorkerState {
 /// What a view has produced on this worker in the current step.
 #[derive(Default)]
 pub(super) struct Results {
-    /// Kept only if another view reads this one.
+    /// Kept only if another view or a subscriber reads this one.
     pub(super) changes: Option<Vec<ChangeBatch>>,
     pub(super) failures: Failures,
-}
-
-/// Input for a scan.
-#[derive(Clone)]
-pub(super) enum Feed {
-    Stored(Arc<PackedRows>, Range<usize>),
-    /// All columns of a view.
-    Computed(ChangeBatch),
-}
-
-/// Cuts a feed down to a scan's columns.
-pub(super) struct Reader {
-    pub(super) format: Arc<dyn RowFormat>,
-    pub(super) columns: Vec<usize>,
-}
-
-impl Reader {
-    fn read(&self, feed: Feed, failures: &mut Failures) -> Result<ChangeBatch> {
-        Ok(match feed {
-            Feed::Stored(rows, range) => self.format.decode(&rows, range, failures)?,
-            Feed::Computed(batch) => {
-                ChangeBatch::new(batch.select(&self.columns), batch.weights().clone())
-            }
-        })
-    }
 }
 
 /// Hands parcels to timely.
@@ -59,7 +34,7 @@ type Post<'a> = &'a mut dyn FnMut(&mut Vec<Parcel>);
 pub(super) struct Actor {
     pub(super) pipeline: Pipeline,
     /// By the pipeline's number for the scan.
-    pub(super) readers: BTreeMap<usize, Reader>,
+    pub(super) readers: BTreeMap<usize, Projection>,
     /// An actor without vnodes has no state, and must not emit what a singleton emits unprompted.
     pub(super) owns_vnodes: bool,
     pub(super) route: Option<Route>,
@@ -68,7 +43,7 @@ pub(super) struct Actor {
 }
 
 impl Actor {
-    pub(super) fn scan(&mut self, input: usize, feed: Feed, send: Post<'_>) {
+    pub(super) fn scan(&mut self, input: usize, feed: &Input, send: Post<'_>) {
         let batch = self.readers[&input].read(feed, &mut self.results.borrow_mut().failures);
         self.run(send, |pipeline, _, output| {
             Ok(pipeline.push(input, batch?, output)?)

@@ -14,17 +14,23 @@ use timely::dataflow::operators::Probe;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{InputHandle, ProbeHandle, Scope, StreamVec};
 
-use super::actor::{Actor, Feed, Reader, Results, WorkerState};
+use super::actor::{Actor, Results, WorkerState};
 use super::exchange::{Parcel, Route};
-use crate::state::Definitions;
+use crate::definitions::Definitions;
+use crate::hooks::Hooks;
+use crate::input::{Input, Projection};
 use crate::{Error, Result, Settings};
 
-type ScanHandle = InputHandle<u64, CapacityContainerBuilder<Vec<Feed>>>;
+type ScanHandle = InputHandle<u64, CapacityContainerBuilder<Vec<Input>>>;
 
 pub(super) struct Dataflow {
     pub(super) index: usize,
     pub(super) job: Arc<Job>,
     pub(super) results: Rc<RefCell<Results>>,
+    /// Whether another deferred view reads it.
+    pub(super) is_read: bool,
+    /// The name under which its hooks were chosen.
+    pub(super) name: String,
     /// Each with the relation that it reads.
     scans: Vec<(u32, ScanHandle)>,
     probe: ProbeHandle<u64>,
@@ -35,7 +41,7 @@ impl Dataflow {
     pub(super) fn build(
         worker: &mut timely::worker::Worker,
         state: &Rc<RefCell<WorkerState>>,
-        settings: &Settings,
+        settings: &Arc<Settings>,
         definitions: &Definitions,
         view: &View,
     ) -> Result<Self> {
@@ -45,29 +51,22 @@ impl Dataflow {
             index: worker.next_dataflow_index(),
             job: job.clone(),
             results: Rc::default(),
+            is_read: false,
+            name: view.full_name(),
             scans: Vec::new(),
             probe: ProbeHandle::new(),
             steps: 0,
         };
         let mut actors = Vec::new();
         for fragment in job.graph().fragments() {
-            let pipeline = Pipeline::new(&job, fragment)?;
+            let pipeline = Pipeline::new(&job, fragment, Hooks::new(settings).gate(view))?;
             let mut readers = BTreeMap::new();
             for (input, source) in pipeline.inputs().enumerate() {
                 if let PipelineInput::Scan { relation, columns } = source {
-                    let format = definitions.row_format(
-                        settings,
-                        *relation,
-                        &view.reads[relation],
-                        columns,
-                    )?;
-                    readers.insert(
-                        input,
-                        Reader {
-                            format,
-                            columns: columns.iter().map(|column| column.id as usize).collect(),
-                        },
-                    );
+                    let name = &view.reads[relation];
+                    let reader =
+                        Projection::named(definitions, settings, *relation, name, columns)?;
+                    readers.insert(input, reader);
                 }
             }
             let actor = Actor {
@@ -97,7 +96,7 @@ impl Dataflow {
     }
 
     /// Sends each scan its input for the next step, and closes that step.
-    pub(super) fn feed(&mut self, input_of: impl Fn(u32) -> Vec<Feed>) {
+    pub(super) fn feed(&mut self, input_of: impl Fn(u32) -> Vec<Input>) {
         self.steps += 1;
         for (relation, scan) in &mut self.scans {
             scan.send_batch(&mut input_of(*relation));
@@ -153,7 +152,7 @@ impl Dataflow {
                     handle.for_each(|_, feeds| {
                         feeds
                             .drain(..)
-                            .for_each(|feed| actor.scan(*input, feed, &mut send))
+                            .for_each(|feed| actor.scan(*input, &feed, &mut send))
                     });
                 }
                 for (input, handle) in &mut edges {

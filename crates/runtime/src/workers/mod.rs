@@ -6,28 +6,26 @@ mod exchange;
 mod worker;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 use sluicedb_flow::Pending;
-use sluicedb_rows::{Failures, PackedRows};
+use sluicedb_rows::{ChangeBatch, Failures};
 use timely::CommunicationConfig;
 use timely::communication::{Allocator, WorkerGuards, initialize};
 
-use crate::shared::Shared;
-use crate::state::Definitions;
+use crate::definitions::Definitions;
+use crate::input::Changes;
+use crate::shared::{FAULT_CHECK, Shared};
 use crate::{Error, Result};
-
-/// timely can't tell that a peer has died, so whoever waits for one looks this often.
-const FAULT_CHECK: Duration = Duration::from_millis(200);
 
 /// Changes to run through some views.
 pub(crate) struct Step {
-    /// Stored rows, by relation.
-    pub(crate) inputs: Vec<(u32, Arc<PackedRows>)>,
+    pub(crate) inputs: Changes,
     /// The views, level by level: one reads only inputs and views of earlier levels.
     pub(crate) levels: Vec<Vec<u32>>,
+    /// The relations that have subscribers.
+    pub(crate) watched: Vec<u32>,
 }
 
 /// What one worker made of a step.
@@ -35,12 +33,14 @@ pub(crate) struct StepResult {
     pub(crate) writes: Arc<Pending>,
     /// By view.
     pub(crate) failures: Vec<(u32, Failures)>,
+    /// Of the watched views.
+    pub(crate) changes: Vec<(u32, ChangeBatch)>,
 }
 
 /// Every worker gets every order, since timely needs all to build the same dataflows in the same order.
 #[derive(Clone)]
 enum Order {
-    /// Run just the views of these definitions that are not stopped.
+    /// Run just the deferred views of these definitions that are not stopped.
     Follow(Arc<Definitions>),
     Step(Arc<Step>),
 }
@@ -78,7 +78,7 @@ impl Workers {
         })
     }
 
-    /// Starts and ends dataflows, so that just the views of `definitions` that are not stopped run.
+    /// Starts and ends dataflows, so that just the deferred views that are not stopped run.
     pub(crate) fn follow(&self, definitions: &Arc<Definitions>) -> Result<()> {
         self.order(&Order::Follow(definitions.clone()))
     }
@@ -89,7 +89,7 @@ impl Workers {
         while results.len() < self.orders.len() {
             match self.results.recv_timeout(FAULT_CHECK) {
                 Ok(result) => results.push(result),
-                Err(RecvTimeoutError::Timeout) if self.shared.fault().is_none() => {}
+                Err(RecvTimeoutError::Timeout) if self.shared.health.fault().is_none() => {}
                 Err(_) => return Err(self.shared.gone()),
             }
         }

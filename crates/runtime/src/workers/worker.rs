@@ -6,17 +6,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
+use sluicedb_catalog::Mode;
 use sluicedb_flow::FlowNodeId;
 use sluicedb_rows::ChangeBatch;
 use timely::WorkerConfig;
 use timely::communication::Allocator;
 
-use super::actor::{Feed, WorkerState};
+use super::actor::WorkerState;
 use super::dataflow::Dataflow;
-use super::{FAULT_CHECK, Order, Step, StepResult};
+use super::{Order, Step, StepResult};
 use crate::Result;
-use crate::shared::Shared;
-use crate::state::Definitions;
+use crate::definitions::Definitions;
+use crate::input::Input;
+use crate::shared::{FAULT_CHECK, Shared};
 
 pub(super) fn run(
     shared: Arc<Shared>,
@@ -53,8 +55,14 @@ struct Worker {
 impl Worker {
     fn follow(&mut self, definitions: &Definitions) -> Result<()> {
         let views = &definitions.catalog.views;
-        let runs = |id: &u32| views.get(id).is_some_and(|view| view.stopped.is_none());
-        for (_, dataflow) in self.dataflows.extract_if(.., |id, _| !runs(id)) {
+        let runs = |id: &u32| {
+            views
+                .get(id)
+                .is_some_and(|view| view.mode == Mode::Deferred && view.stopped.is_none())
+        };
+        let is_outdated =
+            |id: &u32, own: &mut Dataflow| !runs(id) || own.name != views[id].full_name();
+        for (_, dataflow) in self.dataflows.extract_if(.., is_outdated) {
             self.timely.drop_dataflow(dataflow.index);
             for table in dataflow.job.table_ids() {
                 self.state
@@ -75,11 +83,10 @@ impl Worker {
                 self.dataflows.insert(view.id, dataflow);
             }
         }
-        for (id, dataflow) in &self.dataflows {
-            let is_read = views
+        for (id, dataflow) in &mut self.dataflows {
+            dataflow.is_read = views
                 .values()
                 .any(|view| runs(&view.id) && view.reads.contains_key(id));
-            dataflow.results.borrow_mut().changes = is_read.then(Vec::new);
         }
         Ok(())
     }
@@ -98,7 +105,7 @@ impl Worker {
                     .borrow_mut()
                     .error
                     .take()
-                    .or_else(|| self.shared.fault())
+                    .or_else(|| self.shared.health.fault())
                 {
                     return Err(error);
                 }
@@ -117,7 +124,16 @@ impl Worker {
             }
         }
         let writes = self.state.borrow_mut().transaction.hand_off()?;
-        Ok(StepResult { writes, failures })
+        let watched = view_changes
+            .into_iter()
+            .filter(|(view, _)| step.watched.contains(view));
+        let changes =
+            watched.flat_map(|(view, batches)| batches.into_iter().map(move |own| (view, own)));
+        Ok(StepResult {
+            writes,
+            failures,
+            changes: changes.collect(),
+        })
     }
 
     /// Gives a view this worker's share of the step's input, and what this worker's part of the
@@ -128,23 +144,18 @@ impl Worker {
             .dataflows
             .get_mut(&view)
             .expect("steps name only running views");
+        let keeps_changes = dataflow.is_read || step.watched.contains(&view);
+        dataflow.results.borrow_mut().changes = keeps_changes.then(Vec::new);
         dataflow.feed(|relation| {
-            let stored = step
-                .inputs
-                .iter()
-                .filter(|(id, _)| *id == relation)
-                .flat_map(|(_, rows)| {
-                    rows.batches()
-                        .skip(index)
-                        .step_by(peers)
-                        .map(|range| Feed::Stored(rows.clone(), range))
-                });
+            let stored = step.inputs.iter().filter(|(id, _)| *id == relation);
+            let stored = stored.flat_map(|(_, rows)| Input::batches_of(rows));
+            let stored = stored.skip(index).step_by(peers);
             let computed = view_changes
                 .get(&relation)
                 .into_iter()
                 .flatten()
                 .cloned()
-                .map(Feed::Computed);
+                .map(Input::Computed);
             stored.chain(computed).collect()
         });
     }

@@ -1,34 +1,85 @@
 //! The commit path under faults that real servers and disks can't be made to produce on cue.
 
+mod commits;
 mod script;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
+use sluicedb_catalog::{Ddl, Mode, Name, ObjectKind};
 use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::{Aggregate, AggregateCall, Operator, Plan};
 use sluicedb_rows::Column;
 use sluicedb_rows::ColumnType::{BigInt, Text};
-use sluicedb_runtime::{Engine, Error, NewView, ObjectKind, Result, Settings, State};
+use sluicedb_runtime::{Engine, Error, NewView, Reader, Result, Settings, Storage, Transaction};
 use sluicedb_store::{Fault, FaultyStore, KeyRange, Store};
 
 use crate::script::Change::{Clear, Declare, Fail, Put, Remove};
 use crate::script::{POISON, Script, columns, position};
 
-/// A transaction of a few hundred rows is spilled.
-fn open(store: &Arc<FaultyStore>, script: &Script, workers: usize) -> Engine {
-    let settings = Settings {
-        workers,
-        cache_bytes: 1 << 14,
-        epoch_bytes: 1 << 13,
-        connectors: vec![Arc::new(script.clone())],
-    };
-    Engine::open(store.clone(), settings).unwrap()
+#[derive(Default)]
+struct Stores {
+    epochs: Arc<FaultyStore>,
+    tables: Arc<FaultyStore>,
 }
 
-fn id_of(state: &State, name: &str) -> Option<u32> {
+impl Stores {
+    fn crash(&self) -> Self {
+        Self {
+            epochs: Arc::new(self.epochs.crash()),
+            tables: Arc::new(self.tables.crash()),
+        }
+    }
+
+    /// A transaction of a few hundred rows is spilled.
+    fn open(&self, script: &Script, workers: usize, journal: Option<&Path>) -> Result<Engine> {
+        let storage = Storage {
+            epochs: self.epochs.clone(),
+            tables: self.tables.clone(),
+            journal: journal.map(Path::to_owned),
+        };
+        let settings = Settings {
+            workers,
+            cache_bytes: 1 << 14,
+            epoch_bytes: 1 << 13,
+            connectors: vec![Arc::new(script.clone())],
+            transaction_bytes: 1 << 26,
+            retention_bytes: 1 << 20,
+            subscription_bytes: 1 << 24,
+            interceptors: Default::default(),
+        };
+        Engine::open(storage, settings)
+    }
+}
+
+fn open(stores: &Stores, script: &Script, workers: usize) -> Engine {
+    stores.open(script, workers, None).unwrap()
+}
+
+/// Reads the newest epoch, also after a fault.
+fn reader(engine: &Engine) -> Reader {
+    let mut transaction = engine.begin().unwrap();
+    transaction.accept_older(0);
+    transaction.reader(&[u32::MAX]).unwrap()
+}
+
+fn name(name: &str) -> Name {
+    Name {
+        namespace: None,
+        name: name.into(),
+    }
+}
+
+fn commit<T>(engine: &Engine, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<()> {
+    let mut transaction = engine.begin()?;
+    work(&mut transaction)?;
+    transaction.commit().map(drop)
+}
+
+fn id_of(state: &Reader, name: &str) -> Option<u32> {
     state
         .catalog()
         .relations()
@@ -36,11 +87,17 @@ fn id_of(state: &State, name: &str) -> Option<u32> {
         .map(|relation| relation.id)
 }
 
-/// Creates the source and `v`: `SELECT team, count(*), max(amount) FROM t GROUP BY team`.
+/// Creates the source, and `v` over its table.
 fn define(engine: &Engine) -> Result<()> {
     engine.create_source("s", "script", BTreeMap::new(), true)?;
+    let view = summary("v", id_of(&reader(engine), "t").unwrap(), Mode::Deferred);
+    commit(engine, |transaction| transaction.create_view(view, true))
+}
+
+/// `SELECT team, count(*), max(amount) FROM relation GROUP BY team`.
+fn summary(view: &str, relation: u32, mode: Mode) -> NewView {
     let scan = Operator::Scan {
-        relation: id_of(&engine.state(), "t").unwrap(),
+        relation,
         columns: columns(BigInt),
     };
     let calls = [
@@ -62,26 +119,21 @@ fn define(engine: &Engine) -> Result<()> {
         }],
         types: vec![BigInt; 3],
     };
-    let columns = (0..3)
-        .map(|id| Column::new(id, format!("c{id}"), BigInt))
-        .collect();
-    engine
-        .create_view(
-            NewView {
-                name: "v".into(),
-                definition: String::new(),
-                columns,
-                plan,
-            },
-            true,
-        )
-        .map(drop)
+    NewView {
+        name: name(view),
+        mode,
+        definition: String::new(),
+        columns: (0..3)
+            .map(|id| Column::new(id, format!("c{id}"), BigInt))
+            .collect(),
+        plan,
+    }
 }
 
-fn rows(state: &State, name: &str) -> Option<Vec<Vec<i64>>> {
+fn rows(state: &Reader, name: &str) -> Option<Vec<Vec<i64>>> {
     let relation = state.catalog().relation(id_of(state, name)?).unwrap();
     let mut rows = Vec::new();
-    for batch in state.scan(relation.id, relation.columns).unwrap() {
+    for batch in state.scan(relation.id, relation.columns, None).unwrap() {
         let batch = batch.unwrap();
         let row = |row| {
             batch
@@ -107,14 +159,17 @@ fn expected_table(script: &Script, transactions: usize) -> Vec<Vec<i64>> {
 }
 
 fn expected_view(script: &Script, transactions: usize) -> Vec<Vec<i64>> {
-    let table = expected_table(script, transactions);
+    summarise(&expected_table(script, transactions))
+}
+
+fn summarise(table: &[Vec<i64>]) -> Vec<Vec<i64>> {
     let summary = |team: &[Vec<i64>]| vec![team[0][0], team.len() as i64, team[team.len() - 1][1]];
     table.chunk_by(|a, b| a[0] == b[0]).map(summary).collect()
 }
 
 /// Checks that all there is matches the stored offset, and returns that offset.
 fn assert_whole(engine: &Engine, script: &Script) -> usize {
-    let state = engine.state();
+    let state = reader(engine);
     let read = state
         .catalog()
         .source_named("s")
@@ -130,8 +185,8 @@ fn assert_whole(engine: &Engine, script: &Script) -> usize {
     read
 }
 
-fn started(workers: usize) -> (Arc<FaultyStore>, Script, Engine) {
-    let (store, script) = (Arc::new(FaultyStore::new()), Script::default());
+fn started(workers: usize) -> (Stores, Script, Engine) {
+    let (store, script) = (Stores::default(), Script::default());
     script.commit([Declare(BigInt), Put(0..10, 1)]);
     let engine = open(&store, &script, workers);
     define(&engine).unwrap();
@@ -141,9 +196,9 @@ fn started(workers: usize) -> (Arc<FaultyStore>, Script, Engine) {
 #[test]
 fn a_failure_of_any_write_loses_nothing_and_repeats_nothing() {
     for successes in 0.. {
-        let (store, script) = (Arc::new(FaultyStore::new()), Script::default());
+        let (store, script) = (Stores::default(), Script::default());
         let fault = [Fault::Lost, Fault::Unacknowledged, Fault::Refused][successes % 3];
-        store.fail_write(successes as u64, fault);
+        store.epochs.fail_write(successes as u64, fault);
         script.commit([Declare(BigInt), Put(0..500, 1)]);
         let engine = open(&store, &script, 2);
         let defined = define(&engine);
@@ -153,7 +208,7 @@ fn a_failure_of_any_write_loses_nothing_and_repeats_nothing() {
         let acknowledged = defined.is_ok();
         let outcome = defined.and_then(|()| engine.flush());
         let seen = assert_whole(&engine, &script);
-        let store = Arc::new(store.crash());
+        let store = store.crash();
         drop(engine);
 
         let stopped = Script::default();
@@ -163,7 +218,7 @@ fn a_failure_of_any_write_loses_nothing_and_repeats_nothing() {
             assert_whole(&recovered, &script) >= seen,
             "lost what had been seen"
         );
-        assert!(!acknowledged || id_of(&recovered.state(), "v").is_some());
+        assert!(!acknowledged || id_of(&reader(&recovered), "v").is_some());
         drop(recovered);
 
         let engine = open(&store, &script, 3);
@@ -203,11 +258,11 @@ fn a_view_stops_before_the_whole_of_a_transaction_that_it_cannot_follow() {
             "{error}"
         );
         assert_eq!(
-            rows(&engine.state(), "v").unwrap(),
+            rows(&reader(&engine), "v").unwrap(),
             expected_view(&script, 1)
         );
         assert_eq!(
-            rows(&engine.state(), "t").unwrap(),
+            rows(&reader(&engine), "t").unwrap(),
             expected_table(&script, 2)
         );
     }
@@ -235,37 +290,37 @@ fn dropping_frees_all_state() {
     let (store, script, engine) = started(2);
     script.commit([Put(0..2000, 5)]);
     engine.flush().unwrap();
-    engine
-        .drop_objects(ObjectKind::Source, vec!["s".into()], false, true)
-        .unwrap();
+    let drop = Ddl::Drop {
+        kind: ObjectKind::Source,
+        names: vec![name("s")],
+        if_exists: false,
+        cascade: true,
+    };
+    commit(&engine, |transaction| transaction.define(drop)).unwrap();
     let keys: Vec<_> = store
+        .epochs
         .snapshot()
         .unwrap()
         .range(KeyRange::all())
         .map(|entry| entry.unwrap().0)
         .collect();
-    assert_eq!(keys, ["cm"]);
+    assert_eq!(keys, ["cm", "ocommits"]);
 }
 
 #[test]
 fn a_newer_format_is_refused() {
-    let store = Arc::new(FaultyStore::new());
-    let mut batch = sluicedb_store::Batch::new();
-    batch.put("cm", r#"{"format": 2}"#);
-    store
-        .commit(batch, sluicedb_store::Durability::Synced)
-        .unwrap();
-    let settings = Settings {
-        workers: 1,
-        cache_bytes: 1,
-        epoch_bytes: 1,
-        connectors: vec![],
-    };
-    assert!(
-        Engine::open(store, settings)
-            .err()
-            .unwrap()
-            .to_string()
-            .contains("the database has format 2")
-    );
+    for is_in_tables in [true, false] {
+        let (stores, mut batch) = (Stores::default(), sluicedb_store::Batch::new());
+        batch.put("cm", r#"{"format": 2}"#);
+        let store = if is_in_tables {
+            &stores.tables
+        } else {
+            &stores.epochs
+        };
+        store
+            .commit(batch, sluicedb_store::Durability::Synced)
+            .unwrap();
+        let error = stores.open(&Script::default(), 1, None).err().unwrap();
+        assert!(error.to_string().contains("the database has format 2"));
+    }
 }

@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 use std::slice;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query,
-    Spanned, Value, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query,
+    Spanned, Value, VisitMut, VisitorMut, visit_expressions,
 };
 
+use super::aggregates::has_aggregate;
 use super::scope::find_column;
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite};
 use crate::{Error, Result};
@@ -31,6 +32,61 @@ impl Binder<'_> {
         };
         node.visit(&mut visitor).break_value().map_or(Ok(()), Err)
     }
+
+    /// To be taken before a subquery is bound.
+    pub(super) fn mark(&self) -> Mark {
+        Mark {
+            names_made: self.names_made,
+            parts: self.parts,
+        }
+    }
+
+    /// What stands in for a scalar subquery, if it is correlated and may have several rows.
+    /// DataFusion takes only those that are aggregated.
+    pub(super) fn only_row(
+        &mut self,
+        query: &Query,
+        column: &Ident,
+        start: Mark,
+    ) -> Result<Option<Expr>> {
+        let outer_column = visit_expressions(query, |expr| match expr {
+            Expr::Identifier(name) if names::mark_of(name) <= Some(start.names_made) => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        });
+        let is_aggregated = (query.body.as_select())
+            .is_some_and(|select| select.having.is_some() || has_aggregate(&select.projection));
+        if outer_column.is_continue() || is_aggregated {
+            return Ok(None);
+        }
+        self.add_parts(self.parts - start.parts)?;
+        Ok(Some(rewrite::only_row(
+            query,
+            column,
+            &self.unique("subquery"),
+        )))
+    }
+}
+
+/// How far the binder had come.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    names_made: usize,
+    parts: usize,
+}
+
+impl Mark {
+    /// The same, for a copy of the subquery whose parts count from `parts` on.
+    pub(super) fn at_parts(self, parts: usize) -> Self {
+        Self { parts, ..self }
+    }
+}
+
+/// The parser takes the keyword `DEFAULT` for a name.
+pub(super) fn is_default(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(name)
+        if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default"))
 }
 
 struct Visitor<'a, 'b> {
@@ -94,10 +150,18 @@ impl Visitor<'_, '_> {
             Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => {
                 return Err(Error::unsupported("a subscript or field access").at(expr.span()));
             }
-            Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
-                return Err(
-                    Error::unsupported(format_args!("the parameter {literal}")).at(literal.span)
-                );
+            Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
+                let feature = format_args!("the parameter {name}");
+                self.binder.only_one_off(feature, literal.span)?;
+                return self
+                    .binder
+                    .parameters
+                    .note_use(name, literal.span)
+                    .map(drop);
+            }
+            _ if is_default(expr) => {
+                let message = "DEFAULT is not allowed in this context";
+                return Err(Error::invalid(message).at(expr.span()));
             }
             Expr::AnyOp {
                 left,
@@ -174,7 +238,13 @@ impl Visitor<'_, '_> {
                 *expr = find_column(scopes, slice::from_ref(name))?.value.clone();
             }
             Expr::CompoundIdentifier(path) => *expr = find_column(scopes, path)?.value.clone(),
-            Expr::Subquery(query) => drop(self.single_column(query, "a scalar subquery")?),
+            Expr::Subquery(query) => {
+                let start = self.binder.mark();
+                let column = self.single_column(query, "a scalar subquery")?;
+                if let Some(checked) = self.binder.only_row(query, &column.unique, start)? {
+                    *expr = checked;
+                }
+            }
             Expr::Exists { subquery, negated } => {
                 self.subquery(subquery, "EXISTS")?;
                 if self.clause != Clause::Filter {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::slice;
+use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator,
@@ -11,9 +12,10 @@ use datafusion::sql::sqlparser::ast::{
 use super::expression::Clause;
 use super::names::{self, Match, best_matches, dotted};
 use super::scope::{Scope, ScopeColumn, find_column};
-use super::{Binder, Output, Table, refuse_any, rewrite};
+use super::{Binder, Output, refuse_any, rewrite};
 use crate::limits::MAX_JOINED_TABLES;
 use crate::syntax::{balanced, fold};
+use crate::table::Table;
 use crate::{DEFAULT_NAMESPACE, Error, Relation, Result};
 
 /// Which side a column that `USING` merges takes its value from.
@@ -175,7 +177,16 @@ impl Binder<'_> {
             return Ok(Scope::of(&outputs).named(None, written));
         }
 
-        let relation = find_relation(self.relations, path)?.clone();
+        let relation = find_relation(self.relations, path)?;
+        let (scope, columns) = self.columns_of(relation);
+        *name = self
+            .register(&relation.name, Table::stored(relation, columns))
+            .into();
+        Ok(scope)
+    }
+
+    /// New unique names for the columns of a relation, and the scope in which they are found.
+    pub(super) fn columns_of(&mut self, relation: &Relation) -> (Scope, Vec<Ident>) {
         let outputs: Vec<_> = (relation.columns.iter())
             .map(|column| Output {
                 name: column.name.clone(),
@@ -183,19 +194,16 @@ impl Binder<'_> {
                 column_type: Some(column.column_type),
             })
             .collect();
-        let unique = self.unique(&relation.name);
-        *name = unique.clone().into();
         let scope =
             Scope::of(&outputs).named(Some(relation.namespace.clone()), relation.name.clone());
-        let table = Table {
-            relation,
-            unique_columns: outputs
-                .into_iter()
-                .map(|output| output.unique.value)
-                .collect(),
-        };
-        self.tables.insert(unique.value, table);
-        Ok(scope)
+        (scope, outputs.into_iter().map(|one| one.unique).collect())
+    }
+
+    /// Gives a table the unique name by which the planner finds it.
+    pub(super) fn register(&mut self, name: &str, table: Table) -> Ident {
+        let unique = self.unique(name);
+        self.tables.insert(unique.value.clone(), Arc::new(table));
+        unique
     }
 
     /// `generate_series`, the one table function.
@@ -231,7 +239,7 @@ impl Binder<'_> {
     }
 }
 
-fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Result<&'a Relation> {
+pub(super) fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Result<&'a Relation> {
     let fail = |fault: &str| {
         let message = format!("table or view \"{}\" {fault}", dotted(path));
         Err(Error::invalid(message).at(path[0].span))
@@ -282,7 +290,7 @@ fn quoted(name: &str) -> String {
     }
 }
 
-fn with_alias(mut scope: Scope, alias: Option<TableAlias>) -> Result<Scope> {
+pub(super) fn with_alias(mut scope: Scope, alias: Option<TableAlias>) -> Result<Scope> {
     let Some(alias) = alias else {
         return Ok(scope);
     };

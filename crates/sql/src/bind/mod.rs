@@ -4,23 +4,33 @@
 //! that is unique in the statement, `*` is spelled out, `USING` is `ON`, and `GROUP BY` and
 //! `ORDER BY` refer to the select list by position. Syntax that DataFusion would ignore is refused.
 
+mod aggregates;
+mod assignments;
 mod expression;
 mod from;
+mod insert;
 mod names;
 mod query;
 mod rewrite;
 mod scope;
 mod select;
+mod write;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer::Span;
 use sluicedb_rows::ColumnType;
 
+pub(crate) use self::assignments::{Cell, bind_default};
+pub(crate) use self::insert::{BoundConflict, BoundRows, bind_append, is_shallow_insert};
 pub(crate) use self::names::without_marks;
 use self::scope::Scope;
+pub(crate) use self::write::{BoundAction, BoundRewrite, BoundWrite, bind_write};
 use crate::limits::{MAX_QUERY_PARTS, too_many_parts};
+use crate::parameters::Parameters;
+use crate::table::Table;
 use crate::{Error, Query, Relation, Result};
 
 /// What a query is planned for.
@@ -30,32 +40,28 @@ pub(crate) enum Purpose {
     OneOff,
 }
 
-/// A query with its names resolved.
-pub(crate) struct Bound {
+/// Each use of a relation, by its unique name. Its columns have unique names too.
+pub(crate) type TableUses = HashMap<String, Arc<Table>>;
+
+/// A statement with its names resolved, and what those names stand for.
+pub(crate) struct Bound<T> {
+    pub(crate) statement: T,
+    pub(crate) tables: TableUses,
+    pub(crate) parameters: Parameters,
+}
+
+/// A query, and the names of its columns that the user sees.
+pub(crate) struct BoundQuery {
     pub(crate) query: ast::Query,
-    /// Each use of a relation, by its unique name. Its columns have unique names too.
-    pub(crate) tables: HashMap<String, Table>,
-    /// The names that the user sees.
     pub(crate) column_names: Vec<String>,
 }
 
-/// One use of a relation.
-#[derive(Debug)]
-pub(crate) struct Table {
-    pub(crate) relation: Relation,
-    pub(crate) unique_columns: Vec<String>,
-}
-
-pub(crate) fn bind(query: &Query, relations: &[Relation], purpose: Purpose) -> Result<Bound> {
-    let mut binder = Binder {
-        relations,
-        purpose,
-        scopes: Vec::new(),
-        with_queries: Vec::new(),
-        tables: HashMap::new(),
-        names_made: 0,
-        parts: 0,
-    };
+pub(crate) fn bind(
+    query: &Query,
+    relations: &[Relation],
+    purpose: Purpose,
+) -> Result<Bound<BoundQuery>> {
+    let mut binder = Binder::new(relations, purpose);
     let mut ast = ast::Query::clone(&query.ast);
     let mut outputs = binder.query(&mut ast)?;
     if query.column_names.len() > outputs.len() {
@@ -68,11 +74,10 @@ pub(crate) fn bind(query: &Query, relations: &[Relation], purpose: Purpose) -> R
     for (output, name) in outputs.iter_mut().zip(&query.column_names) {
         output.name.clone_from(name);
     }
-    Ok(Bound {
+    Ok(binder.finish(BoundQuery {
         query: ast,
-        tables: binder.tables,
         column_names: outputs.into_iter().map(|output| output.name).collect(),
-    })
+    }))
 }
 
 struct Binder<'a> {
@@ -82,7 +87,10 @@ struct Binder<'a> {
     scopes: Vec<Scope>,
     /// The `WITH` queries in sight, innermost last.
     with_queries: Vec<WithQuery>,
-    tables: HashMap<String, Table>,
+    /// The `WITH` before a statement that writes, for each query that the statement turns into.
+    leading_with: Option<ast::With>,
+    tables: TableUses,
+    parameters: Parameters,
     names_made: usize,
     parts: usize,
 }
@@ -105,7 +113,29 @@ struct WithQuery {
     is_recursive: bool,
 }
 
-impl Binder<'_> {
+impl<'a> Binder<'a> {
+    fn new(relations: &'a [Relation], purpose: Purpose) -> Self {
+        Self {
+            relations,
+            purpose,
+            scopes: Vec::new(),
+            with_queries: Vec::new(),
+            leading_with: None,
+            tables: HashMap::new(),
+            parameters: Parameters::default(),
+            names_made: 0,
+            parts: 0,
+        }
+    }
+
+    fn finish<T>(self, statement: T) -> Bound<T> {
+        Bound {
+            statement,
+            tables: self.tables,
+            parameters: self.parameters,
+        }
+    }
+
     fn unique(&mut self, name: &str) -> ast::Ident {
         self.names_made += 1;
         names::marked(name, self.names_made)

@@ -4,7 +4,7 @@ use std::mem;
 
 use datafusion::sql::sqlparser::ast::{
     Cte, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
-    Spanned, Values,
+    Spanned, Values, With,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -25,18 +25,7 @@ impl Binder<'_> {
         )?;
         let outer_with_queries = self.with_queries.len();
         if let Some(with) = &mut query.with {
-            if with.recursive {
-                self.only_one_off("WITH RECURSIVE", with.with_token.0.span)?;
-            }
-            for definition in &mut with.cte_tables {
-                let name = names::alias(&definition.alias.name)?;
-                let siblings = &self.with_queries[outer_with_queries..];
-                if siblings.iter().any(|sibling| sibling.name == name) {
-                    let message = format!("WITH query \"{name}\" is defined more than once");
-                    return Err(Error::invalid(message).at(definition.alias.name.span));
-                }
-                self.with_query(name, definition, with.recursive)?;
-            }
+            self.with(with)?;
         }
         self.limit(query)?;
 
@@ -57,6 +46,24 @@ impl Binder<'_> {
         };
         self.with_queries.truncate(outer_with_queries);
         Ok(outputs)
+    }
+
+    /// Brings the queries into sight.
+    pub(super) fn with(&mut self, with: &mut With) -> Result<()> {
+        let outer_with_queries = self.with_queries.len();
+        if with.recursive {
+            self.only_one_off("WITH RECURSIVE", with.with_token.0.span)?;
+        }
+        for definition in &mut with.cte_tables {
+            let name = names::alias(&definition.alias.name)?;
+            let siblings = &self.with_queries[outer_with_queries..];
+            if siblings.iter().any(|sibling| sibling.name == name) {
+                let message = format!("WITH query \"{name}\" is defined more than once");
+                return Err(Error::invalid(message).at(definition.alias.name.span));
+            }
+            self.with_query(name, definition, with.recursive)?;
+        }
+        Ok(())
     }
 
     fn with_query(&mut self, name: String, definition: &mut Cte, recursive: bool) -> Result<()> {

@@ -5,8 +5,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, SetExpr, SetOperator, TableAlias, TableAliasColumnDef, TableFactor, Value,
-    VisitMut, VisitorMut,
+    Expr, Ident, Query, SelectItem, SetExpr, SetOperator, TableAlias, TableAliasColumnDef,
+    TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -87,6 +87,50 @@ pub(super) fn exists(subquery: &Query, negated: bool, alias: Ident) -> Expr {
     fill(&template, Parser::parse_expr, &[], &[subquery])
 }
 
+/// The value of a subquery's one row, as aggregates. It fails if there are more.
+pub(super) fn only_row(subquery: &Query, column: &Ident, alias: &Ident) -> Expr {
+    let from = format!("FROM first AS {alias}");
+    let template =
+        format!("\"only row\"((SELECT count(*) {from}), (SELECT first_value({column}) {from}))");
+    fill(&template, Parser::parse_expr, &[], &[subquery])
+}
+
+/// One of the columns of a query.
+pub(super) fn column_of(query: &Query, column: &Ident, alias: &Ident) -> Query {
+    let template = format!("SELECT {column} FROM first AS {alias}");
+    *fill(&template, Parser::parse_query, &[], &[query])
+}
+
+/// `SELECT items FROM from WHERE condition`.
+pub(super) fn select(
+    items: Vec<SelectItem>,
+    from: Vec<TableWithJoins>,
+    condition: Option<Expr>,
+) -> Query {
+    let mut query = fill("SELECT 1", Parser::parse_query, &[], &[]);
+    if let SetExpr::Select(select) = &mut *query.body {
+        (select.projection, select.from, select.selection) = (items, from, condition);
+    }
+    *query
+}
+
+pub(super) fn table(name: Ident) -> TableWithJoins {
+    let relation = TableFactor::Table {
+        name: name.into(),
+        alias: None,
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    };
+    let joins = Vec::new();
+    TableWithJoins { relation, joins }
+}
+
 /// `operand [NOT] IN (subquery)`.
 pub(super) struct Membership<'a> {
     pub(super) operand: &'a Expr,
@@ -145,7 +189,7 @@ fn column_list(outputs: &[Output]) -> String {
     names.join(", ")
 }
 
-fn query_of(body: SetExpr) -> Query {
+pub(super) fn query_of(body: SetExpr) -> Query {
     let mut query = fill("SELECT 1", Parser::parse_query, &[], &[]);
     *query.body = body;
     *query

@@ -63,11 +63,7 @@ impl Binder<'_> {
                 });
                 values.push(column.value);
             }
-            if outputs.len() > MAX_COLUMNS {
-                return Err(Error::TooLarge(format!(
-                    "a select list has more than {MAX_COLUMNS} columns"
-                )));
-            }
+            check_width(outputs.len())?;
         }
         for condition in [&mut select.selection, &mut select.having]
             .into_iter()
@@ -95,7 +91,11 @@ impl Binder<'_> {
         Ok(outputs)
     }
 
-    fn select_item(&mut self, item: SelectItem, scope: &Scope) -> Result<Vec<Rc<ScopeColumn>>> {
+    pub(super) fn select_item(
+        &mut self,
+        item: SelectItem,
+        scope: &Scope,
+    ) -> Result<Vec<Rc<ScopeColumn>>> {
         let (name, mut value) = match item {
             SelectItem::UnnamedExpr(expr) => (names::column_name(&expr), expr),
             SelectItem::ExprWithAlias { expr, alias } => (names::alias(&alias)?, expr),
@@ -203,7 +203,7 @@ impl Binder<'_> {
         values: &[Expr],
     ) -> Result<Option<usize>> {
         match unparenthesized(key) {
-            Expr::Value(literal) => {
+            Expr::Value(literal) if !matches!(literal.value, Value::Placeholder(_)) => {
                 let position = match &literal.value {
                     Value::Number(digits, _) => digits.parse().ok(),
                     _ => None,
@@ -251,7 +251,16 @@ impl Binder<'_> {
     }
 }
 
-fn unparenthesized(mut expr: &Expr) -> &Expr {
+pub(super) fn check_width(columns: usize) -> Result<()> {
+    if columns > MAX_COLUMNS {
+        return Err(Error::TooLarge(format!(
+            "a select list has more than {MAX_COLUMNS} columns"
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn unparenthesized(mut expr: &Expr) -> &Expr {
     while let Expr::Nested(inner) = expr {
         expr = inner;
     }

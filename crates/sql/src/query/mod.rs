@@ -1,178 +1,150 @@
-//! One-off queries, which DataFusion runs.
+//! One-off queries, and those that writes are made of.
 
+mod blocking;
+mod direct;
+mod general;
 mod padding;
-mod series;
+mod stream;
 mod subqueries;
 mod totals;
 
-use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::error::DataFusionError;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::channel::oneshot;
-use futures::executor::block_on;
-use futures::{Stream, StreamExt};
-use sluicedb_rows::ColumnType;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
+use sluicedb_rows::{ChangeBatch, ColumnType};
 
+use self::blocking::BlockingRows;
+pub(crate) use self::direct::Direct;
+use self::direct::DirectRows;
 pub(crate) use self::padding::ForgetBeforePadding;
-pub(crate) use self::series::GenerateSeries;
-use crate::bind::Purpose;
-use crate::limits::{deep_stack, no_thread};
-use crate::logical::{self, Logical};
-use crate::{Error, Query, Relations, Result};
+pub use self::stream::QueryStream;
+pub(crate) use self::stream::conform;
+use crate::inputs::{Context, argument_types};
+use crate::table::on_blocking_threads;
+use crate::{Inputs, Result, logical};
 
-/// The rows of a one-off query. It ends at its first error, and dropping it stops the query.
-pub struct QueryStream {
-    schema: SchemaRef,
-    first: Option<RecordBatch>,
-    rest: Option<SendableRecordBatchStream>,
+/// A query, planned as far as it can be without its arguments.
+pub(crate) struct Selection {
+    pub(crate) schema: SchemaRef,
+    /// The type of each column; none for a plain NULL, whose values come as text.
+    pub(crate) types: Vec<Option<ColumnType>>,
+    way: Way,
 }
 
-impl QueryStream {
-    /// The columns. Names may repeat.
-    pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch, DataFusionError> {
-        let strict = CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        };
-        let columns = (batch.columns().iter().zip(self.schema.fields()))
-            .map(|(column, field)| cast_with_options(column, field.data_type(), &strict))
-            .collect::<Result<_, _>>()?;
-        Ok(RecordBatch::try_new(self.schema(), columns)?)
-    }
+enum Way {
+    Direct(Arc<Direct>),
+    General(Arc<LogicalPlan>),
 }
 
-impl Stream for QueryStream {
-    type Item = Result<RecordBatch>;
+impl Selection {
+    /// Columns beyond `names` have none. It needs a deep stack.
+    pub(crate) fn new(
+        session: &SessionState,
+        plan: LogicalPlan,
+        names: &[String],
+        parameters: &[ColumnType],
+    ) -> Result<Self> {
+        subqueries::check_before_optimizing(&plan)?;
+        let plan = subqueries::without_correlated_aliases(plan)?;
+        let plan = logical::with_types(session, totals::fence_grand_totals(plan)?)?;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if let Some(first) = self.first.take() {
-            return Poll::Ready(Some(Ok(first)));
+        let (mut fields, mut types) = (Vec::new(), Vec::new());
+        for (place, field) in plan.schema().fields().iter().enumerate() {
+            let (name, planned) = (names.get(place).map_or("", |name| name), field.data_type());
+            let own = ColumnType::from_arrow(planned);
+            let data_type = own.map_or_else(|| planned.clone(), ColumnType::to_arrow);
+            fields.push(Field::new(name, data_type, true));
+            types.push(own.filter(|_| !planned.is_null()));
         }
-        while let Some(rest) = &mut self.rest {
-            let next = ready!(rest.poll_next_unpin(context));
-            match next.map(|batch| self.conform(&batch?)) {
-                Some(Ok(batch)) if batch.num_rows() == 0 => {}
-                Some(Ok(batch)) => return Poll::Ready(Some(Ok(batch))),
-                Some(Err(error)) => {
-                    self.rest = None;
-                    return Poll::Ready(Some(Err(error.into())));
-                }
-                None => self.rest = None,
+        let way = match Direct::of(&plan, &argument_types(parameters)) {
+            Some(direct) => Way::Direct(Arc::new(direct)),
+            None => Way::General(Arc::new(plan)),
+        };
+        let schema = Arc::new(Schema::new(fields));
+        Ok(Self { schema, types, way })
+    }
+
+    /// None if it takes DataFusion to run.
+    pub(crate) fn direct(&self) -> Option<&Arc<Direct>> {
+        match &self.way {
+            Way::Direct(direct) => Some(direct),
+            Way::General(_) => None,
+        }
+    }
+
+    pub(crate) async fn stream(
+        &self,
+        session: &Arc<SessionState>,
+        context: Context,
+    ) -> Result<QueryStream> {
+        let schema = self.schema.clone();
+        match &self.way {
+            Way::General(plan) => {
+                general::run(session.clone(), plan.clone(), schema, context).await
+            }
+            Way::Direct(direct) => {
+                let (direct, runtime) = (direct.clone(), context.runtime.clone());
+                let batches = on_blocking_threads(move || direct.rows(&context));
+                let columns = batches.map_ok(|batch| batch.columns().to_vec());
+                QueryStream::start(schema, Box::pin(columns), runtime).await
             }
         }
-        Poll::Ready(None)
+    }
+
+    /// Blocks, and so does the iterator. No batch is empty.
+    pub(crate) fn rows(&self, session: &Arc<SessionState>, context: &Context) -> Result<Rows> {
+        Ok(match &self.way {
+            Way::Direct(direct) => Rows::Direct(direct.rows(context)?),
+            Way::General(plan) => Rows::General(BlockingRows::start(context, |context| {
+                general::run(session.clone(), plan.clone(), self.schema.clone(), context)
+            })?),
+        })
+    }
+
+    /// The answer, if the query asks for whole keys. It blocks.
+    pub(crate) fn look_up(
+        &self,
+        inputs: &Inputs,
+        parameters: &[ColumnType],
+    ) -> Result<Option<Vec<RecordBatch>>> {
+        let Some(direct) = self.direct() else {
+            return Ok(None);
+        };
+        let context = Context {
+            relations: Some(inputs.relations.clone()),
+            arguments: inputs.arguments(parameters)?,
+            runtime: inputs.runtime.clone(),
+            given: Vec::new(),
+        };
+        let keys = direct.spans(&context.arguments);
+        let Some(keys) = keys.filter(|keys| keys.are_whole_keys) else {
+            return Ok(None);
+        };
+        let rows = Rows::Direct(direct.rows_in(Some(&keys.spans), &context)?);
+        let named = rows.map(|batch| conform(&self.schema, batch?.columns()));
+        named.collect::<Result<_>>().map(Some)
     }
 }
 
-impl fmt::Debug for QueryStream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("QueryStream");
-        fields.field("schema", &self.schema).finish_non_exhaustive()
+/// The rows of a [`Selection`], for a thread that may block.
+pub(crate) enum Rows {
+    Direct(DirectRows),
+    General(BlockingRows),
+}
+
+impl Iterator for Rows {
+    type Item = Result<ChangeBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Direct(rows) => {
+                rows.find(|batch| !batch.as_ref().is_ok_and(ChangeBatch::is_empty))
+            }
+            Self::General(rows) => rows.next(),
+        }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Joins {
-    /// Fast, but one side must fit in memory.
-    Hash,
-    SortMerge,
-}
-
-pub(crate) async fn run(
-    session: &Arc<SessionState>,
-    query: &Query,
-    relations: Arc<dyn Relations>,
-) -> Result<QueryStream> {
-    // Sizes are unknown, so running out of memory is how a join proves to be large.
-    match start(session, query, relations.clone(), Joins::Hash).await {
-        Err(Error::OutOfMemory) => start(session, query, relations, Joins::SortMerge).await,
-        started => started,
-    }
-}
-
-async fn start(
-    session: &Arc<SessionState>,
-    query: &Query,
-    relations: Arc<dyn Relations>,
-    joins: Joins,
-) -> Result<QueryStream> {
-    let (sender, planned) = oneshot::channel();
-    let (session, query) = (session.clone(), query.clone());
-    deep_stack()
-        .spawn(move || drop(sender.send(plan(&session, &query, relations, joins))))
-        .map_err(no_thread)?;
-    let physical = planned.await.map_err(|_| {
-        Error::Execution("internal error: planning the query panicked".to_owned())
-    })??;
-    let mut stream = QueryStream {
-        schema: physical.schema,
-        first: None,
-        rest: Some(execute_stream(physical.plan, physical.context)?),
-    };
-    stream.first = stream.next().await.transpose()?;
-    Ok(stream)
-}
-
-struct Physical {
-    plan: Arc<dyn ExecutionPlan>,
-    context: Arc<TaskContext>,
-    schema: SchemaRef,
-}
-
-fn plan(
-    base: &SessionState,
-    query: &Query,
-    relations: Arc<dyn Relations>,
-    joins: Joins,
-) -> Result<Physical> {
-    let Logical {
-        mut session,
-        plan,
-        column_names,
-    } = logical::plan(base, query, relations, Purpose::OneOff)?;
-    subqueries::check_before_optimizing(&plan)?;
-    let plan = subqueries::without_correlated_aliases(plan)?;
-    let plan = totals::fence_grand_totals(plan)?;
-    if joins == Joins::SortMerge {
-        let options = session.config_mut().options_mut();
-        options.optimizer.prefer_hash_join = false;
-        // DataFusion sorts and merges only where it has several partitions.
-        options.execution.target_partitions = options.execution.target_partitions.max(2);
-    }
-    let plan = session.optimize(&plan)?;
-    subqueries::check_after_optimizing(&plan)?;
-    let plan = block_on(
-        session
-            .query_planner()
-            .create_physical_plan(&plan, &session),
-    )?;
-
-    let field = |(name, field): (String, &Arc<Field>)| {
-        let canonical = ColumnType::from_arrow(field.data_type()).map(ColumnType::to_arrow);
-        let data_type = canonical.unwrap_or_else(|| field.data_type().clone());
-        Field::new(name, data_type, true).with_metadata(field.metadata().clone())
-    };
-    let planned = plan.schema();
-    let fields: Vec<_> = column_names
-        .into_iter()
-        .zip(planned.fields())
-        .map(field)
-        .collect();
-    Ok(Physical {
-        plan,
-        context: session.task_ctx(),
-        schema: Arc::new(Schema::new(fields)),
-    })
 }

@@ -1,48 +1,62 @@
-//! The statements. Only queries are left to sqlparser, so nothing else that it knows can get in.
+//! The statements. Only queries and writes are left to sqlparser, so nothing else that it knows can
+//! get in.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Span, Token};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use sluicedb_catalog::Mode;
 
-use super::{Failure, fold, shape};
-use crate::{DropKind, Error, Name, Query, Statement};
-
-type Parsed<T> = Result<T, Failure>;
+use super::dialect::Postgres;
+use super::words::{
+    Parsed, accept, expect, expected, identifier, integer, invalid, is_among, name,
+    names_in_brackets, next_span, options, plain_name, refuse_next, unsupported, word,
+};
+use super::{access, control, definitions, shape};
+use crate::{Error, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
-const OTHER_STATEMENTS: &str = "ABORT ANALYZE BEGIN CALL CHECKPOINT CLOSE CLUSTER COMMENT COMMIT \
-    COPY DEALLOCATE DECLARE DELETE DESC DESCRIBE DISCARD DO END EXECUTE EXPLAIN FETCH GRANT IMPORT \
-    INSERT LISTEN LOAD LOCK MERGE MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX RELEASE RESET REVOKE \
-    ROLLBACK SAVEPOINT SET SHOW START SUBSCRIBE TABLE TRUNCATE UNLISTEN UPDATE USE VACUUM VERIFY";
+const OTHER_STATEMENTS: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT COPY DEALLOCATE \
+    DECLARE DESC DESCRIBE DISCARD DO EXECUTE EXPLAIN FETCH IMPORT LISTEN LOAD LOCK MERGE MOVE NOTIFY \
+    PREPARE REASSIGN REFRESH REINDEX RESET SET SHOW TABLE UNLISTEN USE VACUUM VERIFY";
 
 /// Words that come between `CREATE`, `ALTER` or `DROP` and the kind of object.
 const MODIFIERS: &str = "OR REPLACE TEMP TEMPORARY UNLOGGED UNIQUE EXTERNAL UNBOUNDED FOREIGN \
     MATERIALIZED RECURSIVE GLOBAL LOCAL";
 
-pub(super) fn statement(parser: &mut Parser) -> Parsed<Statement> {
-    use Keyword::{ALTER, CREATE, DROP, MATERIALIZED, SOURCE, VIEW};
-
-    let statement = if parser.parse_keywords(&[CREATE, SOURCE]) {
+pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
+    let statement = if word(parser, 0).is_some_and(|first| is_among(&first, "INSERT UPDATE DELETE"))
+    {
+        write(parser.parse_statement()?)?
+    } else if begins_query(parser) {
+        query_or_write(parser)?
+    } else if accept(parser, "CREATE SOURCE") {
         create_source(parser)?
-    } else if parser.parse_keywords(&[ALTER, SOURCE]) {
-        let name = fold(&identifier(parser)?);
-        parser.expect_keyword_is(Keyword::SET)?;
+    } else if accept(parser, "ALTER SOURCE") {
+        let name = plain_name(parser)?;
+        expect(parser, "SET")?;
         let options = options(parser)?;
         Statement::AlterSource { name, options }
-    } else if parser.parse_keywords(&[CREATE, MATERIALIZED, VIEW]) {
+    } else if accept(parser, "CREATE MATERIALIZED VIEW") {
         create_view(parser)?
-    } else if parser.parse_keywords(&[DROP, SOURCE]) {
-        drop(parser, DropKind::Source)?
-    } else if parser.parse_keywords(&[DROP, MATERIALIZED, VIEW]) {
-        drop(parser, DropKind::View)?
-    } else if parser.parse_keyword(Keyword::FLUSH) {
+    } else if accept(parser, "FLUSH") {
         Statement::Flush
+    } else if accept(parser, "SUBSCRIBE") {
+        subscribe(parser)?
+    } else if let Some(statement) = control::statement(parser)? {
+        statement
+    } else if let Some((tag, ddl)) = definitions::statement(parser, text)? {
+        Statement::Ddl { tag, ddl }
+    } else if let Some((tag, ddl)) = access::statement(parser)? {
+        let ddl = sluicedb_catalog::Ddl::Access(ddl);
+        Statement::Ddl { tag, ddl }
     } else {
-        Statement::Query(query(parser, Vec::new())?)
+        return match other_statement(parser) {
+            Some(refusal) => Err(refusal.at(next_span(parser)).into()),
+            None => expected(parser, "a statement such as SELECT"),
+        };
     };
 
     let mut ended = false;
@@ -59,11 +73,10 @@ pub(super) fn statement(parser: &mut Parser) -> Parsed<Statement> {
 }
 
 fn create_source(parser: &mut Parser) -> Parsed<Statement> {
-    let if_not_exists = parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]);
-    let name = fold(&identifier(parser)?);
+    let if_not_exists = accept(parser, "IF NOT EXISTS");
+    let name = plain_name(parser)?;
     if parser.peek_token_ref().token == Token::LParen {
-        let refusal = Error::unsupported("a column list in CREATE SOURCE");
-        return Err(refusal.at(next_span(parser)).into());
+        return unsupported(parser, "a column list in CREATE SOURCE");
     }
     parser.expect_keyword_is(Keyword::WITH)?;
     Ok(Statement::CreateSource {
@@ -74,71 +87,121 @@ fn create_source(parser: &mut Parser) -> Parsed<Statement> {
 }
 
 fn create_view(parser: &mut Parser) -> Parsed<Statement> {
-    let if_not_exists = parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]);
-    let name = name(parser)?;
+    let if_not_exists = accept(parser, "IF NOT EXISTS");
+    let (name, mut mode) = (name(parser)?, Mode::default());
     let mut column_names = Vec::new();
-    if parser.consume_token(&Token::LParen) {
-        column_names = list(parser, |parser| Ok(fold(&identifier(parser)?)))?;
-        parser.expect_token(&Token::RParen)?;
+    if parser.peek_token_ref().token == Token::LParen {
+        column_names = names_in_brackets(parser)?;
     }
-    if parser.parse_keyword(Keyword::WITH) {
+    if accept(parser, "WITH") {
         let span = next_span(parser);
         for (key, value) in options(parser)? {
-            let refusal = match key.as_str() {
-                "mode" if value.eq_ignore_ascii_case("deferred") => continue,
-                "mode" => Error::unsupported(format_args!("mode = '{value}'")),
-                _ => Error::invalid(format!("unknown option \"{key}\"; a view takes only mode")),
+            mode = match (key.as_str(), value.to_ascii_lowercase().as_str()) {
+                ("mode", "deferred") => Mode::Deferred,
+                ("mode", "transactional") => Mode::Transactional,
+                ("mode", _) => {
+                    let message =
+                        format!("unknown mode '{value}'; use 'deferred' or 'transactional'");
+                    return invalid(span, message);
+                }
+                _ => {
+                    return invalid(
+                        span,
+                        format!("unknown option \"{key}\"; a view takes only mode"),
+                    );
+                }
             };
-            return Err(refusal.at(span).into());
         }
     }
     parser.expect_keyword_is(Keyword::AS)?;
     let query = query(parser, column_names)?;
-    let span = next_span(parser);
-    if parser.parse_keywords(&[Keyword::WITH, Keyword::NO, Keyword::DATA]) {
-        return Err(Error::unsupported("WITH NO DATA").at(span).into());
-    }
-    let _ = parser.parse_keywords(&[Keyword::WITH, Keyword::DATA]);
+    refuse_next(parser, &["WITH NO DATA"])?;
+    accept(parser, "WITH DATA");
     Ok(Statement::CreateView {
         name,
         if_not_exists,
+        mode,
         query,
     })
 }
 
-fn drop(parser: &mut Parser, kind: DropKind) -> Parsed<Statement> {
-    let if_exists = parser.parse_keywords(&[Keyword::IF, Keyword::EXISTS]);
-    let names = list(parser, |parser| match kind {
-        DropKind::View => name(parser),
-        DropKind::Source => Ok(Name {
-            namespace: None,
-            name: fold(&identifier(parser)?),
-        }),
-    })?;
-    let behaviour = parser.parse_one_of_keywords(&[Keyword::CASCADE, Keyword::RESTRICT]);
-    Ok(Statement::Drop {
-        kind,
-        names,
-        if_exists,
-        cascade: behaviour == Some(Keyword::CASCADE),
+fn subscribe(parser: &mut Parser) -> Parsed<Statement> {
+    accept(parser, "TO");
+    let query = if parser.consume_token(&Token::LParen) {
+        let query = query(parser, Vec::new())?;
+        parser.expect_token(&Token::RParen)?;
+        query
+    } else if begins_query(parser) {
+        query(parser, Vec::new())?
+    } else {
+        everything_in(parser)?
+    };
+    let after = accept(parser, "AFTER").then(|| integer(parser, "a version"));
+    Ok(Statement::Subscribe {
+        query,
+        after: after.transpose()?,
     })
 }
 
-fn query(parser: &mut Parser, column_names: Vec<String>) -> Parsed<Query> {
-    let begins_query = parser.peek_token_ref().token == Token::LParen
-        || word(parser, 0).is_some_and(|word| is_among(&word, "SELECT WITH VALUES"));
-    if !begins_query {
-        return match other_statement(parser) {
-            Some(refusal) => Err(refusal.at(next_span(parser)).into()),
-            None => expected(parser, "a statement such as SELECT"),
-        };
+/// `SELECT * FROM` the name that comes next.
+fn everything_in(parser: &mut Parser) -> Parsed<Query> {
+    let start = parser.index();
+    identifier(parser)?;
+    if parser.consume_token(&Token::Period) {
+        identifier(parser)?;
     }
-    let mut ast = parser.parse_query()?;
+    let before = [
+        Token::make_keyword("SELECT"),
+        Token::Mul,
+        Token::make_keyword("FROM"),
+    ];
+    let name = (start..parser.index()).map(|at| parser.token_at(at).clone());
+    let tokens = before
+        .into_iter()
+        .map(TokenWithSpan::wrap)
+        .chain(name)
+        .collect();
+    let dialect = Postgres::for_text("");
+    query(
+        &mut Parser::new(&dialect).with_tokens_with_locations(tokens),
+        Vec::new(),
+    )
+}
+
+fn begins_query(parser: &Parser) -> bool {
+    parser.peek_token_ref().token == Token::LParen
+        || word(parser, 0).is_some_and(|word| is_among(&word, "SELECT WITH VALUES"))
+}
+
+fn query(parser: &mut Parser, column_names: Vec<String>) -> Parsed<Query> {
+    if !begins_query(parser) {
+        return expected(parser, "a query");
+    }
+    settled(parser.parse_query()?, column_names)
+}
+
+/// A leading `WITH` may come before either.
+fn query_or_write(parser: &mut Parser) -> Parsed<Statement> {
+    let ast = parser.parse_query()?;
+    match *ast.body {
+        SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) => {
+            write(ast::Statement::Query(ast))
+        }
+        _ => settled(ast, Vec::new()).map(Statement::Query),
+    }
+}
+
+fn settled(mut ast: Box<ast::Query>, column_names: Vec<String>) -> Parsed<Query> {
     shape::settle(&mut ast)?;
     Ok(Query {
         ast: Arc::from(ast),
         column_names,
     })
+}
+
+fn write(mut ast: ast::Statement) -> Parsed<Statement> {
+    shape::settle_write(&mut ast)?;
+    Ok(Statement::Write(Write { ast: Arc::new(ast) }))
 }
 
 /// Refuses the statement ahead by its first words, if they are those of any statement.
@@ -159,91 +222,4 @@ fn other_statement(parser: &Parser) -> Option<Error> {
         message.push_str(&format!("; use {verb} MATERIALIZED VIEW"));
     }
     Some(refusal)
-}
-
-/// The unquoted word that is `ahead` tokens away, in upper case.
-fn word(parser: &Parser, ahead: usize) -> Option<String> {
-    match &parser.peek_nth_token_ref(ahead).token {
-        Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_ascii_uppercase()),
-        _ => None,
-    }
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words.split(' ').any(|known| known == word)
-}
-
-fn options(parser: &mut Parser) -> Parsed<BTreeMap<String, String>> {
-    let mut options = BTreeMap::new();
-    parser.expect_token(&Token::LParen)?;
-    list(parser, |parser| {
-        let key = identifier(parser)?;
-        parser.expect_token(&Token::Eq)?;
-        if options.insert(fold(&key), option_value(parser)?).is_some() {
-            let message = format!("option \"{}\" is given more than once", fold(&key));
-            return Err(Error::invalid(message).at(key.span).into());
-        }
-        Ok(())
-    })?;
-    parser.expect_token(&Token::RParen)?;
-    Ok(options)
-}
-
-fn option_value(parser: &mut Parser) -> Parsed<String> {
-    let value = match &parser.peek_token_ref().token {
-        Token::SingleQuotedString(text)
-        | Token::EscapedStringLiteral(text)
-        | Token::UnicodeStringLiteral(text)
-        | Token::Number(text, false) => text.clone(),
-        Token::DollarQuotedString(text) => text.value.clone(),
-        Token::Word(word) if matches!(word.keyword, Keyword::TRUE | Keyword::FALSE) => {
-            word.value.to_ascii_lowercase()
-        }
-        _ => return expected(parser, "a value in single quotes"),
-    };
-    parser.advance_token();
-    Ok(value)
-}
-
-fn name(parser: &mut Parser) -> Parsed<Name> {
-    let first = fold(&identifier(parser)?);
-    Ok(if parser.consume_token(&Token::Period) {
-        Name {
-            namespace: Some(first),
-            name: fold(&identifier(parser)?),
-        }
-    } else {
-        Name {
-            namespace: None,
-            name: first,
-        }
-    })
-}
-
-fn identifier(parser: &mut Parser) -> Parsed<Ident> {
-    match &parser.peek_token_ref().token {
-        Token::Word(word)
-            if !word.value.is_empty()
-                && !matches!(word.keyword, Keyword::WITH | Keyword::AS | Keyword::SELECT) =>
-        {
-            Ok(parser.parse_identifier()?)
-        }
-        _ => expected(parser, "a name"),
-    }
-}
-
-fn list<T>(parser: &mut Parser, mut item: impl FnMut(&mut Parser) -> Parsed<T>) -> Parsed<Vec<T>> {
-    let mut items = vec![item(parser)?];
-    while parser.consume_token(&Token::Comma) {
-        items.push(item(parser)?);
-    }
-    Ok(items)
-}
-
-fn next_span(parser: &Parser) -> Span {
-    parser.peek_token_ref().span
-}
-
-fn expected<T>(parser: &Parser, what: &str) -> Parsed<T> {
-    Ok(parser.expected_ref(what, parser.peek_token_ref())?)
 }

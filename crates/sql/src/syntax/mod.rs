@@ -1,9 +1,15 @@
 //! Text to a [`Statement`].
 
+mod access;
+mod columns;
+mod control;
+mod definitions;
 mod dialect;
 mod grammar;
 mod shape;
 mod size;
+mod tables;
+mod words;
 
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -39,7 +45,7 @@ fn parse_within_limits(text: &str) -> Result<Statement> {
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(2 * MAX_NESTING + 4)
         .with_tokens_with_locations(tokens);
-    let statement = grammar::statement(&mut parser);
+    let statement = grammar::statement(&mut parser, text);
     if dialect.gave_up() {
         return Err(Error::TooLarge(
             "the statement is nested too deeply to be parsed; check its innermost part".to_owned(),

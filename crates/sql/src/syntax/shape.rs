@@ -1,19 +1,35 @@
-//! Makes a parsed query shallow, and refuses it if it writes.
+//! Makes a parsed tree shallow, and refuses writes inside it.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, Select, Statement, Value, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Select, SetExpr, Statement, Value, VisitMut, VisitorMut,
 };
 
 use crate::limits::MAX_EXPRESSION_DEPTH;
 use crate::{Error, Result};
 
-pub(super) fn settle(query: &mut Query) -> Result<()> {
-    query
-        .visit(&mut Shape { depth: 0 })
+pub(super) fn settle(tree: &mut impl VisitMut) -> Result<()> {
+    tree.visit(&mut Shape { depth: 0 })
         .break_value()
         .map_or(Ok(()), Err)
+}
+
+/// Settles the parts of a statement that writes, which may come after a `WITH`.
+pub(super) fn settle_write(statement: &mut Statement) -> Result<()> {
+    match statement {
+        Statement::Insert(insert) => settle(insert),
+        Statement::Update(update) => settle(update),
+        Statement::Delete(delete) => settle(delete),
+        Statement::Query(query) => match &mut *query.body {
+            SetExpr::Insert(inner) | SetExpr::Update(inner) | SetExpr::Delete(inner) => {
+                settle_write(inner)?;
+                settle(&mut query.with)
+            }
+            _ => settle(query),
+        },
+        other => settle(other),
+    }
 }
 
 struct Shape {
@@ -50,9 +66,9 @@ impl VisitorMut for Shape {
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
         ControlFlow::Break(Error::unsupported(match statement {
-            Statement::Insert(_) => "INSERT",
-            Statement::Update(_) => "UPDATE",
-            Statement::Delete(_) => "DELETE",
+            Statement::Insert(_) => "INSERT inside another statement",
+            Statement::Update(_) => "UPDATE inside another statement",
+            Statement::Delete(_) => "DELETE inside another statement",
             _ => "MERGE",
         }))
     }

@@ -3,12 +3,9 @@
 //! A projection makes no node. Its expressions are put in wherever they are used, so each is
 //! computed as late as can be, on the rows that have passed all conditions and joins.
 
-use std::any::Any;
-
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, Case, Distinct, Expr, Join, JoinType, LogicalPlan, TableScan, cast, lit,
@@ -18,7 +15,7 @@ use sluicedb_operators::JoinKind;
 use sluicedb_rows::ColumnType;
 
 use super::tree::{Call, Columns, Id, Node};
-use crate::logical::Table;
+use crate::table::Table;
 use crate::{Error, Result};
 
 /// Putting expressions in for columns can double their size with each level of subqueries.
@@ -61,16 +58,15 @@ pub(super) fn lower(plan: &LogicalPlan, columns: &mut Columns) -> Result<Lowered
 }
 
 fn lower_scan(scan: &TableScan, columns: &mut Columns) -> Result<Lowered> {
-    let provider = source_as_provider(&scan.source)?;
-    let table = (&*provider as &dyn Any).downcast_ref::<Table>();
-    let table = table.ok_or_else(|| Error::not_in_views(&scan.table_name))?;
+    let stored = Table::of(scan).and_then(|table| Some((table.relation_id()?, table)));
+    let (relation, table) = stored.ok_or_else(|| Error::not_in_views(&scan.table_name))?;
     let scanned: Vec<_> = (table.columns.iter())
         .map(|column| (columns.add(column.column_type), column.clone()))
         .collect();
     Ok(Lowered {
         outputs: scanned.iter().map(|(id, _)| id.expr()).collect(),
         node: Node::Scan {
-            relation: table.id,
+            relation,
             columns: scanned,
         },
     })

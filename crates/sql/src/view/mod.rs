@@ -12,7 +12,6 @@ mod place;
 mod tree;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use datafusion::execution::SessionState;
 use serde_json::Value;
@@ -20,10 +19,9 @@ use sluicedb_operators::Plan;
 use sluicedb_rows::Column;
 
 use self::tree::Columns;
-use crate::bind::Purpose;
+use crate::bind::{Purpose, bind};
 use crate::limits::MAX_PLAN_DEPTH;
-use crate::logical::{self, Logical};
-use crate::{Error, Query, Relations, Result};
+use crate::{Error, Query, Relation, Result, logical};
 
 /// What a materialized view computes.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,23 +33,20 @@ pub struct ViewPlan {
 }
 
 pub(crate) fn plan(
-    base: &SessionState,
+    session: &SessionState,
     query: &Query,
-    relations: Arc<dyn Relations>,
+    relations: &[Relation],
 ) -> Result<ViewPlan> {
-    let Logical {
-        session,
-        plan,
-        column_names,
-    } = logical::plan(base, query, relations, Purpose::View)?;
+    let bound = bind(query, relations, Purpose::View)?;
+    let plan = logical::plan(session, &bound.statement.query, &bound.tables, &[])?;
+    let column_names = bound.statement.column_names;
     let mut seen = HashSet::new();
     if let Some(name) = column_names.iter().find(|name| !seen.insert(*name)) {
         return Err(Error::invalid(format!(
             "the view has more than one column named \"{name}\"; rename one with AS"
         )));
     }
-    let typed =
-        (session.analyzer()).execute_and_check(plan, session.config_options(), |_, _| {})?;
+    let typed = logical::with_types(session, plan)?;
 
     let mut columns = Columns::default();
     let lowered = lower::lower(&typed, &mut columns)?;

@@ -6,9 +6,10 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::compute::cast;
 use futures::TryStreamExt;
 use sluicedb_expr::TextColumn;
-use sluicedb_rows::{BATCH_ROWS, ChangeBatch, Column};
+use sluicedb_rows::{BATCH_ROWS, ChangeBatch, Column, KeySpan};
 use sluicedb_sql::{
-    BoxError, Planner, Query, Relation, Relations, Result, Statement, ViewPlan, parse,
+    BoxError, Inputs, Planner, Query, QueryStream, Relation, Relations, Result, Statement,
+    ViewPlan, parse,
 };
 use tokio::runtime::{Builder, Runtime};
 
@@ -79,6 +80,8 @@ pub(crate) fn tables() -> Arc<Tables> {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             columns,
+            key: Vec::new(),
+            table: None,
         };
         (relation, arrays)
     };
@@ -97,6 +100,7 @@ impl Relations for Tables {
         &self,
         id: u32,
         columns: &[Column],
+        _: Option<&[KeySpan]>,
     ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
         let arrays = &self.0[id as usize].1;
         let rows = arrays[0].len();
@@ -120,7 +124,7 @@ pub(crate) fn query_of(sql: &str) -> Result<Query> {
 }
 
 pub(crate) fn view(sql: &str) -> Result<ViewPlan> {
-    PLANNER.plan_view(&query_of(sql)?, tables())
+    PLANNER.plan_view(&query_of(sql)?, &tables().list())
 }
 
 /// The column names and rows of a one-off query.
@@ -128,14 +132,28 @@ pub(crate) fn answer(sql: &str) -> Result<(Vec<String>, Rows)> {
     answer_with(&PLANNER, tables(), sql)
 }
 
+pub(crate) fn start(
+    planner: &Planner,
+    relations: Arc<dyn Relations>,
+    sql: &str,
+) -> Result<QueryStream> {
+    let prepared = planner.prepare(&Statement::Query(query_of(sql)?), &relations.list())?;
+    let inputs = Inputs {
+        relations,
+        parameters: Vec::new(),
+        now_micros: 0,
+        runtime: RUNTIME.handle().clone(),
+    };
+    RUNTIME.block_on(planner.query(&prepared, inputs))
+}
+
 pub(crate) fn answer_with(
     planner: &Planner,
     relations: Arc<dyn Relations>,
     sql: &str,
 ) -> Result<(Vec<String>, Rows)> {
-    let query = query_of(sql)?;
+    let stream = start(planner, relations, sql)?;
     RUNTIME.block_on(async {
-        let stream = planner.query(&query, relations).await?;
         let schema = stream.schema();
         let batches: Vec<RecordBatch> = stream.try_collect().await?;
         assert!(batches.iter().all(|batch| batch.schema() == schema));

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array};
-use sluicedb_rows::{ChangeBatch, Column, ColumnType};
+use sluicedb_rows::{ChangeBatch, Column, ColumnType, KeySpan};
 use sluicedb_sql::{BoxError, Error, Planner, Relation, Relations};
 
-use crate::fixture::{PLANNER, RUNTIME, Tables, answer, answer_with, query_of, tables};
+use crate::fixture::{PLANNER, Tables, answer, answer_with, start, tables};
 
 #[test]
 fn unquoted_names_find_the_only_match_in_another_case() {
@@ -103,11 +103,8 @@ fn what_would_be_wrong_is_refused_by_name() {
 fn columns_have_canonical_types() {
     use ColumnType::{BigInt, Integer, Text, TimestampTz};
 
-    let query = query_of("SELECT NULL, 'a', 1, now(), count(*) OVER (), upper(z) FROM c").unwrap();
-    let schema = RUNTIME
-        .block_on(PLANNER.query(&query, tables()))
-        .unwrap()
-        .schema();
+    let sql = "SELECT NULL, 'a', 1, now(), count(*) OVER (), upper(z) FROM c";
+    let schema = start(&PLANNER, tables(), sql).unwrap().schema();
     let types: Vec<_> = schema
         .fields()
         .iter()
@@ -131,11 +128,14 @@ impl Relations for Damaged {
         &self,
         id: u32,
         columns: &[Column],
+        spans: Option<&[KeySpan]>,
     ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
         let damage = io::Error::new(io::ErrorKind::InvalidData, "bad block").into();
         match id {
             0 => Err(damage),
-            _ => Ok(Box::new(tables().scan(id, columns)?.chain([Err(damage)]))),
+            _ => Ok(Box::new(
+                tables().scan(id, columns, spans)?.chain([Err(damage)]),
+            )),
         }
     }
 }
@@ -165,6 +165,8 @@ fn a_join_larger_than_memory_spills() {
         namespace: "public".to_owned(),
         name: "big".to_owned(),
         columns: vec![Column::new(0, "n", ColumnType::BigInt)],
+        key: Vec::new(),
+        table: None,
     };
     let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..ROWS));
     let big = Arc::new(Tables(vec![(relation, vec![numbers])]));

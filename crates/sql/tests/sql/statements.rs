@@ -1,4 +1,5 @@
-use sluicedb_sql::{DropKind, Error, Name, Statement, parse};
+use sluicedb_catalog::{Ddl, Mode, ObjectKind};
+use sluicedb_sql::{Error, Name, Statement, parse};
 
 fn name(namespace: Option<&str>, name: &str) -> Name {
     Name {
@@ -44,16 +45,16 @@ fn sources() {
 fn views_drops_and_flush() {
     let sql = "CREATE MATERIALIZED VIEW IF NOT EXISTS R.\"V\" (a) WITH (mode = 'deferred') AS SELECT x FROM t WITH DATA";
     assert!(
-        matches!(parse(sql).unwrap(), Statement::CreateView { name: view, if_not_exists: true, query }
+        matches!(parse(sql).unwrap(), Statement::CreateView { name: view, if_not_exists: true, mode: Mode::Deferred, query }
         if view == name(Some("r"), "V") && query.to_string() == "SELECT x FROM t")
     );
     assert!(
         matches!(parse("DROP MATERIALIZED VIEW IF EXISTS a, b.c CASCADE").unwrap(),
-        Statement::Drop { kind: DropKind::View, names, if_exists: true, cascade: true }
+        Statement::Ddl { ddl: Ddl::Drop { kind: ObjectKind::View, names, if_exists: true, cascade: true }, .. }
         if names == [name(None, "a"), name(Some("b"), "c")])
     );
     assert!(matches!(parse("DROP SOURCE s RESTRICT").unwrap(),
-        Statement::Drop { kind: DropKind::Source, names, if_exists: false, cascade: false }
+        Statement::Ddl { ddl: Ddl::Drop { kind: ObjectKind::Source, names, if_exists: false, cascade: false }, .. }
         if names == [name(None, "s")]));
     assert!(matches!(
         parse("/* now */ flush; -- done").unwrap(),
@@ -64,17 +65,31 @@ fn views_drops_and_flush() {
 #[test]
 fn other_statements_are_refused_by_name() {
     for (sql, feature) in [
-        ("INSERT INTO t VALUES (1)", "INSERT"),
-        ("update t set x = 1", "UPDATE"),
+        (
+            "MERGE INTO t USING u ON true WHEN MATCHED THEN DELETE",
+            "MERGE",
+        ),
+        ("BEGIN ISOLATION LEVEL SERIALIZABLE", "SERIALIZABLE"),
+        ("COMMIT AND CHAIN", "AND CHAIN"),
+        ("CREATE TABLE t (x int UNIQUE)", "UNIQUE"),
+        (
+            "CREATE TABLE t (x int, CONSTRAINT c CHECK (x > 0))",
+            "CHECK",
+        ),
+        ("CREATE TABLE t (x int REFERENCES u)", "REFERENCES"),
+        ("CREATE TABLE t (x int[])", "the type INT[]"),
+        ("ALTER TABLE t DROP COLUMN x", "ALTER … DROP"),
+        ("GRANT SELECT ON t TO PUBLIC", "a grant to PUBLIC"),
+        ("CREATE USER a CREATEDB", "CREATEDB"),
         (
             "WITH d AS (DELETE FROM t RETURNING x) SELECT * FROM d",
-            "DELETE",
+            "DELETE inside another statement",
         ),
         (
-            "WITH d AS (SELECT 1) INSERT INTO t SELECT * FROM d",
-            "INSERT",
+            "WITH d AS (DELETE FROM t RETURNING x) INSERT INTO t SELECT * FROM d",
+            "DELETE inside another statement",
         ),
-        ("CREATE TABLE t (x int)", "CREATE TABLE"),
+        ("CREATE TABLE t AS SELECT 1", "CREATE TABLE … AS"),
         (
             "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'f'",
             "CREATE EXTERNAL TABLE",
@@ -84,15 +99,11 @@ fn other_statements_are_refused_by_name() {
             "CREATE OR REPLACE MATERIALIZED VIEW",
         ),
         ("CREATE VIEW v AS SELECT 1", "CREATE VIEW"),
-        ("DROP TABLE t", "DROP TABLE"),
+        ("DROP INDEX i", "DROP INDEX"),
         ("COPY t TO 'f'", "COPY"),
         ("SET datafusion.execution.batch_size = 1", "SET"),
         ("EXPLAIN SELECT 1", "EXPLAIN"),
         ("SELECT 1 INTO t", "SELECT INTO"),
-        (
-            "CREATE MATERIALIZED VIEW v WITH (mode = 'transactional') AS SELECT 1",
-            "mode = 'transactional'",
-        ),
         (
             "CREATE MATERIALIZED VIEW v AS SELECT x FROM t WITH NO DATA",
             "WITH NO DATA",
@@ -129,6 +140,22 @@ fn errors_point_at_their_place() {
         ("SELECT 'é', )", (1, 13), "expected an expression, found )"),
         ("SELECT\n 'open", (2, 2), "unterminated string"),
         ("SELECT 1; SELECT 2", (1, 11), "only one statement"),
+        (
+            "CREATE TABLE t (a int PRIMARY KEY, PRIMARY KEY (a))",
+            (1, 36),
+            "only one primary key",
+        ),
+        (
+            "CREATE TABLE t (a text GENERATED ALWAYS AS IDENTITY)",
+            (1, 17),
+            "must be SMALLINT",
+        ),
+        (
+            "CREATE RING BUFFER r (a int) WITH (capacity = 0)",
+            (1, 30),
+            "at least 1",
+        ),
+        ("SUBSCRIBE TO t AFTER x", (1, 22), "expected a version"),
         ("FLUSH TABLES", (1, 7), "expected the end of the statement"),
         (
             "CREATE SOURCE s WITH (a = b)",
@@ -151,4 +178,42 @@ fn errors_point_at_their_place() {
         assert_eq!(error.position(), Some(position), "{sql}: {error}");
         assert!(error.to_string().contains(message), "{error}");
     }
+}
+
+#[test]
+fn a_default_is_kept_as_it_was_written() {
+    let default = r"'é\''''' || 'b'";
+    let sql =
+        format!("CREATE TABLE t (é text\n DEFAULT {default} -- why\n NOT NULL, n int DEFAULT -1)");
+    let Statement::Ddl {
+        ddl: Ddl::CreateTable(table),
+        ..
+    } = parse(&sql).unwrap()
+    else {
+        panic!("another statement");
+    };
+    let rules: Vec<_> = table
+        .columns
+        .iter()
+        .map(|own| (own.rules.default.as_deref(), own.rules.not_null))
+        .collect();
+    assert_eq!(rules, [(Some(default), true), (Some("-1"), false)]);
+}
+
+#[test]
+fn a_misplaced_password_is_in_no_message() {
+    for sql in [
+        "CREATE USER a PASSWORD hunter2",
+        "CREATE USER a 'hunter2'",
+        "ALTER USER a PASSWORD 'x' 'hunter2'",
+    ] {
+        let error = parse(sql).unwrap_err().to_string();
+        assert!(
+            error.contains("PASSWORD and a text") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+    assert!(
+        !format!("{:?}", parse("CREATE USER a PASSWORD 'hunter2'").unwrap()).contains("hunter2")
+    );
 }

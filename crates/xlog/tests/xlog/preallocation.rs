@@ -132,9 +132,9 @@ fn lost_sectors_are_torn_in_the_last_block_and_damage_before_it() {
         for lost in 1..=all {
             let judge_without_sectors = |file: &[u8]| {
                 let mut file = file.to_vec();
-                for at in offsets[1]..offsets[2] {
+                for (at, byte) in (offsets[1]..).zip(&mut file[offsets[1]..offsets[2]]) {
                     if lost >> (at / SECTOR - sectors.start) & 1 == 1 {
-                        file[at] = 0;
+                        *byte = 0;
                     }
                 }
                 judge(&file)

@@ -5,9 +5,16 @@ mod json;
 mod table;
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use clap::ValueEnum;
-use sluicedb::{Rows, TextColumn};
+use sluicedb::arrow::array::RecordBatch;
+use sluicedb::{Rows, Subscription, TextColumn, Update};
+
+use super::interrupt::Interrupt;
+
+/// How long an idle subscription may take to notice Ctrl-C.
+const INTERRUPT_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Format {
@@ -22,6 +29,7 @@ pub(super) enum Format {
 pub(super) enum PrintError {
     Statement(sluicedb::Error),
     Output(io::Error),
+    Interrupted,
 }
 
 impl From<sluicedb::Error> for PrintError {
@@ -50,35 +58,75 @@ trait Printer {
     fn finish(&mut self, _out: &mut impl Write) -> io::Result<()> {
         Ok(())
     }
-}
 
-pub(super) fn print(rows: Rows, format: Format, out: &mut impl Write) -> Result<(), PrintError> {
-    let schema = rows.schema().clone();
-    match format {
-        Format::Table => print_with(table::Table::new(&schema), rows, out),
-        Format::Csv => print_with(csv::Csv::start(&schema, out)?, rows, out),
-        Format::Json => print_with(json::Json::new(&schema), rows, out),
+    /// Called after the last rows of a subscription's version.
+    fn end_version(&mut self, last: &Update, out: &mut impl Write) -> Result<(), PrintError> {
+        last.end_mark()
+            .map_or(Ok(()), |mark| self.batch(&mark, out))
     }
-}
 
-fn print_with(
-    mut printer: impl Printer,
-    rows: Rows,
-    out: &mut impl Write,
-) -> Result<(), PrintError> {
-    let mut texts = vec![String::new(); rows.schema().fields().len()];
-    for batch in rows {
-        let batch = batch?;
+    fn batch(&mut self, batch: &RecordBatch, out: &mut impl Write) -> Result<(), PrintError> {
         let columns = batch.columns().iter().map(TextColumn::new);
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let mut texts = vec![String::new(); columns.len()];
         for row in 0..batch.num_rows() {
             let cells = columns.iter().zip(&mut texts).map(|(column, text)| {
                 text.clear();
                 column.write(row, text).then_some(text.as_str())
             });
-            printer.row(cells, out)?;
+            self.row(cells, out)?;
         }
-        out.flush()?;
+        Ok(())
     }
-    Ok(printer.finish(out)?)
+}
+
+pub(super) enum Printable {
+    Rows(Rows),
+    /// Printed until it fails or is interrupted.
+    Subscription(Subscription),
+}
+
+pub(super) fn print(
+    result: Printable,
+    format: Format,
+    out: &mut impl Write,
+) -> Result<(), PrintError> {
+    let schema = match &result {
+        Printable::Rows(rows) => rows.schema(),
+        Printable::Subscription(subscription) => subscription.schema(),
+    };
+    match format {
+        Format::Table => print_with(table::Table::new(&schema), result, out),
+        Format::Csv => print_with(csv::Csv::start(&schema, out)?, result, out),
+        Format::Json => print_with(json::Json::new(&schema), result, out),
+    }
+}
+
+fn print_with(
+    mut printer: impl Printer,
+    result: Printable,
+    out: &mut impl Write,
+) -> Result<(), PrintError> {
+    match result {
+        Printable::Rows(rows) => {
+            for batch in rows {
+                printer.batch(&batch?, out)?;
+                out.flush()?;
+            }
+            Ok(printer.finish(out)?)
+        }
+        Printable::Subscription(mut subscription) => {
+            let interrupt = Interrupt::catch();
+            while !interrupt.has_come() {
+                if let Some(update) = subscription.recv_timeout(INTERRUPT_DELAY)? {
+                    printer.batch(&update.to_batch(), out)?;
+                    if update.is_last() {
+                        printer.end_version(&update, out)?;
+                    }
+                }
+                out.flush()?;
+            }
+            Err(PrintError::Interrupted)
+        }
+    }
 }

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::mem;
 
+use sluicedb::Update;
 use sluicedb::arrow::datatypes::Schema;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Cell, Printer};
+use super::{Cell, PrintError, Printer};
 
 /// Rows that are measured together before they are printed. A later page can only widen a column.
 const PAGE_ROWS: usize = 1000;
@@ -94,6 +95,11 @@ impl Printer for Table {
         self.print_page(out)?;
         let plural = if self.rows == 1 { "" } else { "s" };
         writeln!(out, "({} row{plural})\n", self.rows)
+    }
+
+    fn end_version(&mut self, last: &Update, out: &mut impl Write) -> Result<(), PrintError> {
+        self.print_page(out)?;
+        Ok(writeln!(out, "(end of version {})", last.version())?)
     }
 }
 

@@ -1,0 +1,141 @@
+//! Our own tables, which statements write.
+
+use serde::{Deserialize, Serialize};
+use sluicedb_rows::{Column, ColumnType};
+
+use crate::ObjectKind;
+
+/// A table, ring buffer, dictionary or series.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    /// The id of the relation, and of its rows in the store.
+    pub id: u32,
+    /// The id of its counters, which outlive a `TRUNCATE`.
+    pub counters_id: u32,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// What kind of table it is.
+    pub kind: TableKind,
+    /// Its columns, whose ids are their positions. They are only ever added.
+    pub columns: Vec<Column>,
+    /// One for each column.
+    pub rules: Vec<ColumnRules>,
+    /// The positions of its primary key; none if it has no such key.
+    pub primary_key: Vec<usize>,
+}
+
+/// How a table treats its rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TableKind {
+    /// It keeps what it is given.
+    Plain,
+    /// It keeps the newest rows.
+    RingBuffer {
+        /// How many, in each partition.
+        capacity: u64,
+        /// The positions of the columns whose values make a partition.
+        partition_by: Vec<usize>,
+    },
+    /// It numbers distinct values. Its columns are `id`, the primary key, and `value`.
+    Dictionary,
+    /// Its rows are ordered by an integer or a time, which may repeat.
+    Series {
+        /// The position of that column.
+        key: usize,
+        /// What a time is cut to.
+        precision: Precision,
+    },
+}
+
+/// The unit of a series' times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Precision {
+    /// `'s'`.
+    Seconds,
+    /// `'ms'`.
+    #[default]
+    Milliseconds,
+    /// `'us'`.
+    Microseconds,
+}
+
+impl Precision {
+    /// The microseconds in one unit.
+    pub fn micros(self) -> i64 {
+        match self {
+            Self::Seconds => 1_000_000,
+            Self::Milliseconds => 1_000,
+            Self::Microseconds => 1,
+        }
+    }
+}
+
+/// What a column of a table accepts, and what it holds when it is given nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ColumnRules {
+    /// Whether NULL is refused.
+    pub not_null: bool,
+    /// The `n` of `VARCHAR(n)`.
+    pub max_length: Option<u32>,
+    /// Its default, as an SQL expression.
+    pub default: Option<String>,
+    /// Whether it is an identity column.
+    pub generated: Option<Generated>,
+    /// The id of the dictionary in which its values are interned.
+    pub dictionary: Option<u32>,
+    /// Its value, encoded, in rows that are older than the column. None means NULL.
+    pub missing: Option<Vec<u8>>,
+}
+
+/// How an identity column counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Generated {
+    /// `GENERATED ALWAYS`: a given value needs `OVERRIDING SYSTEM VALUE`.
+    pub always: bool,
+    /// The first value.
+    pub start: i64,
+    /// What each value adds to the last. Never 0.
+    pub increment: i64,
+}
+
+impl Table {
+    /// The kind by which statements name it.
+    pub fn object_kind(&self) -> ObjectKind {
+        match self.kind {
+            TableKind::Plain => ObjectKind::Table,
+            TableKind::RingBuffer { .. } => ObjectKind::RingBuffer,
+            TableKind::Dictionary => ObjectKind::Dictionary,
+            TableKind::Series { .. } => ObjectKind::Series,
+        }
+    }
+
+    /// The name by which a query finds it.
+    pub fn full_name(&self) -> String {
+        crate::catalog::full_name(&self.namespace, &self.name)
+    }
+
+    /// The positions of the columns by which its rows are ordered and found.
+    pub fn key(&self) -> &[usize] {
+        match &self.kind {
+            TableKind::Plain | TableKind::Dictionary => &self.primary_key,
+            TableKind::RingBuffer { partition_by, .. } => partition_by,
+            TableKind::Series { key, .. } => std::slice::from_ref(key),
+        }
+    }
+
+    /// Without a primary key, each row has a number, which is stored before its columns.
+    pub fn numbers_rows(&self) -> bool {
+        self.primary_key.is_empty()
+    }
+
+    /// The types of a row's encoded values: those of its number, if it has one, and its columns.
+    pub fn row_types(&self) -> Vec<ColumnType> {
+        let number = self.numbers_rows().then_some(ColumnType::BigInt);
+        let columns = self.columns.iter().map(|column| column.column_type);
+        number.into_iter().chain(columns).collect()
+    }
+}

@@ -1,0 +1,6 @@
+//! Inline jobs and gates, over plans of `BIGINT` columns.
+
+mod gates;
+mod inline;
+mod plans;
+mod view;

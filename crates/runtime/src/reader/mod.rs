@@ -1,0 +1,96 @@
+//! Reading tables and views, all at one point of the input.
+
+mod scan;
+mod stored;
+
+use std::sync::Arc;
+
+use sluicedb_catalog::{Catalog, Holder};
+use sluicedb_offsets::Offset;
+use sluicedb_rows::{Column, KeySpan};
+use sluicedb_store::Snapshot;
+
+pub use self::scan::Scan;
+pub(crate) use self::stored::StoredRows;
+use crate::definitions::Definitions;
+use crate::ledger::Tables;
+use crate::shared::Shared;
+use crate::state::State;
+use crate::{Error, Result, Settings};
+
+/// The relations that a statement asked for, as they were when it began.
+#[derive(Clone)]
+pub struct Reader {
+    pub(crate) definitions: Arc<Definitions>,
+    /// Our own tables and transactional views.
+    pub(crate) tables: Snapshot,
+    /// It covers the same commit as `tables` if a deferred relation was asked for.
+    pub(crate) epoch: Arc<State>,
+    pub(crate) settings: Arc<Settings>,
+}
+
+impl Reader {
+    pub(crate) fn new(shared: &Shared, tables: &Tables, epoch: Arc<State>) -> Self {
+        Self {
+            definitions: Arc::new(tables.definitions.with_findings_of(&epoch.definitions)),
+            tables: tables.snapshot.clone(),
+            settings: shared.settings.clone(),
+            epoch,
+        }
+    }
+
+    /// The definitions.
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.definitions.catalog
+    }
+
+    /// How far a source has been read.
+    pub fn offset(&self, source: u32) -> Result<Option<Offset>> {
+        self.epoch.offset(source)
+    }
+
+    /// Why reads of a view fail: a failing row in it, or in a view beneath it.
+    pub fn failure(&self, view: u32) -> Result<Option<String>> {
+        self.epoch.failure(view)
+    }
+
+    /// Reads some columns of a table or view: all rows, or at least those in `spans`.
+    pub fn scan(
+        &self,
+        relation: u32,
+        columns: &[Column],
+        spans: Option<&[KeySpan]>,
+    ) -> Result<Scan> {
+        let rows = self.stored_rows(relation, spans)?;
+        Scan::new(
+            rows,
+            self.origin(relation).0,
+            &self.settings,
+            relation,
+            columns,
+        )
+    }
+
+    pub(crate) fn stored_rows(&self, id: u32, spans: Option<&[KeySpan]>) -> Result<StoredRows> {
+        let (definitions, snapshot) = self.origin(id);
+        let Some(relation) = definitions.catalog.relation(id) else {
+            return Err(Error::Refused("a table has just been dropped".into()));
+        };
+        if let (Holder::Source(_), Some(message)) = (relation.holder, relation.stopped) {
+            return Err(Error::Stopped(message.to_owned()));
+        }
+        if relation.is_deferred()
+            && let Some(message) = self.failure(id)?
+        {
+            return Err(Error::FailingRow(message));
+        }
+        StoredRows::new(definitions, snapshot, id, spans)
+    }
+
+    fn origin(&self, id: u32) -> (&Definitions, &Snapshot) {
+        match self.catalog().relation(id) {
+            Some(relation) if !relation.is_deferred() => (&self.definitions, &self.tables),
+            _ => (&self.epoch.definitions, &self.epoch.snapshot),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sluicedb_connector::Connector;
+use sluicedb_flow::hooks::Interceptors;
+use sluicedb_store::Store;
+
+use crate::{Error, Result};
+
+/// Where an engine keeps its data.
+pub struct Storage {
+    /// Source copies, deferred views and offsets.
+    pub epochs: Arc<dyn Store>,
+    /// Definitions, our own tables and transactional views.
+    pub tables: Arc<dyn Store>,
+    /// The journal's directory. Without one, `tables` is synced in its place.
+    pub journal: Option<PathBuf>,
+}
+
+/// How an engine runs. None of this is stored, so it may differ at the next start.
+#[derive(Clone)]
+pub struct Settings {
+    /// The number of worker threads.
+    pub workers: usize,
+    /// The bytes that cached state may take.
+    pub cache_bytes: u64,
+    /// The bytes of input at which an epoch is cut. A transaction of twice as many is spilled.
+    pub epoch_bytes: usize,
+    /// The kinds of source.
+    pub connectors: Vec<Arc<dyn Connector>>,
+    /// The bytes that one of our own transactions may write.
+    pub transaction_bytes: usize,
+    /// The bytes of recent changes that are kept for subscribers, of commits and of epochs each.
+    pub retention_bytes: usize,
+    /// The bytes that the state of all subscriptions may take.
+    pub subscription_bytes: usize,
+    /// The hooks.
+    pub interceptors: Interceptors,
+}
+
+impl Settings {
+    /// The connector of a name.
+    pub fn connector(&self, name: &str) -> Result<&Arc<dyn Connector>> {
+        let named = |connector: &&Arc<dyn Connector>| connector.name() == name;
+        self.connectors.iter().find(named).ok_or_else(|| {
+            let known: Vec<&str> = self.connectors.iter().map(|known| known.name()).collect();
+            Error::Refused(match known.is_empty() {
+                true => format!("unknown connector \"{name}\"; this build has no connectors"),
+                false => format!(
+                    "unknown connector \"{name}\"; the connectors are: {}",
+                    known.join(", ")
+                ),
+            })
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! Drops objects, with what they hold and what depends on them.
+
+use std::collections::BTreeSet;
+
+use sluicedb_catalog::{Catalog, DEFAULT_NAMESPACE, Name, ObjectKind};
+
+use super::{Notes, find, missing};
+use crate::Result;
+use crate::definitions::Definitions;
+use crate::error::refuse;
+
+/// Drops all of the named objects or none.
+pub(super) fn drop_objects(
+    draft: &mut Definitions,
+    kind: ObjectKind,
+    names: &[Name],
+    if_exists: bool,
+    cascade: bool,
+) -> Result<Notes> {
+    let catalog = &draft.catalog;
+    let (mut ids, mut notes) = (BTreeSet::new(), Vec::new());
+    for name in names {
+        match find(catalog, kind, name, false)? {
+            Some(_) if kind == ObjectKind::Namespace && name.name == DEFAULT_NAMESPACE => {
+                return refuse(format!("schema \"{DEFAULT_NAMESPACE}\" can't be dropped"));
+            }
+            Some(id) => drop(ids.insert(id)),
+            None => notes.extend(missing(kind, name, if_exists)?),
+        }
+    }
+    let listed = names
+        .iter()
+        .map(Name::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if matches!(kind, ObjectKind::Namespace | ObjectKind::Source) {
+        let is_inside = |namespace: &str| {
+            let schema = catalog.namespace_named(namespace).map(|own| own.id);
+            (schema.or(catalog.source_named(namespace).map(|own| own.id)))
+                .is_some_and(|id| ids.contains(&id))
+        };
+        let held: Vec<_> = catalog
+            .relations()
+            .filter(|own| is_inside(own.namespace))
+            .collect();
+        if kind == ObjectKind::Namespace && !held.is_empty() {
+            let names = held
+                .iter()
+                .map(|own| own.full_name())
+                .collect::<Vec<_>>()
+                .join(", ");
+            if !cascade {
+                return refuse(format!(
+                    "can't drop {listed}, because it holds these: {names}; use CASCADE to drop them too"
+                ));
+            }
+            notes.push(format!("also dropped what it held: {names}"));
+        }
+        ids.extend(held.iter().map(|own| own.id));
+    }
+    check_dictionaries(catalog, &ids)?;
+    let mut dependents = catalog.dependents(ids.iter().copied());
+    dependents.retain(|view| !ids.contains(&view.id));
+    if !dependents.is_empty() {
+        let views = dependents
+            .iter()
+            .map(|view| view.full_name())
+            .collect::<Vec<_>>()
+            .join(", ");
+        if !cascade {
+            return refuse(format!(
+                "can't drop {listed}, because these views depend on it: {views}; use CASCADE to drop them too"
+            ));
+        }
+        notes.push(format!("also dropped these views: {views}"));
+        ids.extend(dependents.iter().map(|view| view.id));
+    }
+    for id in ids {
+        draft.remove_view(id);
+        let catalog = draft.catalog_mut();
+        catalog.namespaces.remove(&id);
+        catalog.sources.remove(&id);
+        catalog.tables.remove(&id);
+        catalog.grants.remove(&id);
+    }
+    Ok(notes)
+}
+
+/// A table would lose its values with their dictionary, so not even `CASCADE` allows that.
+fn check_dictionaries(catalog: &Catalog, dropped: &BTreeSet<u32>) -> Result<()> {
+    for table in catalog
+        .tables
+        .values()
+        .filter(|own| !dropped.contains(&own.id))
+    {
+        for (column, rules) in table.columns.iter().zip(&table.rules) {
+            if let Some(id) = rules.dictionary.filter(|id| dropped.contains(id)) {
+                return refuse(format!(
+                    "can't drop dictionary \"{}\", because column \"{}\" of \"{}\" is bound to it",
+                    catalog.tables[&id].full_name(),
+                    column.name,
+                    table.full_name()
+                ));
+            }
+        }
+    }
+    Ok(())
+}

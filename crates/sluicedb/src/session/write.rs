@@ -1,0 +1,121 @@
+//! `INSERT`, `UPDATE`, `DELETE` and appends.
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::common::TableReference;
+use sluicedb_rows::{ChangeBatch, Changed, Inserted, OnConflict};
+use sluicedb_runtime::Transaction;
+use sluicedb_sql::{BoxError, Name, Tables};
+
+use super::{Reply, Session, Wanted, inputs, not_a_query};
+use crate::rows::Batches;
+use crate::statement::Plan;
+use crate::{Done, Error, Result, Statement, Value};
+
+impl Session {
+    pub(super) fn write(
+        &mut self,
+        statement: &Statement,
+        values: &[Value],
+        wanted: Wanted,
+    ) -> Result<Reply> {
+        let (done, returned) = self.change(|backend, transaction| {
+            let plan = statement.plan(&backend.planner, transaction.catalog())?;
+            let schema = plan.prepared.schema();
+            if wanted == Wanted::Rows && schema.is_none() {
+                return Err(not_a_query());
+            }
+            let inputs = inputs(backend, transaction, &plan, values)?;
+            let written = (backend.planner)
+                .write(&plan.prepared, inputs, &mut Writer(transaction))
+                .map_err(Error::of_sql)?;
+            let returned = schema.map(|schema| Batches::complete(schema, written.returning));
+            Ok((counted(written.tag, written.rows), returned))
+        })?;
+        Ok(match returned {
+            Some(mut batches) => {
+                batches.done = Some(done);
+                Reply::Rows(batches)
+            }
+            None => Reply::Done(done),
+        })
+    }
+
+    pub(crate) fn append(&mut self, table: &str, batches: &[RecordBatch]) -> Result<Done> {
+        self.aborting_on_error(|session| {
+            let name = table_name(table)?;
+            let (done, ()) = session.change(|backend, transaction| {
+                let (planner, mut rows) = (&backend.planner, 0);
+                for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
+                    let plan = Plan::new(transaction.catalog(), |relations| {
+                        planner.prepare_append(&name, alike[0].schema_ref(), relations)
+                    })?;
+                    for batch in alike {
+                        let inputs = inputs(backend, transaction, &plan, &[])?;
+                        let mut tables = Writer(transaction);
+                        let written = planner.append(&plan.prepared, batch, inputs, &mut tables);
+                        rows += written.map_err(Error::of_sql)?.rows;
+                    }
+                }
+                Ok((counted("INSERT", rows), ()))
+            })?;
+            Ok(done)
+        })
+    }
+}
+
+fn counted(tag: &'static str, rows: u64) -> Done {
+    Done {
+        row_count: Some(rows),
+        ..Done::new(tag, Vec::new())
+    }
+}
+
+fn table_name(text: &str) -> Result<Name> {
+    let reference = TableReference::parse_str(text);
+    if reference.catalog().is_some() {
+        return Err(Error::invalid(format_args!(
+            "\"{text}\" is not a table's name: it has more than two parts"
+        )));
+    }
+    Ok(Name {
+        namespace: reference.schema().map(str::to_owned),
+        name: reference.table().to_owned(),
+    })
+}
+
+/// The planner and the runtime know nothing of each other.
+struct Writer<'a>(&'a mut Transaction);
+
+impl Tables for Writer<'_> {
+    fn generate(&mut self, table: u32, column: usize, count: usize) -> Result<ArrayRef, BoxError> {
+        Ok(self.0.generate(table, column, count)?)
+    }
+
+    fn insert(
+        &mut self,
+        table: u32,
+        rows: &ChangeBatch,
+        on_conflict: OnConflict,
+        returning: bool,
+    ) -> Result<Inserted, BoxError> {
+        Ok(self.0.insert(table, rows, on_conflict, returning)?)
+    }
+
+    fn update(
+        &mut self,
+        table: u32,
+        changes: &[(ArrayRef, ChangeBatch)],
+        returning: bool,
+    ) -> Result<Changed, BoxError> {
+        Ok(self.0.update(table, changes, returning)?)
+    }
+
+    fn delete(
+        &mut self,
+        table: u32,
+        keys: &ArrayRef,
+        returning: bool,
+    ) -> Result<Changed, BoxError> {
+        Ok(self.0.delete(table, keys, returning)?)
+    }
+}

@@ -1,0 +1,118 @@
+//! Statements that are planned once and run many times.
+
+use std::fmt;
+
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::execution::SessionState;
+use sluicedb_rows::ColumnType;
+
+use crate::bind::{Purpose, TableUses, bind, bind_append, bind_write, is_shallow_insert};
+use crate::limits::on_deep_stack;
+use crate::query::Selection;
+use crate::write::{Append, Defaults, WritePlan};
+use crate::{Name, Query, Relation, Result, Write, logical};
+
+/// A query or write, ready to run for as long as the definitions that it was planned with last.
+pub struct Prepared {
+    pub(crate) plan: Plan,
+    parameter_types: Vec<ColumnType>,
+    reads: Vec<u32>,
+}
+
+pub(crate) enum Plan {
+    Query(Selection),
+    Write(Box<WritePlan>),
+    Append(Append),
+}
+
+impl Prepared {
+    /// The types of `$1` and so on.
+    pub fn parameter_types(&self) -> &[ColumnType] {
+        &self.parameter_types
+    }
+
+    /// The columns of the result, or of `RETURNING`. Names may repeat.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        match &self.plan {
+            Plan::Query(selection) => Some(selection.schema.clone()),
+            Plan::Write(write) => write.schema(),
+            Plan::Append(_) => None,
+        }
+    }
+
+    /// The relations that it may scan, in order.
+    pub fn reads(&self) -> &[u32] {
+        &self.reads
+    }
+
+    pub(crate) fn query(
+        session: &SessionState,
+        query: &Query,
+        relations: &[Relation],
+    ) -> Result<Self> {
+        on_deep_stack(|| {
+            let bound = bind(query, relations, Purpose::OneOff)?;
+            let (query, tables) = (bound.statement, &bound.tables);
+            let plan = |types: &[_]| logical::plan(session, &query.query, tables, types);
+            let types = bound.parameters.settle(|types| Ok(vec![plan(types)?]))?;
+            let plan = plan(&types.iter().copied().map(Some).collect::<Vec<_>>())?;
+            let selection = Selection::new(session, plan, &query.column_names, &types)?;
+            Ok(Self::new(Plan::Query(selection), types, tables))
+        })
+    }
+
+    pub(crate) fn write(
+        session: &SessionState,
+        defaults: &Defaults,
+        write: &Write,
+        relations: &[Relation],
+    ) -> Result<Self> {
+        let prepare = || {
+            let bound = bind_write(write, relations)?;
+            let (plan, types) = WritePlan::new(session, defaults, &bound)?;
+            Ok(Self::new(Plan::Write(Box::new(plan)), types, &bound.tables))
+        };
+        match is_shallow_insert(&write.ast) {
+            true => prepare(),
+            false => on_deep_stack(prepare),
+        }
+    }
+
+    pub(crate) fn append(
+        session: &SessionState,
+        defaults: &Defaults,
+        table: &Name,
+        schema: &Schema,
+        relations: &[Relation],
+    ) -> Result<Self> {
+        let (table, cells) = bind_append(table, schema, relations)?;
+        let append = Append::new(session, defaults, table, &cells, schema)?;
+        Ok(Self::new(
+            Plan::Append(append),
+            Vec::new(),
+            &TableUses::new(),
+        ))
+    }
+
+    fn new(plan: Plan, parameter_types: Vec<ColumnType>, tables: &TableUses) -> Self {
+        let mut reads: Vec<_> = tables
+            .values()
+            .filter_map(|one| one.relation_id())
+            .collect();
+        reads.sort_unstable();
+        reads.dedup();
+        Self {
+            plan,
+            parameter_types,
+            reads,
+        }
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Prepared");
+        fields.field("parameter_types", &self.parameter_types);
+        fields.field("reads", &self.reads).finish_non_exhaustive()
+    }
+}

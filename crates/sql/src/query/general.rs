@@ -1,0 +1,87 @@
+//! Queries that DataFusion optimizes and runs.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use futures::StreamExt;
+use futures::channel::oneshot;
+use futures::executor::block_on;
+use sluicedb_expr::with_arguments;
+
+use super::{QueryStream, subqueries};
+use crate::inputs::Context;
+use crate::limits::{deep_stack, no_thread};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Joins {
+    /// Fast, but one side must fit in memory.
+    Hash,
+    SortMerge,
+}
+
+pub(super) async fn run(
+    session: Arc<SessionState>,
+    plan: Arc<LogicalPlan>,
+    schema: SchemaRef,
+    context: Context,
+) -> Result<QueryStream> {
+    let context = Arc::new(context);
+    // Sizes are unknown, so running out of memory is how a join proves to be large.
+    match start(&session, &plan, &schema, &context, Joins::Hash).await {
+        Err(Error::OutOfMemory) => {
+            start(&session, &plan, &schema, &context, Joins::SortMerge).await
+        }
+        started => started,
+    }
+}
+
+async fn start(
+    session: &Arc<SessionState>,
+    plan: &Arc<LogicalPlan>,
+    schema: &SchemaRef,
+    context: &Arc<Context>,
+    joins: Joins,
+) -> Result<QueryStream> {
+    let (sender, planned) = oneshot::channel();
+    let runtime = context.runtime.clone();
+    let (session, plan, context) = (session.clone(), plan.clone(), context.clone());
+    deep_stack()
+        .spawn(move || drop(sender.send(execute(&session, &plan, context, joins))))
+        .map_err(no_thread)?;
+    let batches = planned.await.map_err(|_| {
+        Error::Execution("internal error: planning the query panicked".to_owned())
+    })??;
+    let columns = batches.map(|batch| Ok(batch?.into_parts().1));
+    QueryStream::start(schema.clone(), Box::pin(columns), runtime).await
+}
+
+fn execute(
+    base: &SessionState,
+    plan: &LogicalPlan,
+    context: Arc<Context>,
+    joins: Joins,
+) -> Result<SendableRecordBatchStream> {
+    let mut session = base.clone();
+    session.config_mut().set_extension(context.clone());
+    if joins == Joins::SortMerge {
+        let options = session.config_mut().options_mut();
+        options.optimizer.prefer_hash_join = false;
+        // DataFusion sorts and merges only where it has several partitions.
+        options.execution.target_partitions = options.execution.target_partitions.max(2);
+    }
+    session.mark_start_execution();
+    let plan = with_arguments(plan.clone(), &context.arguments)?;
+    let plan = session.optimizer().optimize(plan, &session, |_, _| {})?;
+    subqueries::check_after_optimizing(&plan)?;
+    let plan = block_on(
+        session
+            .query_planner()
+            .create_physical_plan(&plan, &session),
+    )?;
+    let _entered = context.runtime.enter();
+    Ok(execute_stream(plan, session.task_ctx())?)
+}
