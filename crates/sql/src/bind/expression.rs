@@ -29,6 +29,7 @@ impl Binder<'_> {
             clause,
             open_queries: 0,
             open: Vec::new(),
+            quantified: Vec::new(),
         };
         node.visit(&mut visitor).break_value().map_or(Ok(()), Err)
     }
@@ -96,6 +97,8 @@ struct Visitor<'a, 'b> {
     open_queries: usize,
     /// For each expression around the current one, whether NULL and false are alike to it.
     open: Vec<bool>,
+    /// The subqueries after an `ANY` or `ALL` that is still open. They look like scalar ones.
+    quantified: Vec<*const Expr>,
 }
 
 impl VisitorMut for Visitor<'_, '_> {
@@ -189,7 +192,7 @@ impl Visitor<'_, '_> {
                     negated: !any,
                 };
             }
-            _ if self.clause == Clause::Filter => {}
+            _ if self.clause == Clause::Filter => self.quantified.push(&raw const **right),
             _ => {
                 let feature = format!("{feature} outside WHERE and HAVING");
                 return Err(Error::unsupported(feature).at(expr.span()));
@@ -232,6 +235,7 @@ impl Visitor<'_, '_> {
     }
 
     fn resolve(&mut self, expr: &mut Expr) -> Result<()> {
+        let is_quantified = self.quantified.pop_if(|own| std::ptr::eq(*own, expr)).is_some();
         let scopes = &self.binder.scopes;
         match expr {
             Expr::Identifier(name) => {
@@ -241,7 +245,7 @@ impl Visitor<'_, '_> {
             Expr::Subquery(query) => {
                 let start = self.binder.mark();
                 let column = self.single_column(query, "a scalar subquery")?;
-                if let Some(checked) = self.binder.only_row(query, &column.unique, start)? {
+                if !is_quantified && let Some(checked) = self.binder.only_row(query, &column.unique, start)? {
                     *expr = checked;
                 }
             }

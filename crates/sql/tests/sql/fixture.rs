@@ -1,6 +1,7 @@
 //! Tables in memory, and ways to query them.
 
 use std::sync::{Arc, LazyLock};
+use std::time::UNIX_EPOCH;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::compute::cast;
@@ -141,7 +142,7 @@ pub(crate) fn start(
     let inputs = Inputs {
         relations,
         parameters: Vec::new(),
-        now_micros: 0,
+        now_micros: UNIX_EPOCH.elapsed().unwrap().as_micros() as i64,
         runtime: RUNTIME.handle().clone(),
     };
     RUNTIME.block_on(planner.query(&prepared, inputs))

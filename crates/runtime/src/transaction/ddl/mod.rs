@@ -172,7 +172,7 @@ fn name_is_taken(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Option<
     if catalog.namespace_named(namespace).is_none() {
         return Some(refuse(match catalog.source_named(namespace) {
             Some(_) => format!(
-                "can't create \"{name}\": only the source \"{namespace}\" fills that schema"
+                "can't create \"{name}\": only the source \"{namespace}\" fills that namespace"
             ),
             None if namespace == SYSTEM_NAMESPACE => {
                 format!("can't create \"{name}\" in the system's schema")
