@@ -12,7 +12,8 @@ use crate::Filter;
 ///
 /// Rows keep their bytes, and so their transaction ids. A block that is kept whole is forwarded as
 /// it is stored, whatever the writer's settings. A torn tail is left out: see [`Reader::ending`].
-/// The first error ends the copy, and the caller finishes or discards the writer.
+/// The first error ends the copy, and the caller finishes or discards the writer. The reader's
+/// [threads](sluicedb_xlog::ReadOptions::threads) speed up long parts that are kept whole.
 pub fn copy<R: Read, W: Write>(
     source: &mut Reader<R>,
     destination: &mut Writer<W>,
@@ -29,7 +30,7 @@ pub fn copy<R: Read, W: Write>(
 }
 
 /// Decides which transactions are copied, from their rows in order.
-pub(crate) trait Judge {
+pub(crate) trait Judge: Clone + Send + Sync {
     /// Takes a row. For the one that commits, returns whether its transaction is kept; for any
     /// other, true.
     fn row(&mut self, row: &Row<'_>) -> bool;
@@ -39,8 +40,12 @@ pub(crate) trait Judge {
 
     /// The rows since the last call to [`Self::settle`] will be shown again.
     fn forget(&mut self);
+
+    /// Goes on from a clone that has been shown the next transactions, and has kept them all.
+    fn catch_up(&mut self, _with: Self) {}
 }
 
+#[derive(Clone)]
 struct AnyFilter<'a> {
     filters: &'a [&'a dyn Filter],
     is_kept: bool,
@@ -63,8 +68,19 @@ pub(crate) fn copy_judged<R: Read, W: Write>(
     destination: &mut Writer<W>,
     judge: &mut impl Judge,
 ) -> Result<u64> {
-    let mut rows = 0;
+    let (mut rows, blank) = (0, judge.clone());
     loop {
+        source.pass_stretches(
+            &blank,
+            #[inline(always)]
+            |judge, row| judge.row(row),
+            |stretch, ahead| {
+                destination.write_stretch(&stretch)?;
+                rows += stretch.rows();
+                judge.catch_up(ahead);
+                Ok(true)
+            },
+        )?;
         if let Some((block, count)) = source.next_block_if_rows(
             #[inline(always)]
             |row| judge.row(row),

@@ -16,7 +16,7 @@ use crate::{Filter, Progress, Report, Result, Warning};
 ///
 /// A transaction is kept whole if one of its rows meets all the settings. Headers, names and LSNs
 /// stay as they are. In a directory, an xlog that loses its last rows gets a NOP in their place,
-/// so that it still reaches the position at which the next file starts.
+/// so that it still reaches the position at which the next file starts. Filters run on all cores.
 #[derive(Default)]
 #[must_use]
 pub struct FileCopy<'a> {
@@ -106,13 +106,23 @@ impl fmt::Debug for FileCopy<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Seen {
     left_out: bool,
     schema_left_out: bool,
     other_spaces: bool,
     unfiltered_snapshot: bool,
     rollback: bool,
+}
+
+impl Seen {
+    fn merge(&mut self, other: &Self) {
+        self.left_out |= other.left_out;
+        self.schema_left_out |= other.schema_left_out;
+        self.other_spaces |= other.other_spaces;
+        self.unfiltered_snapshot |= other.unfiltered_snapshot;
+        self.rollback |= other.rollback;
+    }
 }
 
 struct Sieve<'a> {
@@ -122,7 +132,7 @@ struct Sieve<'a> {
 }
 
 /// What is known of the transaction being judged.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Verdict {
     is_kept: bool,
     has_other_spaces: bool,
@@ -138,10 +148,11 @@ struct Reach {
 }
 
 /// Judges the rows of one file.
+#[derive(Clone)]
 struct FileSieve<'a> {
     settings: &'a FileCopy<'a>,
     filter: Option<&'a dyn Filter>,
-    seen: &'a mut Seen,
+    seen: Seen,
     verdict: Verdict,
     /// For a log in a chain: the rows that are settled, and those of the block or transaction in hand.
     reach: Option<(Reach, Reach)>,
@@ -151,7 +162,7 @@ struct FileSieve<'a> {
 impl Judge for FileSieve<'_> {
     #[inline(always)]
     fn row(&mut self, row: &Row<'_>) -> bool {
-        let (verdict, seen) = (&mut self.verdict, &mut *self.seen);
+        let (verdict, seen) = (&mut self.verdict, &mut self.seen);
         let space = row.space_id().ok().flatten();
         seen.rollback |= row.row_type == RowType::ROLLBACK;
         verdict.has_schema |= space.is_some_and(is_system);
@@ -198,6 +209,15 @@ impl Judge for FileSieve<'_> {
             *in_hand = Reach::default();
         }
     }
+
+    fn catch_up(&mut self, with: Self) {
+        self.seen.merge(&with.seen);
+        if let (Some((_, in_hand)), Some((_, ahead))) = (&mut self.reach, with.reach) {
+            *in_hand = ahead;
+        }
+        self.is_last_kept = true;
+        self.settle();
+    }
 }
 
 impl Conversion for Sieve<'_> {
@@ -217,12 +237,13 @@ impl Conversion for Sieve<'_> {
         let mut sieve = FileSieve {
             settings: self.settings,
             filter,
-            seen: &mut self.seen,
+            seen: Seen::default(),
             verdict: Verdict::default(),
             reach: needs_end.then(Default::default),
             is_last_kept: false,
         };
         let rows = copy_judged(source, destination, &mut sieve)?;
+        self.seen.merge(&sieve.seen);
         let (
             Reach {
                 all,

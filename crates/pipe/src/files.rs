@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::thread;
 
-use sluicedb_xlog::{Directory, Ending, FileHeader, FileType, Reader, Writer};
+use sluicedb_xlog::{Directory, Ending, FileHeader, FileType, ReadOptions, Reader, Writer};
 
 use crate::error::at;
 use crate::schema::Spaces;
@@ -131,8 +132,10 @@ pub(crate) fn convert_file(
     report: &mut Report,
 ) -> Result<()> {
     let file = &File::open(source).map_err(at(source))?;
+    let options =
+        ReadOptions::new().threads(thread::available_parallelism().map_or(1, usize::from));
     let mut attempt = || -> sluicedb_xlog::Result<()> {
-        let mut reader = Reader::new(Metered { file, meter })?;
+        let mut reader = options.read(Metered { file, meter })?;
         let mut writer = Writer::create(destination, &conversion.header(reader.header())?)?;
         if let Some(rows) = conversion.contents(&mut reader, &mut writer)? {
             *report.rows.get_or_insert(0) += rows;

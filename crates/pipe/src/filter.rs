@@ -17,12 +17,15 @@ use std::ops::RangeBounds;
 
 use sluicedb_xlog::{Row, RowType, VClock};
 
+use crate::Until;
 use crate::schema::is_system;
+use crate::until::RowBound;
 
-/// A test on a row. Any `Fn(&Row) -> bool` is one.
+/// A test on a row. Any `Fn(&Row) -> bool` that is `Sync` is one.
 ///
-/// It may be asked about a row twice or not at all, so its answer must depend on the row alone.
-pub trait Filter {
+/// It may be asked about a row twice, not at all or from another thread, so its answer must depend
+/// on the row alone.
+pub trait Filter: Sync {
     /// Whether the row passes.
     fn matches(&self, row: &Row<'_>) -> bool;
 
@@ -59,7 +62,7 @@ pub trait Filter {
     }
 }
 
-impl<F: Fn(&Row<'_>) -> bool> Filter for F {
+impl<F: Fn(&Row<'_>) -> bool + Sync> Filter for F {
     #[inline]
     fn matches(&self, row: &Row<'_>) -> bool {
         self(row)
@@ -149,4 +152,16 @@ pub fn after(position: VClock) -> impl Filter + Clone {
 pub fn times(range: impl RangeBounds<f64>) -> impl Filter + Clone {
     let range = (range.start_bound().cloned(), range.end_bound().cloned());
     move |row: &Row<'_>| range.contains(&row.timestamp)
+}
+
+/// Passes rows from a time on, or after a vclock.
+pub fn since(point: impl Into<Until>) -> impl Filter + Clone {
+    let bound = RowBound::new(point.into());
+    move |row: &Row<'_>| bound.is_reached_by(row)
+}
+
+/// Passes rows up to and including a time or a vclock, in which a missing component is 0.
+pub fn until(point: impl Into<Until>) -> impl Filter + Clone {
+    let bound = RowBound::new(point.into());
+    move |row: &Row<'_>| bound.covers(row)
 }

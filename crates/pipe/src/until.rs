@@ -2,16 +2,19 @@
 
 use std::path::Path;
 use std::str::FromStr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{fmt, fs};
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
-use sluicedb_xlog::{Entry, Follower, Reader, Transaction, VClock};
+use sluicedb_xlog::{Entry, Follower, Reader, Row, Transaction, VClock};
+
+/// A lower number, a time before 2001, is far more likely meant as an LSN.
+const SECONDS_MIN: i64 = 1_000_000_000;
 
 /// A point in a journal's past.
 ///
 /// As text it is a vclock such as `{1: 120}`, or a time: RFC 3339 or `YYYY-MM-DD HH:MM:SS`, in UTC
-/// unless it has a zone.
+/// unless it has a zone, or seconds since 1970 as listings show them.
 ///
 /// - A vclock bounds the replicas that it names, in text also with an LSN of 0. Rows of the others
 ///   are taken until all the bounds are reached.
@@ -53,7 +56,7 @@ impl FromStr for Until {
                 .ok_or_else(|| {
                     ParseUntilError(format!(
                         "\"{text}\" is neither a vclock such as {{1: 120}} nor a time such as \
-                     2026-05-31 12:00:00"
+                         2026-05-31 12:00:00"
                     ))
                 });
         }
@@ -107,6 +110,38 @@ impl Until {
     }
 }
 
+/// An [`Until`] for judging each row on its own.
+#[derive(Clone)]
+pub(crate) enum RowBound {
+    Position(Box<VClock>),
+    Time(f64),
+}
+
+impl RowBound {
+    pub(crate) fn new(until: Until) -> Self {
+        match until.0 {
+            Point::Position(bounds) => Self::Position(Box::new(bounds.into_iter().collect())),
+            Point::Time(time) => Self::Time(unix_seconds(time)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_reached_by(&self, row: &Row<'_>) -> bool {
+        match self {
+            Self::Position(vclock) => !vclock.covers(row),
+            Self::Time(time) => row.timestamp >= *time,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn covers(&self, row: &Row<'_>) -> bool {
+        match self {
+            Self::Position(vclock) => vclock.covers(row),
+            Self::Time(time) => row.timestamp <= *time,
+        }
+    }
+}
+
 fn next_write_time(after: &VClock, logs: &Path) -> Option<f64> {
     let mut follower = Follower::open(logs, after.clone()).ok()?;
     Some(follower.poll().ok()??.first().timestamp)
@@ -124,6 +159,14 @@ fn file_time(snapshot: &Path) -> Option<f64> {
 }
 
 fn parse_time(text: &str) -> Option<DateTime<Utc>> {
+    if let Ok(seconds) = text.trim().parse::<f64>() {
+        let since = Duration::try_from_secs_f64(seconds).ok()?;
+        let whole = i64::try_from(since.as_secs()).ok();
+        return DateTime::from_timestamp(
+            whole.filter(|whole| *whole >= SECONDS_MIN)?,
+            since.subsec_nanos(),
+        );
+    }
     let (date, rest) = NaiveDate::parse_and_remainder(text.trim(), "%Y-%m-%d").ok()?;
     let (time, zone) = match rest {
         "" => (NaiveTime::MIN, ""),

@@ -5,6 +5,7 @@
 //! | Read an `XLOG`, `SNAP`, `VYLOG`, `RUN` or `INDEX` file by transaction, row or block | [`Reader`] |
 //! | Decode bodies, tuples and values | [`Row::decode`], [`msgpack`], [`ext`] |
 //! | Check a file, and that one xlog follows another | [`Reader::verify`] |
+//! | Check or filter on several cores | [`ReadOptions::threads`] |
 //! | Save what is left of a damaged file | [`ReadOptions::salvage`] |
 //! | Write a file that appears whole or not at all | [`Writer`] |
 //! | Write a live log, with rotation | [`DirectoryWriter`] |
@@ -67,7 +68,7 @@ pub use error::{DecodeError, Error, ErrorKind, Result};
 pub use follow::{FollowOptions, Follower, Position, TransactionStream};
 pub use header::{FileHeader, FileType, FormatVersion};
 pub use limits::Limits;
-pub use read::{Ending, ReadOptions, Reader, Skipped};
+pub use read::{Ending, ReadOptions, Reader, Skipped, Stretch};
 pub use row::{Flags, Row, RowType};
 pub use transaction::{OwnedTransaction, Rows, Transaction};
 pub use uuid::Uuid;

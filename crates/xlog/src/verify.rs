@@ -3,7 +3,10 @@
 use std::io::Read;
 
 use crate::directory::check_link;
-use crate::{DecodeError, Ending, ErrorKind, FileHeader, FileType, Reader, Result, Row, VClock};
+use crate::read::Counts;
+use crate::{
+    DecodeError, Ending, ErrorKind, FileHeader, FileType, Reader, Result, Row, RowType, VClock,
+};
 
 /// What a sound file holds.
 #[derive(Debug, Clone)]
@@ -52,9 +55,25 @@ impl<R: Read> Reader<R> {
         let (file_type, mut vclock) = (header.file_type, header.vclock.clone());
         let (mut transactions, mut rows) = (0, 0);
         loop {
+            self.pass_stretches(
+                &Span::EMPTY,
+                #[inline(always)]
+                |span, row| {
+                    (file_type != FileType::Xlog || span.add(row)) && is_sound(file_type, row)
+                },
+                |stretch, span| {
+                    let follows = (span.first.iter()).all(|(id, lsn)| lsn > vclock.get(id));
+                    if follows {
+                        vclock.merge(&span.last);
+                        transactions += stretch.transactions();
+                        rows += stretch.rows();
+                    }
+                    Ok(follows)
+                },
+            )?;
             if let Some(counts) = self.pass_usual_block(file_type, &mut vclock)? {
-                transactions += counts.0;
-                rows += counts.1;
+                transactions += counts.transactions;
+                rows += counts.rows;
                 continue;
             }
             let Some(transaction) = self.next_transaction()? else {
@@ -85,7 +104,7 @@ impl<R: Read> Reader<R> {
         &mut self,
         file_type: FileType,
         vclock: &mut VClock,
-    ) -> Result<Option<(u64, u64)>> {
+    ) -> Result<Option<Counts>> {
         if !matches!(file_type, FileType::Xlog | FileType::Snap) {
             return Ok(None);
         }
@@ -105,6 +124,42 @@ impl<R: Read> Reader<R> {
         }
         Ok(counts)
     }
+}
+
+/// The first and the last LSN of each replica in a part of a log.
+#[derive(Clone)]
+struct Span {
+    first: VClock,
+    last: VClock,
+}
+
+impl Span {
+    const EMPTY: Self = Self {
+        first: VClock::new(),
+        last: VClock::new(),
+    };
+
+    /// Returns whether the row comes after those before it.
+    #[inline(always)]
+    fn add(&mut self, row: &Row<'_>) -> bool {
+        let previous = self.last.get(row.replica_id);
+        if previous == 0 {
+            self.first.set(row.replica_id, row.lsn);
+        }
+        self.last.set(row.replica_id, row.lsn);
+        row.lsn > previous
+    }
+}
+
+#[inline(always)]
+fn is_sound(file_type: FileType, row: &Row<'_>) -> bool {
+    // Takes the row's parts, so that the caller need not put the row in memory.
+    #[inline(never)]
+    fn decodes(file_type: FileType, row_type: RowType, body: &[u8]) -> bool {
+        decode(file_type, &Row::new(row_type, body)).is_ok()
+    }
+    matches!(file_type, FileType::Xlog | FileType::Snap) && row.is_sound_dml()
+        || decodes(file_type, row.row_type, row.body)
 }
 
 fn decode(file_type: FileType, row: &Row<'_>) -> Result<(), DecodeError> {

@@ -128,6 +128,19 @@ pub(crate) fn read_every_way(file: &[u8]) -> Reading {
         None => assert_eq!(salvaged, whole),
         Some(_) => assert!(!salvaged.skipped.is_empty(), "salvage hid the damage"),
     }
+    let [alone, shared] = [1, 2].map(|threads| {
+        let mut reader = options().threads(threads).read(file).unwrap();
+        reader
+            .verify()
+            .map(|found| (found.rows, found.vclock, found.ending))
+    });
+    assert_eq!(format!("{alone:?}"), format!("{shared:?}"));
+    if let Ok((rows, _, ending)) = alone {
+        assert_eq!(
+            (rows, Some(ending)),
+            (whole.rows.len() as u64, whole.ending)
+        );
+    }
     if whole.ending == Some(Ending::Closed) {
         assert_eq!(rows, whole);
     }

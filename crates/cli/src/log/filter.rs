@@ -1,10 +1,7 @@
 //! The flags that choose rows.
 
-use std::str::FromStr;
-
-use chrono::DateTime;
 use clap::{Args, value_parser};
-use sluicedb_pipe::{Filter, filter};
+use sluicedb_pipe::{Filter, Until, filter};
 use sluicedb_xlog::{RowType, VClock};
 
 /// A row must pass every flag. Those that `tarantoolctl cat` has too mean what they do there.
@@ -38,11 +35,11 @@ pub(super) struct FilterFlags {
 
     /// Only rows from this time on, or after this vclock
     #[arg(long, value_name = "TIME|VCLOCK")]
-    since: Option<Point>,
+    since: Option<Until>,
 
-    /// Only rows up to and including this time or vclock
+    /// Only rows up to and including this point: '{1: 120}', or a time in UTC unless it has a zone
     #[arg(long, value_name = "TIME|VCLOCK")]
-    until: Option<Point>,
+    until: Option<Until>,
 }
 
 impl FilterFlags {
@@ -57,14 +54,8 @@ impl FilterFlags {
         if !self.types.is_empty() {
             tests.push(filter::types(self.types.clone()).boxed());
         }
-        tests.extend(self.since.clone().map(|point| match point {
-            Point::Time(time) => filter::times(time..).boxed(),
-            Point::VClock(vclock) => filter::after(*vclock).boxed(),
-        }));
-        tests.extend(self.until.clone().map(|point| match point {
-            Point::Time(time) => filter::times(..=time).boxed(),
-            Point::VClock(vclock) => filter::after(*vclock).not().boxed(),
-        }));
+        tests.extend(self.since.clone().map(|point| filter::since(point).boxed()));
+        tests.extend(self.until.clone().map(|point| filter::until(point).boxed()));
         if !self.spaces.is_empty() {
             tests.push(filter::spaces(self.spaces.clone()).boxed());
         } else if !self.show_system {
@@ -72,38 +63,6 @@ impl FilterFlags {
         }
         let all = tests.into_iter().reduce(|all, test| all.and(test).boxed());
         all.unwrap_or_else(|| filter::all().boxed())
-    }
-}
-
-/// A place in a log.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Point {
-    /// Seconds since 1970.
-    Time(f64),
-    VClock(Box<VClock>),
-}
-
-impl FromStr for Point {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        if text.starts_with('{') {
-            let vclock = VClock::from_str(text).map_err(|error| error.to_string())?;
-            return Ok(Self::VClock(Box::new(vclock)));
-        }
-        // A time without a zone is refused: a wrong guess would be off by hours, unnoticed.
-        let seconds = match DateTime::parse_from_rfc3339(text) {
-            Ok(time) => {
-                Some(time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) / 1e9)
-            }
-            Err(_) => text.parse().ok().filter(|time: &f64| time.is_finite()),
-        };
-        seconds.map(Self::Time).ok_or_else(|| {
-            "expected a time with its zone such as 2026-05-31T21:59:00Z, seconds since 1970, \
-             or a vclock such as {1: 118, 2: 7}"
-                .to_owned()
-        })
     }
 }
 

@@ -15,13 +15,44 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const TEMPLATE: &str = "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
 
-/// Shows on standard error, if that is a terminal, how many bytes are read. Dropping it clears it.
+/// Appears on standard error, if that is a terminal, once a run has proved long. Dropping it clears it.
+pub(super) struct Bar {
+    drawing: ProgressBar,
+    quiet_since: Option<Instant>,
+}
+
+impl Bar {
+    pub(super) fn new() -> Self {
+        let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
+        Self {
+            drawing: ProgressBar::hidden().with_style(style),
+            quiet_since: Some(Instant::now()),
+        }
+    }
+
+    pub(super) fn show(&mut self, done_bytes: u64, total_bytes: u64) {
+        let is_due = |since: &mut Instant| since.elapsed() >= QUIET_TIME;
+        if self.quiet_since.take_if(is_due).is_some() {
+            self.drawing.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.drawing.set_length(total_bytes);
+        self.drawing.set_position(done_bytes);
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.drawing.finish_and_clear();
+    }
+}
+
+/// A [`Bar`] of how many bytes are read.
 ///
 /// A thread looks at the position of the open file, so the code that reads rows does nothing.
 pub(super) struct Progress(Option<Shown>);
 
 struct Shown {
-    bar: ProgressBar,
+    drawing: ProgressBar,
     files: Sender<File>,
     thread: JoinHandle<()>,
 }
@@ -31,13 +62,14 @@ impl Progress {
         if !io::stderr().is_terminal() {
             return Self::hidden();
         }
-        let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-        let bar = ProgressBar::with_draw_target(Some(total_bytes), ProgressDrawTarget::hidden())
-            .with_style(style);
-        let (files, opened) = mpsc::channel();
-        let drawn = bar.clone();
-        let thread = thread::Builder::new().spawn(move || draw(&drawn, &opened));
-        Self(thread.ok().map(|thread| Shown { bar, files, thread }))
+        let (bar, (files, opened)) = (Bar::new(), mpsc::channel());
+        let drawing = bar.drawing.clone();
+        let thread = thread::Builder::new().spawn(move || draw(bar, total_bytes, &opened));
+        Self(thread.ok().map(|thread| Shown {
+            drawing,
+            files,
+            thread,
+        }))
     }
 
     pub(super) fn hidden() -> Self {
@@ -56,7 +88,7 @@ impl Progress {
     /// Runs something that writes to the terminal, with the bar out of its way.
     pub(super) fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
         match &self.0 {
-            Some(shown) => shown.bar.suspend(write),
+            Some(shown) => shown.drawing.suspend(write),
             None => write(),
         }
     }
@@ -69,17 +101,14 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if let Some(Shown { bar, files, thread }) = self.0.take() {
+        if let Some(Shown { files, thread, .. }) = self.0.take() {
             drop(files);
             let _ = thread.join();
-            bar.finish_and_clear();
         }
     }
 }
 
-fn draw(bar: &ProgressBar, opened: &Receiver<File>) {
-    let started = Instant::now();
-    let mut is_drawn = false;
+fn draw(mut bar: Bar, total_bytes: u64, opened: &Receiver<File>) {
     let mut earlier_bytes = 0;
     let mut current: Option<File> = None;
     loop {
@@ -91,13 +120,9 @@ fn draw(bar: &ProgressBar, opened: &Receiver<File>) {
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
-        if !is_drawn && started.elapsed() >= QUIET_TIME {
-            bar.set_draw_target(ProgressDrawTarget::stderr());
-            is_drawn = true;
-        }
         let position = current
             .as_mut()
             .and_then(|file| file.stream_position().ok());
-        bar.set_position(earlier_bytes + position.unwrap_or(0));
+        bar.show(earlier_bytes + position.unwrap_or(0), total_bytes);
     }
 }

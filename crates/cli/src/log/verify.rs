@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use clap::Args;
 use sluicedb_xlog::{Ending, ErrorKind, FileType, ReadOptions, Verified};
@@ -62,7 +63,8 @@ impl Checker {
     }
 
     fn check_file(&self, file: &JournalFile) -> Result<Option<Verified>> {
-        let Some(mut reader) = file.open(&ReadOptions::new())? else {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let Some(mut reader) = file.open(&ReadOptions::new().threads(cores))? else {
             self.print(&file.path, "no header yet, 0 rows");
             return Ok(None);
         };

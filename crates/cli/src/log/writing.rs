@@ -3,16 +3,12 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use sluicedb_pipe::{Progress, Report};
 
+use super::progress::Bar;
 use super::{Error, Result};
 use crate::report;
-
-const QUIET_TIME: Duration = Duration::from_secs(1);
-const TEMPLATE: &str = "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -21,24 +17,14 @@ pub(super) fn supervise<T>(
     job: impl FnOnce(&mut dyn FnMut(Progress) -> ControlFlow<()>) -> sluicedb_pipe::Result<T>,
 ) -> Result<T> {
     catch_signals();
-    let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-    let bar = ProgressBar::hidden().with_style(style);
-    let mut quiet_since = Some(Instant::now());
+    let mut bar = Bar::new();
     let outcome = job(&mut |progress| {
-        if quiet_since
-            .take_if(|since| since.elapsed() >= QUIET_TIME)
-            .is_some()
-        {
-            bar.set_draw_target(ProgressDrawTarget::stderr());
-        }
-        bar.set_length(progress.total_bytes);
-        bar.set_position(progress.done_bytes);
+        bar.show(progress.done_bytes, progress.total_bytes);
         match IS_INTERRUPTED.load(Ordering::Relaxed) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         }
     });
-    bar.finish_and_clear();
     outcome.map_err(Error::new)
 }
 

@@ -1,11 +1,12 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
-use sluicedb_pipe::{Filter, copy, copy_raw, copy_with, filter};
+use sluicedb_pipe::{FileCopy, Filter, Until, Warning, copy, copy_raw, copy_with, filter};
 use sluicedb_xlog::{
-    Dml, ErrorKind, FileType, Reader, Request, Row, RowType, VClock, WriteOptions, Writer,
+    Dml, ErrorKind, FileType, ReadOptions, Reader, Request, Row, RowType, VClock, WriteOptions,
+    Writer,
 };
 
-use crate::{header, parse, seeded};
+use crate::{go_on, header, parse, seeded};
 
 /// A transaction's origin, and the space of each row. Space 0 means a NOP, and 514 is local.
 type Plan = (u32, Vec<u32>);
@@ -163,6 +164,23 @@ proptest! {
     }
 
     #[test]
+    fn threads_change_no_byte_of_a_copy(
+        plans in vec((1..3u32, vec(Just(512), 1..4)), 20..80),
+        block_bytes in 0..200usize,
+        lost in 0..80u64,
+    ) {
+        let options = WriteOptions::new().block_bytes(block_bytes);
+        let file = write(&plans, &options.compress_from_bytes(150));
+        let wanted = filter::lsns(lost..lost + 3).not();
+        let [alone, shared] = [1, 3].map(|threads| {
+            let mut reader = ReadOptions::new().threads(threads).read(&file[..]).unwrap();
+            let mut writer = Writer::new(Vec::new(), reader.header()).unwrap();
+            (copy(&mut reader, &mut writer, &[&wanted]).unwrap(), writer.finish().unwrap())
+        });
+        prop_assert_eq!(alone, shared);
+    }
+
+    #[test]
     fn blocks_that_are_kept_whole_keep_their_bytes(file in files()) {
         prop_assert_eq!(&pipe(&file, |from, to| copy(from, to, &[&filter::all()])).1, &file);
         prop_assert_eq!(&pipe(&file, copy_raw).1, &file);
@@ -215,4 +233,54 @@ fn a_failed_transform_writes_none_of_its_transaction() {
     });
     assert!(outcome.unwrap_err().offset().is_some());
     assert_eq!(parse(&output), parse(&file)[..1]);
+}
+
+#[test]
+fn a_long_log_keeps_its_warnings_and_its_reach() {
+    let mut plans = vec![(1, vec![512]); 200];
+    plans[100] = (2, vec![512, 513]);
+    plans.push((1, vec![513]));
+    let folder = tempfile::tempdir().unwrap();
+    let name = header(FileType::Xlog).file_name();
+    let file = write(&plans, &WriteOptions::new().block_bytes(0));
+    std::fs::write(folder.path().join(&name), &file).unwrap();
+
+    let destination = folder.path().join("copy");
+    let report = (FileCopy::new()
+        .spaces([512])
+        .run(&folder, &destination, go_on))
+    .unwrap();
+    assert_eq!(report.rows, Some(201));
+    assert_eq!(report.warnings, [Warning::OtherSpaces]);
+    let mut copied = parse(&std::fs::read(destination.join(name)).unwrap());
+    let (last, _) = copied.pop().unwrap()[0];
+    assert_eq!(
+        (last.row_type, last.replica_id, last.lsn),
+        (RowType::NOP, 1, 200)
+    );
+    assert_eq!(copied, parse(&file)[..200]);
+}
+
+#[test]
+fn a_time_is_included_at_both_ends_however_it_is_spelled() {
+    let at = |timestamp: f64| {
+        let mut row = Row::new(RowType::NOP, &[]);
+        row.timestamp = timestamp;
+        row
+    };
+    let time: f64 = 1_767_225_602.527_3;
+    for text in [
+        "1767225602.5273",
+        "2026-01-01 00:00:02.5273",
+        "2026-01-01T03:00:02.5273+03:00",
+    ] {
+        let point: Until = text.parse().unwrap();
+        let rows = [time.next_down(), time, time.next_up()].map(at);
+        let (since, until) = (filter::since(point.clone()), filter::until(point));
+        assert_eq!(rows.map(|row| since.matches(&row)), [false, true, true]);
+        assert_eq!(rows.map(|row| until.matches(&row)), [true, true, false]);
+    }
+    for text in ["120", "-1767225602", "nan", "inf", "1e300"] {
+        assert!(text.parse::<Until>().is_err(), "{text}");
+    }
 }

@@ -14,6 +14,8 @@ pub(super) struct Input<R> {
     end: usize,
     /// The offset in the file of the buffer's first byte.
     base: u64,
+    /// A failure met in reading ahead, kept until the bytes before it are used up.
+    failure: Option<io::Error>,
 }
 
 impl<R> Input<R> {
@@ -24,6 +26,7 @@ impl<R> Input<R> {
             start: 0,
             end: 0,
             base: 0,
+            failure: None,
         }
     }
 
@@ -72,8 +75,18 @@ impl<R: Read> Input<R> {
         }
     }
 
+    /// Makes up to `len` bytes available that are not needed yet.
+    pub(super) fn read_ahead(&mut self, len: usize) {
+        if self.failure.is_none() {
+            self.failure = self.fill(len).err();
+        }
+    }
+
     #[cold]
     fn read_more(&mut self, len: usize) -> io::Result<bool> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
         if self.end == self.buffer.len() && self.end < USUAL_BYTES {
             self.grow((4 * self.end).min(USUAL_BYTES))?;
         }

@@ -134,6 +134,8 @@ impl<R: Read> Reader<R> {
         }
         if ending != Ending::Closed && !self.header.file_type.is_log() {
             self.missing_end()?;
+            // Salvage has skipped whatever was torn.
+            ending = Ending::Open;
         }
         self.ending = Some(ending);
         Ok(())

@@ -5,6 +5,7 @@ mod inflate;
 mod input;
 mod load;
 mod options;
+mod parallel;
 mod salvage;
 
 use std::fmt;
@@ -15,6 +16,8 @@ use std::path::{Path, PathBuf};
 use self::inflate::Inflater;
 use self::input::Input;
 pub use self::options::{Ending, ReadOptions, Skipped};
+pub use self::parallel::Stretch;
+use self::parallel::Workers;
 use crate::error::InFile;
 use crate::transaction::Slot;
 use crate::{Block, Error, ErrorKind, FileHeader, Limits, Result, Row, RowType, Transaction};
@@ -36,6 +39,7 @@ pub struct Reader<R = File> {
     ending: Option<Ending>,
     salvage: Option<salvage::Salvage>,
     inflater: Inflater,
+    workers: Workers,
     block: CurrentBlock,
     /// The payload, if it was compressed or continues a transaction. Otherwise it is used in place.
     decoded: Vec<u8>,
@@ -199,6 +203,7 @@ impl<R: Read> Reader<R> {
             ending: None,
             salvage: options.salvage.then(Default::default),
             inflater: Inflater::default(),
+            workers: Workers::new(options.threads),
             block: CurrentBlock::default(),
             decoded: Vec::new(),
             is_decoded: false,
@@ -299,40 +304,25 @@ impl<R: Read> Reader<R> {
         accept: impl FnMut(&Row<'_>) -> bool,
     ) -> Result<Option<(Block<'_>, u64)>> {
         let counts = self.pass_block_if(accept)?;
-        Ok(counts.map(|(_, rows)| (self.current_block(), rows)))
+        Ok(counts.map(|counts| (self.current_block(), counts.rows)))
     }
 
     /// Passes over the next block if it holds whole transactions and `accept` takes each row.
-    /// Returns how many transactions and rows it held. Otherwise its rows are left to be read.
-    ///
-    /// Unlike gathering a transaction, this stores nothing, so a row can stay in registers.
+    /// Otherwise its rows are left to be read.
     #[inline(always)]
     pub(crate) fn pass_block_if(
         &mut self,
-        mut accept: impl FnMut(&Row<'_>) -> bool,
-    ) -> Result<Option<(u64, u64)>> {
+        accept: impl FnMut(&Row<'_>) -> bool,
+    ) -> Result<Option<Counts>> {
         if !self.start_block()? {
             return Ok(None);
         }
-        let mut rest = &self.payload()[self.next..self.end];
-        let (mut transactions, mut rows, mut open_tsn) = (0, 0, None);
-        while !rest.is_empty() {
-            let Ok((row, len)) = Row::parse(rest, self.limits.nesting) else {
-                return Ok(None);
-            };
-            if open_tsn.is_some_and(|tsn| tsn != row.tsn) || !accept(&row) {
-                return Ok(None);
-            }
-            open_tsn = (!row.is_commit()).then_some(row.tsn);
-            transactions += u64::from(row.is_commit());
-            rows += 1;
-            rest = &rest[len..];
+        let payload = &self.payload()[self.next..self.end];
+        let counts = count_rows(payload, self.limits.nesting, accept);
+        if counts.is_some() {
+            self.next = self.end;
         }
-        if open_tsn.is_some() {
-            return Ok(None);
-        }
-        self.next = self.end;
-        Ok(Some((transactions, rows)))
+        Ok(counts)
     }
 
     /// Loads the next block, if all before it is read and nothing before it was lost.
@@ -394,6 +384,35 @@ impl<R: Read> Reader<R> {
         transaction.is_open = !row.is_commit();
         Ok(())
     }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub(crate) transactions: u64,
+    pub(crate) rows: u64,
+}
+
+/// What a payload holds, if that is whole transactions and `accept` takes each row.
+///
+/// Unlike gathering a transaction, this stores nothing, so a row can stay in registers.
+#[inline(always)]
+fn count_rows(
+    mut payload: &[u8],
+    nesting: u32,
+    mut accept: impl FnMut(&Row<'_>) -> bool,
+) -> Option<Counts> {
+    let (mut counts, mut open_tsn) = (Counts::default(), None);
+    while !payload.is_empty() {
+        let (row, len) = Row::parse(payload, nesting).ok()?;
+        if open_tsn.is_some_and(|tsn| tsn != row.tsn) || !accept(&row) {
+            return None;
+        }
+        open_tsn = (!row.is_commit()).then_some(row.tsn);
+        counts.transactions += u64::from(row.is_commit());
+        counts.rows += 1;
+        payload = &payload[len..];
+    }
+    open_tsn.is_none().then_some(counts)
 }
 
 impl<R> fmt::Debug for Reader<R> {

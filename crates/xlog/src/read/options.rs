@@ -13,10 +13,11 @@ use crate::{Error, Limits, Reader, Result};
 pub struct ReadOptions {
     pub(super) limits: Limits,
     pub(super) salvage: bool,
+    pub(super) threads: usize,
 }
 
 impl ReadOptions {
-    /// The default limits, and no salvage.
+    /// The default limits, no salvage and one thread.
     pub fn new() -> Self {
         Self::default()
     }
@@ -35,6 +36,15 @@ impl ReadOptions {
     #[must_use]
     pub fn salvage(mut self, salvage: bool) -> Self {
         self.salvage = salvage;
+        self
+    }
+
+    /// Lets [`Reader::verify`] and [`Reader::pass_stretches`] use this many threads, up to 8.
+    ///
+    /// With more than one they read 4 MiB ahead. Results and errors stay the same.
+    #[must_use]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
         self
     }
 

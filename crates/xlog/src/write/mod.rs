@@ -17,7 +17,9 @@ pub use self::rotation::DirectoryWriter;
 use self::target::Target;
 use crate::block::END_MARKER;
 use crate::error::InFile;
-use crate::{Block, ErrorKind, FileHeader, FileType, Flags, Result, Row, Transaction, VClock};
+use crate::{
+    Block, ErrorKind, FileHeader, FileType, Flags, Result, Row, Stretch, Transaction, VClock,
+};
 
 /// How many bytes are gathered before they go to the sink.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -149,19 +151,12 @@ impl<W: Write> Writer<W> {
     /// Writes a block that was read, byte for byte and without a look at its rows.
     #[inline]
     pub fn write_block(&mut self, block: &Block<'_>) -> Result<()> {
-        if !self.is_poisoned && self.blocks.append_within(block.bytes(), BUFFER_BYTES) {
-            return Ok(());
-        }
-        self.guard(|writer| {
-            writer.blocks.close(&writer.options)?;
-            if block.bytes().len() < BUFFER_BYTES / 4 {
-                writer.blocks.ready().extend_from_slice(block.bytes());
-                return writer.drain_if_full();
-            }
-            writer.drain()?;
-            writer.written += block.bytes().len() as u64;
-            writer.sink.write_all(block.bytes())
-        })
+        self.forward(block.bytes())
+    }
+
+    /// Writes blocks that were read, as [`Self::write_block`] does.
+    pub fn write_stretch(&mut self, stretch: &Stretch<'_>) -> Result<()> {
+        self.forward(stretch.bytes())
     }
 
     /// Makes the next transaction start a new block.
@@ -193,6 +188,24 @@ impl<W: Write> Writer<W> {
 
     fn path(&self) -> Option<&Path> {
         self.target.as_ref().map(|target| &*target.path)
+    }
+
+    #[inline]
+    fn forward(&mut self, blocks: &[u8]) -> Result<()> {
+        let is_small = blocks.len() < BUFFER_BYTES / 4;
+        if is_small && !self.is_poisoned && self.blocks.append_within(blocks, BUFFER_BYTES) {
+            return Ok(());
+        }
+        self.guard(|writer| {
+            writer.blocks.close(&writer.options)?;
+            if is_small {
+                writer.blocks.ready().extend_from_slice(blocks);
+                return writer.drain_if_full();
+            }
+            writer.drain()?;
+            writer.written += blocks.len() as u64;
+            writer.sink.write_all(blocks)
+        })
     }
 
     fn close(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ mod damage;
 mod directory;
 mod follow;
 mod round_trip;
+mod shortcuts;
 mod support;
 mod tarantool;
 mod writer;

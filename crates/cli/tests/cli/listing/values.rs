@@ -157,7 +157,9 @@ fn rows_are_chosen_by_time_and_by_vclock() {
         row
     });
     let (path, _) = write_rows(directory.path(), &rows.collect::<Vec<_>>());
-    let cases: [(&[&str], &[u64]); 8] = [
+    let cases: [(&[&str], &[u64]); 10] = [
+        (&["--since", "2026-01-01 00:00:02.25"], &[11, 4, 2]),
+        (&["--until", "vclock:{0: 4, 1: 10}"], &[10, 4]),
         (&["--since", "2026-01-01T00:00:02.25Z"], &[11, 4, 2]),
         (&["--until", "2026-01-01 03:00:02.25+03:00"], &[10, 1, 11]),
         (&["--since", "1767225601", "--until", "1767225602"], &[1]),
@@ -172,8 +174,8 @@ fn rows_are_chosen_by_time_and_by_vclock() {
         assert_eq!(lsns(&listing), expected, "{flags:?}");
     }
     for (flag, hint) in [
-        ("--since=2026-01-01T00:00:00", "with its zone"),
-        ("--until=nan", "with its zone"),
+        ("--since=120", "neither a vclock"),
+        ("--until=nan", "neither a vclock"),
         ("--until={40: 1}", "replica ids go from 0 to 31"),
         ("--type=merge", "one of insert, replace"),
         ("--replica=32", "32 is not in"),
