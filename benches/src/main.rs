@@ -6,6 +6,7 @@ mod catch_up;
 mod log;
 mod machine;
 mod measure;
+mod store;
 
 use std::process::ExitCode;
 
@@ -25,12 +26,15 @@ enum Benchmark {
     CatchUp(catch_up::Options),
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
+    /// Writes, reads and scans beside plain fjall, and offset commits that share a sync
+    Store(store::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Log(options) => log::run(&options),
+        Benchmark::Store(options) => store::run(&options),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error}");

@@ -40,15 +40,29 @@ impl Usage {
         if !status.success() {
             return Err(format!("{command:?} failed ({status})").into());
         }
+        Ok(Self::reported(wall, &usage))
+    }
+
+    /// Runs `work` in this process. The CPU time is that of all its threads, and the peak that of
+    /// its whole life.
+    pub(crate) fn of_call(work: impl FnOnce() -> Result) -> Result<Self> {
+        let (started, before) = (Instant::now(), own_cpu_time()?);
+        work()?;
+        let mut usage = Self::reported(started.elapsed(), &own_usage()?);
+        usage.cpu -= before;
+        Ok(usage)
+    }
+
+    fn reported(wall: Duration, usage: &libc::rusage) -> Self {
         let duration = |time: libc::timeval| {
             Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
         };
         let rss_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-        Ok(Self {
+        Self {
             wall,
             cpu: duration(usage.ru_utime) + duration(usage.ru_stime),
             peak_rss_bytes: usage.ru_maxrss as u64 * rss_unit,
-        })
+        }
     }
 
     /// The median times and the highest peak of some runs.
@@ -59,6 +73,25 @@ impl Usage {
             peak_rss_bytes: runs.iter().map(|run| run.peak_rss_bytes).max().unwrap_or(0),
         }
     }
+}
+
+/// The CPU time that this process has taken so far.
+pub(crate) fn own_cpu_time() -> Result<Duration> {
+    Ok(Usage::reported(Duration::ZERO, &own_usage()?).cpu)
+}
+
+#[allow(
+    unsafe_code,
+    reason = "the standard library does not report resource usage"
+)]
+fn own_usage() -> Result<libc::rusage> {
+    // SAFETY: `rusage` holds only integers, for which zero is a value.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the pointer is to a live local.
+    if unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) } < 0 {
+        return Err(io::Error::last_os_error().into());
+    }
+    Ok(usage)
 }
 
 /// The middle of some times, of which there must be at least one.

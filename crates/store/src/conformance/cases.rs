@@ -139,6 +139,39 @@ pub fn long_scans_are_complete(backend: &Backend) -> Result<()> {
     Ok(())
 }
 
+pub fn paused_scans_go_on_where_they_were(backend: &Backend) -> Result<()> {
+    let store = backend.create()?;
+    let fill = |value: &'static str| {
+        let mut batch = Batch::new();
+        (0..300).for_each(|n| batch.put(number(n), value));
+        batch
+    };
+    store.commit(fill("old"), Buffered)?;
+    let before = store.snapshot()?;
+    let mut forward = before.range(KeyRange::all());
+    let mut reverse = before.range_rev(KeyRange::all());
+    for n in 0..300 {
+        assert_eq!(forward.next().transpose()?, Some((number(n), "old".into())));
+        assert_eq!(
+            reverse.next().transpose()?,
+            Some((number(299 - n), "old".into()))
+        );
+        match n {
+            20 => store.stage(fill("staged"))?,
+            40 => store.discard_staged()?,
+            60.. => {
+                let mut batch = Batch::new();
+                batch.put(number(250), "again and again");
+                batch.put(number(n * 7 % 300), "new");
+                store.commit(batch, Buffered)?;
+            }
+            _ => {}
+        }
+    }
+    assert!(forward.next().is_none() && reverse.next().is_none());
+    Ok(())
+}
+
 pub fn keys_of_every_length_work(backend: &Backend) -> Result<()> {
     let store = backend.create()?;
     let mut expected = vec![Bytes::new()];

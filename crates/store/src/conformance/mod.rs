@@ -35,6 +35,7 @@ macro_rules! conformance_suite {
             later_operation_wins,
             scans_keep_order_and_bounds,
             long_scans_are_complete,
+            paused_scans_go_on_where_they_were,
             keys_of_every_length_work,
             oversized_key_writes_nothing,
             snapshots_do_not_change,

@@ -150,6 +150,10 @@ pub(super) fn data_key(key: &[u8]) -> Slice {
     with_data_key(key, Slice::new)
 }
 
+pub(super) fn is_data_key(key: &[u8]) -> bool {
+    key.first() == Some(&DATA)
+}
+
 pub(super) fn user_key(data_key: &[u8]) -> &[u8] {
     &data_key[1..]
 }
@@ -174,8 +178,12 @@ pub(super) fn undo_key(key: &[u8], step: Step) -> Vec<u8> {
     encoded
 }
 
-pub(super) fn decode_undo_key(encoded: &[u8]) -> Option<(Vec<u8>, Step)> {
-    let (escaped, step) = encoded.get(1..)?.split_last_chunk()?;
+pub(super) fn undo_step(encoded: &[u8]) -> Option<Step> {
+    encoded.last_chunk().copied().map(Step::from_be_bytes)
+}
+
+pub(super) fn decode_undo_key(encoded: &[u8]) -> Option<Vec<u8>> {
+    let (escaped, _step) = encoded.get(1..)?.split_last_chunk::<8>()?;
     let mut bytes = escaped.strip_suffix(&[0, 0])?.iter();
     let mut key = Vec::with_capacity(escaped.len());
     while let Some(&byte) = bytes.next() {
@@ -184,7 +192,7 @@ pub(super) fn decode_undo_key(encoded: &[u8]) -> Option<(Vec<u8>, Step)> {
             return None;
         }
     }
-    Some((key, u64::from_be_bytes(*step)))
+    Some(key)
 }
 
 pub(super) fn undo_value(old: Option<&[u8]>) -> Slice {

@@ -44,6 +44,23 @@ pub(super) struct Base {
     lsm: Arc<Lsm>,
 }
 
+/// Walks a range of a [`Base`], and keeps in memory what that does.
+pub(super) struct Cursor {
+    entries: Option<fjall::Iter>,
+    direction: Direction,
+}
+
+impl Iterator for Cursor {
+    type Item = Guard;
+
+    fn next(&mut self) -> Option<Guard> {
+        match self.direction {
+            Direction::Forward => self.entries.as_mut()?.next(),
+            Direction::Reverse => self.entries.as_mut()?.next_back(),
+        }
+    }
+}
+
 /// The records of one fjall batch, each key at most once: they all share a sequence number.
 pub(super) type Records = Vec<(Slice, Option<Slice>)>;
 
@@ -137,6 +154,12 @@ impl Lsm {
             .map_err(|error| self.write_failure(error))
     }
 
+    /// Shows the key of every record in the write buffer, old values included.
+    pub(super) fn for_each_buffered(&self, mut visit: impl FnMut(&[u8])) {
+        let buffer = self.keyspace.tree.active_memtable();
+        buffer.iter().for_each(|record| visit(&record.key.user_key));
+    }
+
     fn write_failure(&self, error: fjall::Error) -> Cause {
         let error = match error {
             fjall::Error::Io(error) | fjall::Error::Storage(LsmError::Io(error)) => error,
@@ -159,17 +182,10 @@ impl Base {
     }
 
     /// Values are read only when they are taken from a guard. Pass the result to [`Self::check`].
-    pub(super) fn range(
-        &self,
-        range: FjallRange,
-        direction: Direction,
-    ) -> impl Iterator<Item = Guard> + use<> {
-        let mut entries =
+    pub(super) fn range(&self, range: FjallRange, direction: Direction) -> Cursor {
+        let entries =
             (range.start < range.end).then(|| self.snapshot.range(&self.lsm.keyspace, range));
-        std::iter::from_fn(move || match direction {
-            Direction::Forward => entries.as_mut()?.next(),
-            Direction::Reverse => entries.as_mut()?.next_back(),
-        })
+        Cursor { entries, direction }
     }
 
     pub(super) fn check<T>(&self, read: fjall::Result<T>) -> Result<T> {

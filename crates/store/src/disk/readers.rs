@@ -47,7 +47,7 @@ impl Readers {
         step: Step,
         base: Option<Base>,
     ) -> Snapshot {
-        let position = RwLock::new(Position { step, base });
+        let position = RwLock::new(Position::new(step, base));
         let view = Arc::new(StepView {
             position,
             common: Arc::clone(&self.common),
@@ -59,10 +59,7 @@ impl Readers {
     /// Moves the view of step `from` to a later step that has the same contents.
     pub(super) fn move_view(&mut self, from: Step, to: Step, base: Base) {
         if let Some(view) = self.views.remove(&from).and_then(|view| view.upgrade()) {
-            *view.position.write() = Position {
-                step: to,
-                base: Some(base),
-            };
+            *view.position.write() = Position::new(to, Some(base));
             self.views.insert(to, Arc::downgrade(&view));
         }
     }
@@ -128,7 +125,8 @@ impl Readers {
             .range(self.based_from..step)
             .filter_map(|(_, view)| view.upgrade())
         {
-            view.position.write().base = None;
+            let mut position = view.position.write();
+            *position = Position::new(position.step, None);
         }
         self.based_from = step;
     }

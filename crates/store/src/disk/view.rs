@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use fjall::Slice;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::hot_keys::HotKeys;
 use super::layout::{Span, Step, with_data_key};
 use super::lsm::Base;
-use super::scan::ChunkedScan;
+use super::scan::{ChunkedScan, Parked};
 use super::undo;
 use crate::{Direction, Entries, KeyRange, Result, View};
 
@@ -31,8 +31,17 @@ pub(super) struct StepView {
 
 pub(super) struct Position {
     pub(super) step: Step,
+    /// The cursors of scans over `base`, which go when it does.
+    parked: Mutex<Parked>,
     /// fjall at that step. Once it is taken away, all later changes have undo records.
-    pub(super) base: Option<Base>,
+    base: Option<Base>,
+}
+
+impl Position {
+    pub(super) fn new(step: Step, base: Option<Base>) -> Self {
+        let parked = Mutex::default();
+        Self { step, parked, base }
+    }
 }
 
 /// Where one read of a view finds its answer.
@@ -40,6 +49,7 @@ pub(super) struct Source<'a> {
     pub(super) base: &'a Base,
     /// Set if `base` is newer than the view, whose step this is.
     pub(super) undo_to: Option<Step>,
+    pub(super) parked: &'a Mutex<Parked>,
 }
 
 impl Source<'_> {
@@ -63,16 +73,19 @@ pub(super) fn to_bytes(value: Slice) -> Bytes {
 impl StepView {
     pub(super) fn read<T>(&self, read: impl FnOnce(Source<'_>) -> T) -> T {
         let position = self.position.read();
+        let parked = &position.parked;
         match &position.base {
             Some(base) => read(Source {
                 base,
                 undo_to: None,
+                parked,
             }),
             None => {
                 let base = &self.common.latest.read().clone();
                 read(Source {
                     base,
                     undo_to: Some(position.step),
+                    parked,
                 })
             }
         }

@@ -120,7 +120,7 @@ impl Worker {
         share: Range<usize>,
         limits: Limits,
         mut state: S,
-        accept: impl Fn(&mut S, &Row<'_>) -> bool,
+        accept: &impl Fn(&mut S, &Row<'_>) -> bool,
     ) -> Option<Passed<S>> {
         let looks_like_block = |at: &usize| {
             let head = window[*at..].first_chunk();

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use super::Writer;
 use crate::disk::directory::SyncedFile;
 use crate::disk::hot_keys::{HotKeys, RewriteCounter};
-use crate::disk::layout::{LogPosition, State, Step};
+use crate::disk::layout::{LogPosition, State, Step, is_data_key, user_key};
 use crate::disk::lsm::{Base, Lsm};
 use crate::disk::readers::Readers;
 use crate::disk::view::Common;
@@ -58,7 +58,7 @@ impl Writer {
             state,
             readers,
             log: LogPosition::default()..LogPosition::after(step).next(),
-            rewrites: RewriteCounter::new(),
+            rewrites: count_replayed(&lsm, &common.hot_keys),
             written_bytes: 0,
             write_buffer_bytes: options.write_buffer_bytes,
             synced_step: synced.step,
@@ -73,6 +73,17 @@ impl Writer {
         writer.run(Self::sync)?;
         Ok((writer, published))
     }
+}
+
+/// fjall's journal brings back the old values of the keys that were hot before.
+fn count_replayed(lsm: &Lsm, hot_keys: &HotKeys) -> RewriteCounter {
+    let mut rewrites = RewriteCounter::new();
+    lsm.for_each_buffered(|key| {
+        if is_data_key(key) {
+            rewrites.count(user_key(key), hot_keys);
+        }
+    });
+    rewrites
 }
 
 fn read_state(base: &Base) -> Result<(Step, State)> {
@@ -104,4 +115,27 @@ fn retained_views(base: &Base, state: State, readers: &mut Readers) -> Result<Ve
         .map(Version::new)
         .map(view)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::disk::layout::Span;
+    use crate::{Batch, Direction, Durability, FjallStore, KeyRange, Store};
+
+    #[test]
+    fn a_hot_key_is_still_hot_after_a_reopen() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = FjallStore::open(&directory).unwrap();
+        for round in 0..200 {
+            let mut batch = Batch::new();
+            batch.put(format!("cold/{round}"), "value");
+            batch.put("hot", "value");
+            store.commit(batch, Durability::Buffered).unwrap();
+        }
+        drop(store);
+        let store = FjallStore::open(&directory).unwrap();
+        let hot_keys = &store.writer.lock().common.hot_keys;
+        let first = hot_keys.first(&Span::of(&KeyRange::all()), Direction::Forward);
+        assert_eq!(first.as_deref(), Some(&b"hot"[..]));
+    }
 }
