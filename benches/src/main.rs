@@ -7,6 +7,7 @@ mod commit;
 mod log;
 mod machine;
 mod measure;
+mod store;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,8 @@ enum Benchmark {
     Commit(commit::Options),
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
+    /// Writes, reads and scans beside plain fjall, and offset commits that share a sync
+    Store(store::Options),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),
+        Benchmark::Store(options) => store::run(&options),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error}");

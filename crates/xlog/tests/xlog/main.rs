@@ -8,6 +8,7 @@ mod directory;
 mod follow;
 mod preallocation;
 mod round_trip;
+mod shortcuts;
 mod support;
 mod tarantool;
 mod writer;
