@@ -13,3 +13,4 @@ mod live;
 mod statements;
 mod stops;
 mod support;
+mod tables;

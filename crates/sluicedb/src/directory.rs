@@ -19,6 +19,9 @@ const CREATED: &str = "created";
 /// The single store of a format that is no longer read.
 const OLD_STORE: &str = "store";
 
+/// With less, a store does little but merge tiny files.
+const WRITE_BUFFER_BYTES_MIN: u64 = 1 << 20;
+
 /// Opens or creates the stores in `dir`, and has `start` open the journal.
 pub(crate) fn open(
     dir: &Path,
@@ -27,8 +30,8 @@ pub(crate) fn open(
 ) -> Result<Engine> {
     let open_store = |part: &str| {
         let options = FjallStore::options()
-            .cache_bytes(memory_limit / 128)
-            .write_buffer_bytes(memory_limit / 64);
+            .cache_bytes(memory_limit / 64)
+            .write_buffer_bytes((memory_limit / 32).max(WRITE_BUFFER_BYTES_MIN));
         let store = options.open(dir.join(part));
         store.map_err(|error| Error::new(ErrorKind::Storage, error))
     };

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::FairSpillPool;
+
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use sluicedb_rows::Column;
 
@@ -29,7 +29,7 @@ impl Planner {
     pub fn new(memory_limit_bytes: usize, partitions: usize) -> Self {
         let partitions = partitions.max(1);
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(memory_limit_bytes)))
+            .with_memory_pool(Arc::new(query::QueryMemory::new(memory_limit_bytes)))
             .build_arc()
             .expect("the temporary folder is not touched until a query spills");
         let mut builder = sluicedb_expr::session_builder().with_runtime_env(runtime);

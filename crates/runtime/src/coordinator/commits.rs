@@ -120,7 +120,11 @@ impl Coordinator {
                 .get(&id)
                 .is_none_or(|old| old.options != source.options)
             {
-                self.sources.insert(id, SourceSlot::new());
+                let slot = match self.tables {
+                    Some(_) => SourceSlot::on_request(),
+                    None => SourceSlot::new(),
+                };
+                self.sources.insert(id, slot);
             }
         }
         for id in state_tables {

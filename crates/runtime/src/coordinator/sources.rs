@@ -32,6 +32,14 @@ impl SourceSlot {
         }
     }
 
+    /// For a source whose statement is about to ask it to catch up, and must hear its first failure.
+    pub(super) fn on_request() -> Self {
+        Self {
+            start_at: Instant::now() + LONGEST_PAUSE,
+            ..Self::new()
+        }
+    }
+
     pub(super) fn reports(&self) -> Option<&Receiver<Report>> {
         self.running.as_ref().map(|running| &running.reports)
     }

@@ -235,7 +235,10 @@ impl Visitor<'_, '_> {
     }
 
     fn resolve(&mut self, expr: &mut Expr) -> Result<()> {
-        let is_quantified = self.quantified.pop_if(|own| std::ptr::eq(*own, expr)).is_some();
+        let is_quantified = self
+            .quantified
+            .pop_if(|own| std::ptr::eq(*own, expr))
+            .is_some();
         let scopes = &self.binder.scopes;
         match expr {
             Expr::Identifier(name) => {
@@ -245,7 +248,9 @@ impl Visitor<'_, '_> {
             Expr::Subquery(query) => {
                 let start = self.binder.mark();
                 let column = self.single_column(query, "a scalar subquery")?;
-                if !is_quantified && let Some(checked) = self.binder.only_row(query, &column.unique, start)? {
+                if !is_quantified
+                    && let Some(checked) = self.binder.only_row(query, &column.unique, start)?
+                {
                     *expr = checked;
                 }
             }

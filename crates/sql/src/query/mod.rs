@@ -3,6 +3,7 @@
 mod blocking;
 mod direct;
 mod general;
+mod memory;
 mod padding;
 mod stream;
 mod subqueries;
@@ -20,6 +21,7 @@ use sluicedb_rows::{ChangeBatch, ColumnType};
 use self::blocking::BlockingRows;
 pub(crate) use self::direct::Direct;
 use self::direct::DirectRows;
+pub(crate) use self::memory::QueryMemory;
 pub(crate) use self::padding::ForgetBeforePadding;
 pub use self::stream::QueryStream;
 pub(crate) use self::stream::conform;

@@ -131,6 +131,7 @@ impl Dialect for Postgres {
         supports_empty_projections
         supports_filter_during_aggregation
         supports_group_by_expr
+        supports_insert_table_alias
         supports_interval_options
         supports_nested_comments
         supports_notnull_operator

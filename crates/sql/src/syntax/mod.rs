@@ -6,6 +6,7 @@ mod control;
 mod definitions;
 mod dialect;
 mod grammar;
+mod overriding;
 mod shape;
 mod size;
 mod tables;
@@ -33,10 +34,11 @@ pub fn parse(text: &str) -> Result<Statement> {
 
 fn parse_within_limits(text: &str) -> Result<Statement> {
     let dialect = Postgres::for_text(text);
-    let tokens = Tokenizer::new(&dialect, text)
+    let mut tokens = Tokenizer::new(&dialect, text)
         .tokenize_with_location()
         .map_err(|error| Error::syntax(lower_first(&error.message), error.location))?;
     size::check(&tokens)?;
+    overriding::respell(&mut tokens)?;
     let end = tokens
         .iter()
         .rfind(|token| !matches!(token.token, Token::Whitespace(_)))

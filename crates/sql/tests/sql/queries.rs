@@ -67,7 +67,6 @@ fn what_would_be_wrong_is_refused_by_name() {
         ),
         ("SELECT * FROM a, LATERAL (SELECT a.x) s", "LATERAL"),
         ("SELECT count(a.*) FROM a", "a whole row"),
-        
         (
             "WITH RECURSIVE r AS (SELECT 1 UNION SELECT * FROM r) SELECT * FROM r p, r q",
             "a second use",

@@ -1,0 +1,95 @@
+//! Our own tables and their transactions, through SQL.
+
+mod definitions;
+mod hooks;
+mod kinds;
+mod modes;
+mod recovery;
+mod views;
+mod writes;
+
+use postgres::{Client, NoTls, SimpleQueryMessage};
+use sluicedb::{Connection, Database, ErrorKind};
+use sluicedb_harness::Postgres;
+
+use crate::support::{Row, Session};
+
+struct Reference {
+    client: Client,
+    _server: Postgres,
+}
+
+impl Reference {
+    fn start() -> Option<Self> {
+        let server = Postgres::available().then(Postgres::start)?;
+        let client = Client::connect(&server.url(), NoTls).unwrap();
+        Some(Self {
+            client,
+            _server: server,
+        })
+    }
+
+    /// The statement's rows, sorted, and its count.
+    fn run(&mut self, statement: &str) -> Result<(Vec<Row>, u64), postgres::Error> {
+        let (mut rows, mut count) = (Vec::new(), 0);
+        for message in self.client.simple_query(statement)? {
+            match message {
+                SimpleQueryMessage::Row(row) => {
+                    rows.push(
+                        (0..row.len())
+                            .map(|at| row.get(at).map(str::to_owned))
+                            .collect(),
+                    );
+                }
+                SimpleQueryMessage::CommandComplete(rows) => count = rows,
+                _ => {}
+            }
+        }
+        Ok((sorted(rows), count))
+    }
+}
+
+fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
+    rows.sort();
+    rows
+}
+
+fn database(script: &str) -> (Database, Connection) {
+    let database = Database::in_memory().unwrap();
+    let mut connection = database.connect();
+    connection.execute_script(script).unwrap();
+    (database, connection)
+}
+
+/// The rows in their order, as in `1,a; 2,-`.
+#[track_caller]
+fn text(connection: &mut Connection, query: &str) -> String {
+    let line = |row: Row| {
+        let values: Vec<_> = row
+            .iter()
+            .map(|value| value.as_deref().unwrap_or("-"))
+            .collect();
+        values.join(",")
+    };
+    connection
+        .select(query)
+        .into_iter()
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+#[track_caller]
+fn assert_refused(connection: &mut Connection, statement: &str, kind: ErrorKind, part: &str) {
+    let outcome = connection
+        .execute(statement)
+        .and_then(|outcome| match outcome {
+            sluicedb::Outcome::Rows(rows) => rows.into_text().map(drop),
+            _ => Ok(()),
+        });
+    let error = outcome.expect_err(statement);
+    assert!(
+        error.kind() == kind && error.to_string().contains(part),
+        "{statement}: {error:?}"
+    );
+}
