@@ -11,6 +11,9 @@ use sluicedb_catalog::Catalog;
 use crate::input::{Changes, Input};
 use crate::{Error, Result};
 
+/// About what a message takes, with the news that holds it.
+const TROUBLE_BYTES: usize = 1 << 10;
+
 /// What one commit or epoch did to watched relations.
 #[derive(Default)]
 pub(crate) struct News {
@@ -18,6 +21,8 @@ pub(crate) struct News {
     pub(crate) changes: Vec<(u32, Input)>,
     /// Relations that can't be followed through this version.
     pub(crate) troubles: Vec<(u32, Error)>,
+    /// Relations whose earlier changes lack a column that they now have.
+    pub(crate) widened: Vec<u32>,
     pub(crate) bytes: usize,
 }
 
@@ -51,7 +56,7 @@ impl News {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.troubles.is_empty()
+        self.changes.is_empty() && self.troubles.is_empty() && self.widened.is_empty()
     }
 
     /// Adds the troubles that a change of definitions means for watched relations.
@@ -73,6 +78,8 @@ impl News {
                         .any(|new| (new.id, new.column_type) == (old.id, old.column_type))
                 }) =>
                 {
+                    self.widened
+                        .extend((now.columns.len() > was.columns.len()).then_some(relation));
                     return;
                 }
                 None => format!("the columns of \"{name}\" have changed"),
@@ -83,7 +90,8 @@ impl News {
 
     fn relations(&self) -> impl Iterator<Item = u32> {
         let changed = self.changes.iter().map(|(relation, _)| *relation);
-        changed.chain(self.troubles.iter().map(|(relation, _)| *relation))
+        let troubled = self.troubles.iter().map(|(relation, _)| *relation);
+        changed.chain(troubled).chain(self.widened.iter().copied())
     }
 }
 
@@ -108,6 +116,8 @@ struct Inner {
     bytes: usize,
     /// The watched relations. All of one's news after this version is kept.
     kept_after: BTreeMap<u32, u64>,
+    /// By cursor.
+    subscribed: HashMap<u64, Vec<u32>>,
     wakers: HashMap<u64, Waker>,
     cursors_made: u64,
     end: Option<Error>,
@@ -140,9 +150,29 @@ impl Bus {
         }
     }
 
+    /// Counts a cursor as a subscriber until it [leaves](Self::leave).
+    pub(crate) fn join(&self, cursor: &Cursor) {
+        self.inner
+            .lock()
+            .subscribed
+            .insert(cursor.id, cursor.relations.clone());
+    }
+
+    pub(crate) fn has_subscriber(&self, relation: u32) -> bool {
+        (self.inner.lock().subscribed.values()).any(|relations| relations.contains(&relation))
+    }
+
     /// Moves a new cursor back.
     pub(crate) fn rewind(&self, cursor: &mut Cursor, after: u64) -> Result<()> {
-        let (oldest, newest) = (self.inner.lock().oldest(cursor), cursor.seen);
+        let (inner, newest) = (self.inner.lock(), cursor.seen);
+        let widens =
+            |news: &&Arc<News>| news.widened.iter().any(|id| cursor.relations.contains(id));
+        let widened_at = inner
+            .news
+            .iter()
+            .rfind(widens)
+            .map_or(0, |news| news.version);
+        let oldest = inner.oldest(cursor).max(widened_at);
         if after > newest {
             return Err(Error::Refused(format!(
                 "there is no version {after} yet; the newest is {newest}"
@@ -163,7 +193,8 @@ impl Bus {
             return;
         }
         let mut inner = self.inner.lock();
-        for news in news {
+        for mut news in news {
+            news.bytes += TROUBLE_BYTES * (news.troubles.len() + news.widened.len());
             inner.bytes += news.bytes;
             inner.news.push_back(Arc::new(news));
         }
@@ -221,6 +252,7 @@ impl Bus {
     }
 
     pub(crate) fn leave(&self, cursor: &Cursor) {
+        self.inner.lock().subscribed.remove(&cursor.id);
         let waker = self.inner.lock().wakers.remove(&cursor.id);
         drop(waker);
     }

@@ -52,6 +52,7 @@ fn a_transaction_loses_to_a_change_of_what_it_relied_on() {
         ("INSERT INTO t VALUES (2, 1)", "ALTER TABLE t ADD m INTEGER"),
         ("INSERT INTO t VALUES (2, 1)", "DROP TABLE t CASCADE"),
         ("INSERT INTO empty VALUES (2)", "TRUNCATE empty"),
+        ("TRUNCATE empty", "INSERT INTO empty VALUES (2)"),
         ("TRUNCATE t", "INSERT INTO t VALUES (2, 1)"),
         ("UPDATE t SET n = 11", "UPDATE t SET n = n"),
         ("CREATE TABLE u (a INTEGER)", "CREATE TABLE u (b TEXT)"),

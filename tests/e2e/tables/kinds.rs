@@ -143,6 +143,11 @@ fn a_dictionary_numbers_values_and_guards_those_in_use() {
         assert_refused(db, "COMMIT", Conflict, "run it again");
     }
     assert_eq!(text(db, "SELECT * FROM t WHERE id > 4"), "5,green");
+    db.execute_script("BEGIN; INSERT INTO t VALUES (7); ALTER TABLE t ADD trim TEXT DEFAULT 'gold' DICTIONARY d; COMMIT").unwrap();
+    assert_eq!(
+        text(db, "SELECT count(*) FROM t JOIN d ON d.value = t.trim"),
+        "6"
+    );
     let many = "INSERT INTO d SELECT 'v' || n FROM generate_series(1, 33000) AS g(n)";
     assert_refused(db, many, Constraint, "32768 is out of range for SMALLINT");
 }

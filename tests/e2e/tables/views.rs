@@ -169,3 +169,38 @@ fn a_view_and_a_subscription_join_a_table_with_a_source() {
         "2; 20"
     );
 }
+
+#[test]
+fn a_subscriber_cannot_resume_from_before_a_column_was_added() {
+    let (_database, mut db) = database(TABLE);
+    let mut early = db.subscribe("SUBSCRIBE TO (SELECT n FROM t)").unwrap();
+    let (start, _) = changes(&mut early);
+    db.execute_script("INSERT INTO t VALUES (2, 6); ALTER TABLE t ADD m INTEGER DEFAULT 7; INSERT INTO t VALUES (3, 8)").unwrap();
+    assert_refused(
+        &mut db,
+        &format!("SUBSCRIBE TO t AFTER {start}"),
+        Lagged,
+        "without AFTER",
+    );
+    assert_eq!(
+        [changes(&mut early).1, changes(&mut early).1],
+        [[(6, 1)], [(8, 1)]]
+    );
+}
+
+#[test]
+fn a_transaction_reads_one_view_though_its_writes_do_not_yet_suit_another() {
+    let (_database, mut db) = database(&format!(
+        "{TABLE}
+         CREATE MATERIALIZED VIEW parts WITH (mode = 'transactional') AS SELECT 100 / n FROM t;
+         CREATE MATERIALIZED VIEW total WITH (mode = 'transactional') AS SELECT sum(n) FROM t;
+         BEGIN; INSERT INTO t VALUES (2, 0)"
+    ));
+    assert_eq!(text(&mut db, "SELECT * FROM total"), "5");
+    assert_refused(
+        &mut db,
+        "SELECT * FROM parts",
+        Execution,
+        "division by zero",
+    );
+}

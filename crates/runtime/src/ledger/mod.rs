@@ -11,7 +11,7 @@ mod proposal;
 mod recovery;
 mod views;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
@@ -150,20 +150,23 @@ impl Ledger {
         outcome.map(|()| version)
     }
 
-    /// The transaction's snapshot with its writes, and with what they do to transactional views.
-    pub(crate) fn preview(&self, proposal: &Proposal) -> Result<Snapshot> {
+    /// The transaction's snapshot with its writes, and with what they do to some transactional views.
+    /// Those must include all views beneath them.
+    pub(crate) fn preview(&self, proposal: &Proposal, views: &BTreeSet<u32>) -> Result<Snapshot> {
         let base = &proposal.base;
         let params = Params::at(base.snapshot.clone()).cache(self.cache.clone());
         let gates = Gates::Hooks(Hooks::new(&self.settings).without_post_events());
         let mut applier = Applier::new(params, &self.settings, gates);
         let (commit, stamp) = (proposal.to_commit()?, base.version + 1);
-        let definitions = proposal.definitions.as_ref().unwrap_or(&base.definitions);
-        applier.apply(
-            &commit,
-            [&base.definitions, definitions],
-            stamp,
-            &mut |_| Ok(()),
-        )?;
+        let [older, newer] = [None, proposal.definitions.as_ref()].map(|own| {
+            let mut narrowed = Definitions::clone(own.unwrap_or(&base.definitions));
+            narrowed
+                .catalog_mut()
+                .views
+                .retain(|id, _| views.contains(id));
+            Arc::new(narrowed)
+        });
+        applier.apply(&commit, [&older, &newer], stamp, &mut |_| Ok(()))?;
         Ok(applier.flow.snapshot()?)
     }
 

@@ -101,7 +101,8 @@ impl Proposal {
         if is_redefined && (self.definitions.is_some() || !self.wholly_read.is_empty()) {
             return conflict("changed definitions".to_owned());
         }
-        for table in self.wholly_read.iter().filter_map(|&id| self.table(id)) {
+        let committed = &self.base.definitions.catalog.tables;
+        for table in self.wholly_read.iter().filter_map(|id| committed.get(id)) {
             if head.changed_at.get(&table.id) > Some(&self.base.version) {
                 return conflict(format!("written to \"{}\"", table.full_name()));
             }

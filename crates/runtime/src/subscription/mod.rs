@@ -83,6 +83,7 @@ impl Subscription {
             bus.rewind(&mut cursor, after)?;
         }
         let params = Params::at(MemoryStore::new().snapshot()?).cache(shared.cache.clone());
+        bus.join(&cursor);
         Ok(Self {
             bus: bus.clone(),
             cursor,

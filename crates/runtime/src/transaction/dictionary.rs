@@ -85,11 +85,16 @@ impl Transaction {
             if value == NULL_VALUE || self.rely_on(&Note::Index.key(dictionary, value))?.is_some() {
                 continue;
             }
-            let target = self.target(dictionary)?;
-            let entry = self.insert_entry(&target, [NULL_VALUE, value].concat())?;
-            row = shape.with_column(&row, column, target.shape.fields(&entry)?[VALUE])?;
+            row = shape.with_column(&row, column, &self.add_value(dictionary, value)?)?;
         }
         Ok(row)
+    }
+
+    /// Returns the value as the dictionary has it.
+    pub(super) fn add_value(&mut self, dictionary: u32, value: &[u8]) -> Result<Vec<u8>> {
+        let target = self.target(dictionary)?;
+        let entry = self.insert_entry(&target, [NULL_VALUE, value].concat())?;
+        Ok(target.shape.fields(&entry)?[VALUE].to_vec())
     }
 
     /// Reads a note. If it is there, the commit fails should another transaction change it.

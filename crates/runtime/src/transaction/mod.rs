@@ -9,7 +9,7 @@ mod rows;
 mod rules;
 mod statements;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -37,14 +37,15 @@ pub struct Transaction {
     /// With what epochs have found, and with its own changes.
     definitions: Arc<Definitions>,
     proposal: Proposal,
-    /// Its snapshot with its transactional views brought up to its writes, until the next write.
-    preview: Option<Snapshot>,
+    /// Its snapshot with these transactional views brought up to its writes, until the next write.
+    preview: Option<(BTreeSet<u32>, Snapshot)>,
     statement: u64,
     /// The keys that the current statement has reported as taken.
     reported: HashSet<Bytes>,
     started_micros: i64,
     /// The oldest commit that it may read in place of its own.
     oldest_accepted: Option<u64>,
+    read_version: u64,
     reservation: Option<Reservation>,
 }
 
@@ -86,6 +87,7 @@ impl Transaction {
             reported: HashSet::new(),
             started_micros: now.map_or(0, |since| since.as_micros() as i64),
             oldest_accepted: None,
+            read_version: 0,
             shared: shared.clone(),
             reservation,
             pin,

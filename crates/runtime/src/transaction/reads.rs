@@ -1,5 +1,6 @@
 //! Finds the point at which a statement reads.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sluicedb_catalog::Relation;
@@ -18,10 +19,15 @@ impl Transaction {
         self.oldest_accepted = Some(version);
     }
 
+    /// The commit that it has read, or 0.
+    pub fn read_version(&self) -> u64 {
+        self.read_version
+    }
+
     /// Reads some relations, with the transaction's writes so far. An unknown id stands for a system
     /// table. It waits for deferred views to reach the transaction's snapshot.
     pub fn reader(&mut self, relations: &[u32]) -> Result<Reader> {
-        let (mut needs_epoch, mut needs_preview) = (false, false);
+        let (mut needs_epoch, mut previewed) = (false, BTreeSet::new());
         for &id in relations {
             let Some(relation) = self.definitions.catalog.relation(id) else {
                 needs_epoch = true;
@@ -30,7 +36,10 @@ impl Transaction {
             needs_epoch |= relation.is_deferred();
             match self.own_change_beneath(id) {
                 Some(cause) if relation.is_deferred() => return refuse(not_yet(&relation, &cause)),
-                Some(_) => needs_preview = true,
+                Some(_) => {
+                    let views = self.definitions.catalog.with_views_beneath(id);
+                    previewed.extend(views.iter().map(|view| view.id));
+                }
                 None => {}
             }
         }
@@ -42,11 +51,13 @@ impl Transaction {
             && needs_epoch
             && older.version < self.pin.tables.version
         {
+            self.read_version = older.version;
             return Ok(Reader::new(&self.shared, &older, epoch));
         }
-        let tables = match needs_preview {
-            true => self.preview()?,
-            false => self.snapshot(),
+        self.read_version = self.pin.tables.version;
+        let tables = match previewed.is_empty() {
+            true => self.snapshot(),
+            false => self.preview(previewed)?,
         };
         Ok(Reader {
             settings: self.shared.settings.clone(),
@@ -72,12 +83,16 @@ impl Transaction {
         })
     }
 
-    fn preview(&mut self) -> Result<Snapshot> {
-        let preview = match self.preview.take() {
-            Some(preview) => preview,
-            None => self.shared.ledger.preview(&self.proposal)?,
-        };
-        Ok(self.preview.insert(preview).clone())
+    fn preview(&mut self, views: BTreeSet<u32>) -> Result<Snapshot> {
+        if let Some((_, known)) = self
+            .preview
+            .as_ref()
+            .filter(|(own, _)| own.is_superset(&views))
+        {
+            return Ok(known.clone());
+        }
+        let preview = self.shared.ledger.preview(&self.proposal, &views)?;
+        Ok(self.preview.insert((views, preview)).1.clone())
     }
 
     fn epoch_for(&mut self, relations: &[u32]) -> Result<Arc<State>> {

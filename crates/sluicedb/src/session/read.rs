@@ -12,10 +12,12 @@ use crate::{Done, Error, Result, Statement, Value, relations};
 impl Session {
     pub(super) fn query(&mut self, statement: &Statement, values: &[Value]) -> Result<Batches> {
         let backend = &self.backend;
-        let start = |transaction: &mut Transaction, failure| {
+        let (accepted, seen) = (self.seen_version, &mut self.seen_version);
+        let mut start = |transaction: &mut Transaction, failure| {
             let plan = statement.plan(&backend.planner, transaction.catalog())?;
             let schema = plan.prepared.schema().expect("a query has columns");
             let inputs = inputs(backend, transaction, &plan, values)?;
+            *seen = accepted.max(transaction.read_version());
             Ok(
                 match backend.planner.query_direct(&plan.prepared, &inputs) {
                     Some(found) => Batches::complete(schema, found.map_err(Error::of_sql)?),
@@ -28,7 +30,7 @@ impl Session {
             return block.run(&backend.engine, |transaction| start(transaction, failure));
         }
         let mut transaction = backend.engine.begin().map_err(Error::of_engine)?;
-        transaction.accept_older(self.seen_version);
+        transaction.accept_older(accepted);
         start(&mut transaction, None)
     }
 

@@ -52,6 +52,7 @@ impl Transaction {
                         None => {
                             self.check_old_rows(id, &column)?;
                             add_column(catalog, &mut table, column)?;
+                            self.intern_missing(&mut table)?;
                         }
                     }
                     table
@@ -60,6 +61,16 @@ impl Transaction {
             catalog.tables.insert(id, Arc::new(table));
         }
         Ok(notes)
+    }
+
+    /// Old rows show the last column's default, so its dictionary must have that.
+    fn intern_missing(&mut self, table: &mut Table) -> Result<()> {
+        if let Some(rules) = table.rules.last_mut()
+            && let (Some(dictionary), Some(value)) = (rules.dictionary, &mut rules.missing)
+        {
+            *value = self.add_value(dictionary, value)?;
+        }
+        Ok(())
     }
 
     /// A column that needs a value of its own in each row can be added only while there are none.

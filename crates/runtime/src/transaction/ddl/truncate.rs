@@ -17,9 +17,9 @@ impl Transaction {
             return refuse(format!("table \"{name}\" does not exist"));
         };
         let mut table = Table::clone(&*self.table(id)?);
+        self.proposal.wholly_read.insert(id);
         if self.is_observed(&table) {
             let mut target = self.target(id)?;
-            self.proposal.wholly_read.insert(id);
             for entry in self.snapshot().range(rows_of(id)) {
                 self.delete_row(&mut target, entry?.0)?;
             }
@@ -54,6 +54,6 @@ impl Transaction {
             || hooks.has_commit::<PostCommit>()
             || [&shared.bus, &shared.ledger.bus]
                 .iter()
-                .any(|bus| bus.watched().contains(&table.id))
+                .any(|bus| bus.has_subscriber(table.id))
     }
 }
