@@ -10,6 +10,7 @@ mod example;
 mod joins;
 mod library;
 mod live;
+mod resync;
 mod statements;
 mod stops;
 mod support;

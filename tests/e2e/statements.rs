@@ -86,7 +86,7 @@ fn a_refused_create_leaves_nothing() {
             "nowhere",
         ),
         (
-            "ALTER SOURCE shop SET (tables = 't')".into(),
+            "ALTER SOURCE shop SET (connector = 'other')".into(),
             "can't be changed",
         ),
         (

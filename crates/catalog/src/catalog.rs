@@ -19,7 +19,7 @@ pub struct Catalog {
     pub tables: BTreeMap<u32, Arc<Table>>,
     /// The sources.
     pub sources: BTreeMap<u32, Arc<Source>>,
-    /// The views, which puts each after those that it reads.
+    /// The views, and the replacements that are being filled.
     pub views: BTreeMap<u32, Arc<View>>,
     /// The users.
     pub identities: BTreeMap<u32, Arc<Identity>>,
@@ -179,7 +179,7 @@ impl Catalog {
     pub fn relations(&self) -> impl Iterator<Item = Relation<'_>> {
         (self.tables.values().map(Relation::of_table))
             .chain(self.source_tables())
-            .chain(self.views.values().map(Relation::of_view))
+            .chain(self.named_views().map(Relation::of_view))
     }
 
     /// The table or view of an id.
@@ -189,11 +189,35 @@ impl Catalog {
             .or_else(|| self.source_tables().find(|relation| relation.id == id))
     }
 
+    /// The views that statements can name.
+    pub fn named_views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.views.values().filter(|view| view.replaces().is_none())
+    }
+
+    /// The view that is being filled. Others wait their turn, in the order of their creation.
+    pub fn building(&self) -> Option<&Arc<View>> {
+        self.views.values().find(|view| view.building.is_some())
+    }
+
+    /// All views, each after those that it reads.
+    pub fn views_in_order(&self) -> Vec<&Arc<View>> {
+        let mut ordered: Vec<&Arc<View>> = self.views.values().collect();
+        let reads_newer = |view: &&Arc<View>| {
+            view.upstream()
+                .any(|id| id > view.id && self.views.contains_key(&id))
+        };
+        // Only a replace can bring that about.
+        if ordered.iter().any(reads_newer) {
+            ordered.sort_by_cached_key(|view| self.upstream_of(view.id).len());
+        }
+        ordered
+    }
+
     /// The views that read any of the given relations, directly or not, each after those it reads.
     pub fn dependents(&self, relations: impl IntoIterator<Item = u32>) -> Vec<&View> {
         let mut reached: BTreeSet<u32> = relations.into_iter().collect();
         let mut dependents = Vec::new();
-        for view in self.views.values() {
+        for view in self.views_in_order() {
             if view.reads.keys().any(|id| reached.contains(id)) {
                 reached.insert(view.id);
                 dependents.push(&**view);
@@ -204,16 +228,28 @@ impl Catalog {
 
     /// A view and all views beneath it, each after those that it reads.
     pub fn with_views_beneath(&self, id: u32) -> Vec<&View> {
-        let mut reached = BTreeSet::from([id]);
-        for view in self.views.range(..=id).rev().map(|(_, view)| view) {
-            if reached.contains(&view.id) {
-                reached.extend(view.reads.keys());
+        let reached = self.upstream_of(id);
+        let ordered = self.views_in_order().into_iter();
+        ordered
+            .filter(|view| reached.contains(&view.id))
+            .map(Arc::as_ref)
+            .collect()
+    }
+
+    /// A relation and all that comes before it.
+    fn upstream_of(&self, id: u32) -> BTreeSet<u32> {
+        let (mut reached, mut unseen) = (BTreeSet::new(), vec![id]);
+        while let Some(id) = unseen.pop() {
+            if reached.insert(id) {
+                unseen.extend(
+                    self.views
+                        .get(&id)
+                        .into_iter()
+                        .flat_map(|view| view.upstream()),
+                );
             }
         }
         reached
-            .iter()
-            .filter_map(|id| self.views.get(id).map(Arc::as_ref))
-            .collect()
     }
 
     /// These definitions, with what only epochs find out as it is in `followed`: the tables of
@@ -222,11 +258,16 @@ impl Catalog {
         let mut catalog = self.clone();
         for (id, source) in &mut catalog.sources {
             if let Some(found) = followed.sources.get(id) {
-                Arc::make_mut(source).tables = found.tables.clone();
+                let source = Arc::make_mut(source);
+                (source.tables, source.resyncs_done) = (found.tables.clone(), found.resyncs_done);
             }
         }
         for (id, view) in &mut catalog.views {
-            if let Some(found) = followed.views.get(id).filter(|view| view.stopped.is_some()) {
+            let found = followed
+                .views
+                .get(id)
+                .filter(|found| found.failures_id == view.failures_id);
+            if let Some(found) = found.filter(|found| found.stopped.is_some()) {
                 Arc::make_mut(view).stopped = found.stopped.clone();
             }
         }

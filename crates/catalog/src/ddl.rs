@@ -105,6 +105,8 @@ pub enum Ddl {
         /// Whether identity columns start again.
         restart_identity: bool,
     },
+    /// `CANCEL BUILD`: drops a view that is being filled, or its replacement.
+    CancelBuild(Name),
     /// A change to identities, roles or grants.
     Access(AccessDdl),
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sluicedb_rows::Column;
@@ -25,6 +25,10 @@ pub struct Source {
     pub options: BTreeMap<String, String>,
     /// Our copies of its tables, by the source's own numbers for them.
     pub tables: BTreeMap<u64, SourceTable>,
+    /// How often it has been told to copy its tables afresh.
+    pub resyncs_asked: u32,
+    /// How many of those requests `tables` answers.
+    pub resyncs_done: u32,
 }
 
 /// Our copy of one of a source's tables.
@@ -61,8 +65,7 @@ pub enum Mode {
 /// A materialized view.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
-    /// The id of the relation, and of the state table that holds its rows. It is above the id of
-    /// everything that the view reads.
+    /// The id of the relation.
     pub id: u32,
     /// Its namespace.
     pub namespace: String,
@@ -72,21 +75,44 @@ pub struct View {
     pub mode: Mode,
     /// The statement that created it.
     pub definition: String,
-    /// Its columns, whose ids are their positions.
+    /// Its columns. One keeps its id through a replace if it keeps its name and type.
     pub columns: Vec<Column>,
     /// The positions of the columns that tell its rows apart, if it is grouped by them.
     pub key: Vec<usize>,
     /// The relations that it reads, with the names that they had then.
     pub reads: BTreeMap<u32, String>,
-    /// The state table of its failing rows.
+    /// The state table of its failing rows. Each plan has its own, so this also tells plans apart.
     pub failures_id: u32,
     /// Its job, serialised.
     pub job: String,
     /// Why it is no longer kept current. Its rows stay as they were.
     pub stopped: Option<String>,
+    /// Set until it has been filled.
+    pub building: Option<Building>,
+}
+
+/// What a view needs while it is being filled.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Building {
+    /// The view whose place it will take. Until then it can't be named.
+    pub replaces: Option<u32>,
+    /// The state tables that it takes over from that view.
+    pub kept: BTreeSet<u32>,
+    /// The state table of its progress.
+    pub scratch_id: u32,
 }
 
 impl View {
+    /// The view that it is to replace.
+    pub fn replaces(&self) -> Option<u32> {
+        self.building.as_ref()?.replaces
+    }
+
+    /// What must take a change before it does.
+    pub(crate) fn upstream(&self) -> impl Iterator<Item = u32> {
+        self.reads.keys().copied().chain(self.replaces())
+    }
+
     /// The name by which a query finds it.
     pub fn full_name(&self) -> String {
         crate::catalog::full_name(&self.namespace, &self.name)

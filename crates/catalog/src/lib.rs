@@ -17,7 +17,7 @@ pub use ddl::{
     AccessDdl, Alteration, Ddl, GrantTarget, IdentityOptions, Name, NewColumn, NewKind, NewTable,
     ObjectKind, Privileges,
 };
-pub use definitions::{Declaration, Mode, Namespace, Source, SourceTable, View};
+pub use definitions::{Building, Declaration, Mode, Namespace, Source, SourceTable, View};
 pub use stored::{Change, Error};
 pub use table::{ColumnRules, Generated, Precision, Table, TableKind};
 

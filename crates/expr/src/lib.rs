@@ -17,6 +17,7 @@ mod aggregate;
 mod assignment;
 mod calendar;
 mod coercion;
+mod display;
 mod error;
 mod evaluator;
 mod expr;

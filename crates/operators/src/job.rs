@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use sluicedb_flow::{Merge, TableLayout};
 use sluicedb_graph::{
     CompleteStreamFragmentGraph, Exchange, Fragment, FragmentId, IdAllocator, JobKind, Node,
-    NodeId, Scan, SealedGraph, Step, StreamFragmentGraph, StreamingJob, TableId, VnodeCount,
+    NodeId, Scan, SealedGraph, StateFit, Step, StreamFragmentGraph, StreamingJob, TableId,
+    VnodeCount,
 };
 use sluicedb_rows::{Column, ColumnType};
 
@@ -35,16 +36,45 @@ pub enum JobOperator {
     },
 }
 
+impl JobOperator {
+    pub(crate) fn types(&self) -> &[ColumnType] {
+        let (Self::Query { types, .. } | Self::Materialize { types, .. }) = self;
+        types
+    }
+}
+
+/// How widely a job may be spread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Parallelism {
+    /// The most workers that it uses. By default, all.
+    pub workers: Option<usize>,
+    /// Its number of vnodes, which bounds that for good. By default, the old job's or else 256.
+    pub max: Option<usize>,
+}
+
 /// All that it takes to keep one view current, on any number of workers. This form is stored.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Job {
-    graph: SealedGraph<JobOperator>,
+    pub(crate) graph: SealedGraph<JobOperator>,
 }
 
 impl Job {
     /// Plans the view with the given id. Its fragments and state tables take their ids from `ids`.
     pub fn new(plan: &Plan, id: u32, name: &str, ids: &mut IdAllocator) -> Result<Self> {
+        Ok(Self::fitted(plan, id, name, ids, Parallelism::default(), None)?.0)
+    }
+
+    /// Like [`Self::new`], but with the tables of `old` wherever they mean the same. The view's own
+    /// rows are never among them.
+    pub fn fitted(
+        plan: &Plan,
+        id: u32,
+        name: &str,
+        ids: &mut IdAllocator,
+        parallelism: Parallelism,
+        old: Option<&Self>,
+    ) -> Result<(Self, StateFit)> {
         let mut builder = Builder {
             graph: sluicedb_graph::Plan::new(),
         };
@@ -64,10 +94,23 @@ impl Job {
         builder.graph.add(materialize.materialize(), [input]);
 
         let job = StreamingJob::new(TableId(id), name, JobKind::View);
-        let graph = StreamFragmentGraph::new(ids, builder.graph.cut()?, &job)?;
-        Ok(Self {
-            graph: CompleteStreamFragmentGraph::new(graph).seal()?,
-        })
+        let old_max = old.map(|old| old.graph.graph().max_parallelism());
+        let max = parallelism
+            .max
+            .or(old_max)
+            .unwrap_or(VnodeCount::DEFAULT.get());
+        let proto = builder
+            .graph
+            .cut()?
+            .with_max_parallelism(max)
+            .with_parallelism(parallelism.workers);
+        let mut graph = StreamFragmentGraph::new(ids, proto, &job)?;
+        let fit = match old.filter(|_| old_max == Some(max)) {
+            Some(old) => graph.fit_internal_table_ids(&old.graph, meaning)?,
+            None => StateFit::default(),
+        };
+        let graph = CompleteStreamFragmentGraph::new(graph).seal()?;
+        Ok((Self { graph }, fit))
     }
 
     /// The fragment graph.
@@ -125,6 +168,18 @@ impl Job {
         key.unwrap_or_default()
     }
 
+    /// The columns by whose vnode the view's rows are stored, and the table of those that a
+    /// [`RowGate`](crate::RowGate) has had a say in. A row that it replaced lies where the original would.
+    pub fn placement(&self) -> Result<(&[usize], TableLayout)> {
+        let vnode_count = self.own_table()?.vnode_count;
+        let found = self.operators().find_map(|node| match node.operator() {
+            JobOperator::Materialize { key, .. } => Some((key, StateTables::of(node, vnode_count))),
+            JobOperator::Query { .. } => None,
+        });
+        let (key, tables) = found.ok_or(Error::Plan("nothing is materialized"))?;
+        Ok((key, tables.layout(0, Merge::Sum)?))
+    }
+
     /// Whether the query has nothing but scans, filters and projections.
     pub fn is_stateless(&self) -> bool {
         self.operators().all(|node| match node.operator() {
@@ -168,11 +223,7 @@ impl Job {
         inputs: &[Vec<ColumnType>],
     ) -> Result<Vec<ColumnType>> {
         match step {
-            Step::Operator(node) => {
-                let (JobOperator::Query { types, .. } | JobOperator::Materialize { types, .. }) =
-                    node.operator();
-                Ok(types.clone())
-            }
+            Step::Operator(node) => Ok(node.operator().types().to_vec()),
             Step::Receive(edge) => self.output_types(edge.upstream),
             Step::PassThrough => Ok(inputs.concat()),
         }
@@ -181,6 +232,25 @@ impl Job {
     fn operators(&self) -> impl Iterator<Item = &Node<JobOperator>> {
         self.graph.fragments().iter().flat_map(Fragment::operators)
     }
+}
+
+/// What decides whether two operators' state is the same.
+#[derive(PartialEq, Eq, Hash)]
+enum Meaning {
+    Query(Operator, Vec<ColumnType>),
+    /// Equal to no other, as long as both jobs are alive.
+    OwnRows(*const JobOperator),
+}
+
+fn meaning(node: &JobOperator) -> Meaning {
+    let JobOperator::Query { operator, types } = node else {
+        return Meaning::OwnRows(node);
+    };
+    let mut operator = operator.clone();
+    if let Operator::Scan { columns, .. } = &mut operator {
+        columns.iter_mut().for_each(|column| column.name.clear());
+    }
+    Meaning::Query(operator, types.clone())
 }
 
 /// A node, and how its rows lie on the workers.
@@ -246,17 +316,7 @@ impl Builder {
                     self.spread_by(left, &left_key),
                     self.spread_by(right, &right_key),
                 ];
-                // The key of a side that can be padded no longer says where a row is.
-                let key = match join.kind {
-                    JoinKind::Inner | JoinKind::Left => Some(left_key),
-                    JoinKind::Right => Some(
-                        right_key
-                            .iter()
-                            .map(|column| plan.inputs[0].types.len() + column)
-                            .collect(),
-                    ),
-                    JoinKind::Full => None,
-                };
+                let key = plan.operator.output_key(plan.inputs[0].types.len());
                 let mut node = node
                     .state_table("left", input_layout(0))
                     .state_table("right", input_layout(1));
@@ -272,12 +332,7 @@ impl Builder {
                     .state_table("groups", layout(&plan.types))
                     .state_table("values", input_layout(0));
                 let inputs = vec![self.spread_by(input, &aggregate.group_by)];
-                (
-                    node,
-                    inputs,
-                    Some((0..aggregate.group_by.len()).collect()),
-                    true,
-                )
+                (node, inputs, plan.operator.output_key(0), true)
             }
             _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
         };

@@ -6,6 +6,7 @@
 //! transaction, and know nothing of threads, commits or SQL text.
 
 mod aggregate;
+mod describe;
 mod error;
 mod inline;
 mod job;
@@ -13,14 +14,16 @@ mod join;
 mod materialize;
 mod pipeline;
 mod plan;
+mod reuse;
 mod stage;
 mod state;
 mod stateless;
 
 pub use error::{Error, Result};
 pub use inline::InlineJob;
-pub use job::{Job, JobOperator};
+pub use job::{Job, JobOperator, Parallelism};
 pub use materialize::RowGate;
 pub use pipeline::{Pipeline, PipelineInput};
 pub use plan::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan};
+pub use reuse::StoredOutput;
 pub use stage::Output;

@@ -2,12 +2,13 @@
 
 use sluicedb_expr::Evaluator;
 use sluicedb_flow::FlowTransaction;
-use sluicedb_graph::{Fragment, Node, Step, StreamFragmentEdge};
+use sluicedb_graph::{Flag, Fragment, Node, Step, StreamFragmentEdge};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, Failures};
 
 use crate::aggregate::HashAggregate;
 use crate::join::HashJoin;
 use crate::materialize::{Materialize, ViewShape};
+use crate::reuse::first_table;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::stateless::{Filter, PassThrough, Project};
@@ -31,6 +32,8 @@ struct Link {
     stage: Box<dyn Stage>,
     /// How many links further on its consumer is, and which of that one's inputs it feeds.
     consumer: Option<(usize, usize)>,
+    /// The first table of a join or an aggregate.
+    table: Option<u32>,
 }
 
 /// What becomes of the view's rows.
@@ -103,6 +106,10 @@ impl Pipeline {
             self.links.push(Link {
                 stage,
                 consumer: None,
+                table: match step {
+                    Step::Operator(node) if !node.has(Flag::Materialize) => first_table(node),
+                    _ => None,
+                },
             });
             Ok((link, job.step_types(step, &types)?))
         })
@@ -124,6 +131,7 @@ impl Pipeline {
         Downstream {
             links: &mut self.links,
             consumer: Some((link + 1, 0)),
+            table: None,
             output,
         }
         .emit(batch)
@@ -142,6 +150,7 @@ impl Pipeline {
                 &mut Downstream {
                     links: rest,
                     consumer: link.consumer,
+                    table: link.table,
                     output,
                 },
             )?;
@@ -154,6 +163,7 @@ impl Pipeline {
 struct Downstream<'a> {
     links: &'a mut [Link],
     consumer: Option<(usize, usize)>,
+    table: Option<u32>,
     output: &'a mut dyn Output,
 }
 
@@ -162,17 +172,25 @@ impl Output for Downstream<'_> {
         if batch.is_empty() {
             return Ok(());
         }
+        if let Some(table) = self.table {
+            self.output.observe(table, &batch);
+        }
         let Some((distance, input)) = self.consumer else {
             return self.output.emit(batch);
         };
         let (before, links) = self.links.split_at_mut(distance);
-        let Link { stage, consumer } = &mut before[distance - 1];
+        let Link {
+            stage,
+            consumer,
+            table,
+        } = &mut before[distance - 1];
         stage.push(
             input,
             batch,
             &mut Downstream {
                 links,
                 consumer: *consumer,
+                table: *table,
                 output: self.output,
             },
         )
@@ -207,11 +225,7 @@ fn compile(
     inputs: &[Vec<ColumnType>],
     ending: &mut Ending,
 ) -> Result<Box<dyn Stage>> {
-    let ids = node.state_tables().iter().map(|table| table.id).collect();
-    let tables = StateTables {
-        ids,
-        vnode_count: job.vnode_count(fragment.id())?,
-    };
+    let tables = StateTables::of(node, job.vnode_count(fragment.id())?);
     let operator = match (node.operator(), ending) {
         (JobOperator::Query { operator, .. }, _) => operator,
         (JobOperator::Materialize { .. }, Ending::Unstored) => return Ok(Box::new(PassThrough)),

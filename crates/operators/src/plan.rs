@@ -5,7 +5,7 @@ use sluicedb_expr::{AggregateFunction, Expr};
 use sluicedb_rows::{Column, ColumnType};
 
 /// A view's query as a tree of operators, before it is spread over workers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Plan {
     /// The operator at the root.
     pub operator: Operator,
@@ -16,7 +16,7 @@ pub struct Plan {
 }
 
 /// One step of a query. Columns of an input are named by position.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operator {
     /// Some columns, perhaps none, of a table or view.
@@ -36,8 +36,26 @@ pub enum Operator {
     Aggregate(Aggregate),
 }
 
+impl Operator {
+    /// The output columns by whose vnode a join or an aggregate leaves its rows, if there are such.
+    pub(crate) fn output_key(&self, left_width: usize) -> Option<Vec<usize>> {
+        match self {
+            Self::Aggregate(aggregate) => Some((0..aggregate.group_by.len()).collect()),
+            // The key of a side that can be padded no longer says where a row is.
+            Self::Join(join) => (join.kind != JoinKind::Full).then(|| {
+                let column = |&(left, right): &(usize, usize)| match join.kind {
+                    JoinKind::Right => left_width + right,
+                    _ => left,
+                };
+                join.keys.iter().map(column).collect()
+            }),
+            Self::Scan { .. } | Self::Filter(_) | Self::Project(_) => None,
+        }
+    }
+}
+
 /// Which unmatched rows a join keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JoinKind {
     /// None.
@@ -51,7 +69,7 @@ pub enum JoinKind {
 }
 
 /// A join on equal keys and a further condition.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Join {
     /// Which unmatched rows are kept.
     pub kind: JoinKind,
@@ -64,7 +82,7 @@ pub struct Join {
 }
 
 /// `GROUP BY`. With no grouping columns it has exactly one row, even over no input.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Aggregate {
     /// The grouping columns.
     pub group_by: Vec<usize>,
@@ -73,7 +91,7 @@ pub struct Aggregate {
 }
 
 /// One aggregate function over a column.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AggregateCall {
     /// The function.
     pub function: AggregateFunction,

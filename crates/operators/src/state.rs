@@ -1,15 +1,21 @@
 use sluicedb_flow::{FlowNodeId, Merge, TableLayout};
-use sluicedb_graph::{TableId, VnodeCount, vnode_of};
+use sluicedb_graph::{Node, TableId, VnodeCount, vnode_of};
 
-use crate::{Error, Result};
+use crate::{Error, JobOperator, Result};
 
 /// The state tables of one operator, in the order in which its job declares them.
+#[derive(Clone)]
 pub(crate) struct StateTables {
     pub(crate) ids: Vec<TableId>,
     pub(crate) vnode_count: VnodeCount,
 }
 
 impl StateTables {
+    pub(crate) fn of(node: &Node<JobOperator>, vnode_count: VnodeCount) -> Self {
+        let ids = node.state_tables().iter().map(|table| table.id).collect();
+        Self { ids, vnode_count }
+    }
+
     pub(crate) fn layout(&self, position: usize, merge: Merge) -> Result<TableLayout> {
         let id = self
             .ids

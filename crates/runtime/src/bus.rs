@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use parking_lot::Mutex;
 use sluicedb_catalog::Catalog;
 
+use crate::definitions::Definitions;
 use crate::input::{Changes, Input};
 use crate::{Error, Result};
 
@@ -18,7 +19,8 @@ const TROUBLE_BYTES: usize = 1 << 10;
 #[derive(Default)]
 pub(crate) struct News {
     pub(crate) version: u64,
-    pub(crate) changes: Vec<(u32, Input)>,
+    /// Each with the definitions by which its rows are laid out.
+    pub(crate) changes: Vec<(u32, Input, Arc<Definitions>)>,
     /// Relations that can't be followed through this version.
     pub(crate) troubles: Vec<(u32, Error)>,
     /// Relations whose earlier changes lack a column that they now have.
@@ -27,14 +29,19 @@ pub(crate) struct News {
 }
 
 impl News {
-    pub(crate) fn add(&mut self, relation: u32, input: Input) {
+    pub(crate) fn add(&mut self, relation: u32, input: Input, definitions: &Arc<Definitions>) {
         self.bytes += input.size();
-        self.changes.push((relation, input));
+        self.changes.push((relation, input, definitions.clone()));
     }
 
-    pub(crate) fn add_watched(&mut self, changes: &Changes, watched: &[u32]) {
+    pub(crate) fn add_watched(
+        &mut self,
+        changes: &Changes,
+        watched: &[u32],
+        definitions: &Arc<Definitions>,
+    ) {
         for (relation, rows) in changes.iter().filter(|(id, _)| watched.contains(id)) {
-            Input::batches_of(rows).for_each(|input| self.add(*relation, input));
+            Input::batches_of(rows).for_each(|input| self.add(*relation, input, definitions));
         }
     }
 
@@ -49,7 +56,7 @@ impl News {
     /// Drops the changes if they take more than `limit`.
     pub(crate) fn keep_within(&mut self, limit: usize) {
         if self.bytes > limit {
-            let lost: BTreeSet<u32> = self.changes.drain(..).map(|(id, _)| id).collect();
+            let lost: BTreeSet<u32> = self.changes.drain(..).map(|(id, ..)| id).collect();
             lost.into_iter().for_each(|id| self.note_loss(id));
             self.bytes = 0;
         }
@@ -89,7 +96,7 @@ impl News {
     }
 
     fn relations(&self) -> impl Iterator<Item = u32> {
-        let changed = self.changes.iter().map(|(relation, _)| *relation);
+        let changed = self.changes.iter().map(|(relation, ..)| *relation);
         let troubled = self.troubles.iter().map(|(relation, _)| *relation);
         changed.chain(troubled).chain(self.widened.iter().copied())
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
-use sluicedb_catalog::{Catalog, Ddl, Name, ObjectKind};
+use sluicedb_catalog::{Catalog, Ddl, Name, ObjectKind, View};
 use sluicedb_graph::IdAllocator;
 use sluicedb_operators::{Job, Plan};
 
+use crate::build::{await_views, run_finisher};
 use crate::coordinator::{Command, Coordinator, Inbox};
 use crate::error::refuse;
 use crate::hooks::Hooks;
@@ -22,29 +23,33 @@ use crate::{
 pub struct Engine {
     shared: Arc<Shared>,
     commands: Sender<Command>,
-    running: Mutex<Option<(Sender<Infallible>, Thread)>>,
+    running: Mutex<Option<(Sender<Infallible>, [Thread; 2])>>,
 }
 
 impl Engine {
     /// Recovers commits from the journal, and starts every source from its stored offset. No other
     /// state is read until it is needed.
     pub fn open(storage: Storage, settings: Settings) -> Result<Self> {
-        let (nudge, nudges) = bounded(1);
-        let shared = Arc::new(Shared::new(storage, settings, nudge)?);
+        let ((nudge, nudges), (builds_due, due)) = (bounded(1), bounded(1));
+        let shared = Arc::new(Shared::new(storage, settings, nudge, builds_due)?);
         let ((commands, received), (open, closing)) = (bounded(0), bounded(0));
         let inbox = Inbox {
             commands: received,
             nudges,
-            closing,
+            closing: closing.clone(),
         };
         let owned = (inbox, Coordinator::new(shared.clone())?);
         let thread = shared.spawn("sluice-epochs", owned, |(inbox, coordinator)| {
             coordinator.run(inbox)
         })?;
+        let own = shared.clone();
+        let finisher = shared.spawn("sluice-builds", (), move |()| {
+            run_finisher(&own, &due, &closing)
+        })?;
         Ok(Self {
             shared,
             commands,
-            running: Mutex::new(Some((open, thread))),
+            running: Mutex::new(Some((open, [thread, finisher]))),
         })
     }
 
@@ -155,13 +160,21 @@ impl Engine {
         Ok(notes)
     }
 
-    /// Points a source at other files and reads what they hold. If it stops, the note says why.
+    /// Changes a source's options, and reads what its input holds. If it stops, the note says why.
     pub fn alter_source(
         &self,
         name: &str,
         options: BTreeMap<String, String>,
     ) -> Result<Vec<String>> {
-        let id = self.change(|own| own.alter_source(name, options))?;
+        self.restart_source(self.change(|own| own.alter_source(name, options))?)
+    }
+
+    /// Copies a source's tables afresh, and passes on the difference. `table` must be one of them.
+    pub fn resync_source(&self, name: &str, table: Option<&str>) -> Result<Vec<String>> {
+        self.restart_source(self.change(|own| own.resync_source(name, table))?)
+    }
+
+    fn restart_source(&self, id: u32) -> Result<Vec<String>> {
         match self.catch_up(Some(id)) {
             Err(end @ (Error::Fault(_) | Error::Closed(_))) => Err(end),
             Err(error) => Ok(vec![error.to_string()]),
@@ -173,7 +186,25 @@ impl Engine {
     /// Stopped sources are tried again. Fails if a source or view is stopped, but only after the
     /// others have caught up.
     pub fn flush(&self) -> Result<()> {
+        // One that is given up is reported to whoever created it.
+        self.await_views(|_| true)
+            .or_else(|_| self.shared.health.check().map(|()| Vec::new()))?;
         self.catch_up(None)
+    }
+
+    /// Waits for those views that are being filled and that pass a test. Says what is wrong with them.
+    pub fn await_views(&self, is_wanted: impl Fn(&View) -> bool) -> Result<Vec<String>> {
+        Hooks::refuse_reentry(&self.shared.settings)?;
+        let newest = self.shared.ledger.feed.newest();
+        let views = newest.definitions.catalog.views.values();
+        let views: Vec<_> = views
+            .filter(|view| view.building.is_some() && is_wanted(view))
+            .cloned()
+            .collect();
+        match views.is_empty() {
+            true => Ok(Vec::new()),
+            false => Ok(await_views(&self.shared, newest.version, &views)?.notes),
+        }
     }
 
     /// Ends all threads and waits, and reports a fault if there was one. Readers stay usable.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use sluicedb_rows::{ChangeBatch, Column, Failures, PackedRows, RowFormat};
+use sluicedb_catalog::View;
+use sluicedb_rows::{ChangeBatch, Column, Failures, NativeFormat, PackedRows, RowFormat};
 
 use crate::definitions::Definitions;
 use crate::{Result, Settings};
@@ -21,7 +22,7 @@ pub(crate) fn size_of_changes(changes: &Changes) -> usize {
 #[derive(Clone)]
 pub(crate) enum Input {
     Packed(Arc<PackedRows>, Range<usize>),
-    /// All columns of a view.
+    /// All columns of a view, or of an operator that a replacement keeps.
     Computed(ChangeBatch),
 }
 
@@ -29,6 +30,31 @@ impl Input {
     pub(crate) fn batches_of(rows: &Arc<PackedRows>) -> impl Iterator<Item = Self> {
         rows.batches()
             .map(|range| Self::Packed(rows.clone(), range))
+    }
+
+    pub(crate) fn all_of(changes: &Changes) -> impl Iterator<Item = (u32, Self)> {
+        (changes.iter()).flat_map(|(id, rows)| Self::batches_of(rows).map(|input| (*id, input)))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Packed(_, range) => range.len(),
+            Self::Computed(batch) => batch.len(),
+        }
+    }
+
+    pub(crate) fn filter(&self, keep: Vec<bool>) -> Self {
+        match self {
+            Self::Packed(rows, range) => {
+                let mut kept = PackedRows::default();
+                for (at, _) in range.clone().zip(keep).filter(|(_, keep)| *keep) {
+                    kept.push(rows.row(at), rows.weights()[at]);
+                }
+                let count = kept.len();
+                Self::Packed(Arc::new(kept), 0..count)
+            }
+            Self::Computed(batch) => Self::Computed(batch.filter(&keep.into())),
+        }
     }
 
     /// About the memory that it holds.
@@ -48,7 +74,10 @@ impl Input {
 pub(crate) struct Projection {
     pub(crate) relation: u32,
     format: Arc<dyn RowFormat>,
+    /// Where the columns are in computed input.
     columns: Vec<usize>,
+    /// The plan of the view that it was made for.
+    plan: Option<u32>,
 }
 
 impl Projection {
@@ -63,19 +92,51 @@ impl Projection {
         Self::named(definitions, settings, relation, &name, columns)
     }
 
-    /// A failing row's message holds `name`, and must stay the same for the row to cancel it.
-    pub(crate) fn named(
+    /// For a scan of a view's job.
+    pub(crate) fn of_scan(
+        definitions: &Definitions,
+        settings: &Settings,
+        view: &View,
+        relation: u32,
+        columns: &[Column],
+    ) -> Result<Self> {
+        // A failing row's message holds the name, which must stay the same for the row to cancel it.
+        if let Some(name) = view.reads.get(&relation) {
+            return Self::named(definitions, settings, relation, name, columns);
+        }
+        Ok(Self {
+            relation,
+            format: Arc::new(NativeFormat::new(columns, columns).expect("they are the same")),
+            columns: (0..columns.len()).collect(),
+            plan: None,
+        })
+    }
+
+    fn named(
         definitions: &Definitions,
         settings: &Settings,
         relation: u32,
         name: &str,
         columns: &[Column],
     ) -> Result<Self> {
+        let view = definitions.catalog.views.get(&relation);
+        let place = |column: &Column| view?.columns.iter().position(|own| own.id == column.id);
         Ok(Self {
             relation,
             format: definitions.row_format(settings, relation, name, columns)?,
-            columns: columns.iter().map(|column| column.id as usize).collect(),
+            columns: columns.iter().filter_map(place).collect(),
+            plan: view.map(|view| view.failures_id),
         })
+    }
+
+    /// Whether the relation's rows are laid out in `definitions` as they were when it was made.
+    pub(crate) fn fits(&self, definitions: &Definitions) -> bool {
+        definitions
+            .catalog
+            .views
+            .get(&self.relation)
+            .map(|view| view.failures_id)
+            == self.plan
     }
 
     pub(crate) fn read(&self, input: &Input, failures: &mut Failures) -> Result<ChangeBatch> {

@@ -12,6 +12,7 @@
 //! rows are one version of the store of epochs. Neither is seen before it is durable. Every queue
 //! between threads is bounded. SQL text is unknown here.
 
+mod build;
 mod bus;
 mod committer;
 mod coordinator;
@@ -34,11 +35,13 @@ mod tables;
 mod transaction;
 mod workers;
 
+pub use build::Progress;
 pub use engine::Engine;
 pub use error::{Error, Result};
 pub use ledger::Statistics;
-pub use reader::{Reader, Scan};
+pub use reader::{FragmentState, Reader, Scan};
 pub use settings::{Settings, Storage};
 pub use shared::SourceStatus;
+pub use sluicedb_operators::Parallelism;
 pub use subscription::{Subscription, Update};
 pub use transaction::{Committed, NewView, Savepoint, Transaction};

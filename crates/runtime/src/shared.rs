@@ -44,6 +44,10 @@ pub(crate) struct Shared {
     pub(crate) health: Arc<Health>,
     pub(crate) cache: BlockCache,
     pub(crate) statuses: Mutex<HashMap<u32, SourceStatus>>,
+    /// Wakes the thread that sees new views through.
+    pub(crate) builds_due: Sender<()>,
+    /// Why views could not be filled, by their ids.
+    pub(crate) failed_builds: Mutex<HashMap<u32, Error>>,
     pub(crate) ids: Mutex<IdAllocator>,
     /// What epochs changed, for subscribers.
     pub(crate) bus: Arc<Bus>,
@@ -58,7 +62,12 @@ pub(crate) struct Shared {
 
 impl Shared {
     /// `nudge` wakes the coordinator.
-    pub(crate) fn new(storage: Storage, settings: Settings, nudge: Sender<()>) -> Result<Self> {
+    pub(crate) fn new(
+        storage: Storage,
+        settings: Settings,
+        nudge: Sender<()>,
+        builds_due: Sender<()>,
+    ) -> Result<Self> {
         let (settings, health) = (Arc::new(settings), Arc::new(Health::default()));
         let cache = BlockCache::new(settings.cache_bytes);
         let mut state = State::load(&storage.epochs)?;
@@ -79,6 +88,8 @@ impl Shared {
             is_busy: AtomicBool::new(false),
             combined: Mutex::default(),
             statuses: Mutex::default(),
+            failed_builds: Mutex::default(),
+            builds_due,
             settings,
             health,
             cache,

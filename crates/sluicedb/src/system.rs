@@ -24,10 +24,12 @@ pub(crate) enum SystemTable {
     Roles,
     GrantedRoles,
     Privileges,
+    Builds,
+    Fragments,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Sources,
         Self::Tables,
         Self::Views,
@@ -37,6 +39,8 @@ impl SystemTable {
         Self::Roles,
         Self::GrantedRoles,
         Self::Privileges,
+        Self::Builds,
+        Self::Fragments,
     ];
 
     /// The catalog counts ids up from 0, and these count down from the end.
@@ -66,6 +70,15 @@ impl SystemTable {
                 ("namespace", Text), ("relation", Text), ("position", BigInt), ("name", Text),
                 ("type", Text), ("nullable", Boolean), ("default_value", Text),
                 ("key_position", BigInt),
+            ]),
+            Self::Builds => ("builds", &[
+                ("namespace", Text), ("name", Text), ("kind", Text), ("rows_read", BigInt),
+                ("percent", BigInt),
+            ]),
+            Self::Fragments => ("fragments", &[
+                ("namespace", Text), ("view", Text), ("fragment", BigInt), ("operators", Text),
+                ("vnodes", BigInt), ("workers", BigInt), ("state_rows", BigInt),
+                ("state_bytes", BigInt),
             ]),
             Self::Schemas => ("schemas", &[("name", Text), ("kind", Text)]),
             Self::Identities => ("identities", &[
@@ -112,6 +125,8 @@ impl SystemTable {
             Self::Roles => roles(catalog),
             Self::GrantedRoles => granted_roles(catalog),
             Self::Privileges => privileges(catalog),
+            Self::Builds => builds(reader)?,
+            Self::Fragments => fragments(reader)?,
         };
         let read = |column: &Column| {
             let texts = rows.iter().map(|row| row[column.id as usize].as_deref());
@@ -158,7 +173,7 @@ fn tables(catalog: &Catalog) -> Vec<TextRow> {
 
 fn views(reader: &Reader) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
-    for view in reader.catalog().views.values() {
+    for view in reader.catalog().named_views() {
         rows.push(vec![
             text(&view.namespace),
             text(&view.name),
@@ -169,6 +184,48 @@ fn views(reader: &Reader) -> Result<Vec<TextRow>> {
             text(&view.definition),
             view.stopped.clone().or(reader.failure(view.id)?),
         ]);
+    }
+    Ok(rows)
+}
+
+fn builds(reader: &Reader) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
+    for view in reader
+        .catalog()
+        .views
+        .values()
+        .filter(|view| view.building.is_some())
+    {
+        let progress = reader.progress(view)?;
+        let named = view
+            .replaces()
+            .map_or(view, |id| &reader.catalog().views[&id]);
+        rows.push(vec![
+            text(&named.namespace),
+            text(&named.name),
+            text(view.replaces().map_or("create", |_| "replace")),
+            text(progress.rows),
+            text((100.0 * progress.fraction) as u64),
+        ]);
+    }
+    Ok(rows)
+}
+
+fn fragments(reader: &Reader) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
+    for view in reader.catalog().named_views() {
+        rows.extend(reader.fragments(view)?.into_iter().map(|fragment| {
+            vec![
+                text(&view.namespace),
+                text(&view.name),
+                text(fragment.id),
+                text(fragment.operators.join("; ")),
+                text(fragment.vnodes),
+                text(fragment.workers),
+                text(fragment.rows),
+                text(fragment.bytes),
+            ]
+        }));
     }
     Ok(rows)
 }

@@ -40,7 +40,7 @@ pub use query::QueryStream;
 pub use relations::{Relation, Relations, Tables};
 pub use script::{Script, ScriptStatement};
 pub use sluicedb_catalog::{DEFAULT_NAMESPACE, Name};
-pub use statement::{Query, Statement, Write};
+pub use statement::{CreateView, Query, Setting, Statement, Write};
 pub use syntax::parse;
 pub use view::ViewPlan;
 pub use write::Written;

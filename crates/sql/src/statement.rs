@@ -24,16 +24,25 @@ pub enum Statement {
         /// The options to change.
         options: BTreeMap<String, String>,
     },
-    /// `CREATE MATERIALIZED VIEW [IF NOT EXISTS] name [(columns)] [WITH (mode = '…')] AS query`.
-    CreateView {
-        /// The view.
-        name: Name,
-        /// Whether an existing view is left alone.
-        if_not_exists: bool,
-        /// When it takes a change.
-        mode: Mode,
-        /// Its query, with the column names if any were given.
-        query: Query,
+    /// `ALTER SOURCE name RESYNC [table]`.
+    ResyncSource {
+        /// The source.
+        name: String,
+        /// The table that was named.
+        table: Option<String>,
+    },
+    /// `CREATE [OR REPLACE] MATERIALIZED VIEW …`.
+    CreateView(CreateView),
+    /// `EXPLAIN` and such a statement.
+    ExplainNewView(CreateView),
+    /// `EXPLAIN MATERIALIZED VIEW name`.
+    ExplainView(Name),
+    /// `SET setting = value`, or `RESET setting`.
+    Set {
+        /// What is set.
+        setting: Setting,
+        /// None for its default.
+        value: Option<usize>,
     },
     /// Any other change of definitions. It has yet to pass [`Planner::check_ddl`](crate::Planner::check_ddl).
     Ddl {
@@ -70,6 +79,30 @@ pub enum Statement {
     Query(Query),
     /// `INSERT`, `UPDATE` or `DELETE`.
     Write(Write),
+}
+
+/// `CREATE [OR REPLACE] MATERIALIZED VIEW [IF NOT EXISTS] name [(columns)] [WITH (mode = '…')] AS query`.
+#[derive(Clone, Debug)]
+pub struct CreateView {
+    /// The view.
+    pub name: Name,
+    /// Whether an existing view is replaced.
+    pub or_replace: bool,
+    /// Whether an existing view is left alone.
+    pub if_not_exists: bool,
+    /// When it takes a change, if that was given.
+    pub mode: Option<Mode>,
+    /// Its query, with the column names if any were given.
+    pub query: Query,
+}
+
+/// A setting of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    /// `streaming_parallelism`: the most workers that a new view uses.
+    Parallelism,
+    /// `streaming_max_parallelism`: the vnodes of a new view.
+    MaxParallelism,
 }
 
 /// A statement that writes rows, whose names are not yet resolved.

@@ -9,7 +9,7 @@ use sluicedb_connector::{Error, Result, SourceTableId, SourceTables};
 use sluicedb_rows::ColumnType;
 use sluicedb_xlog::{Row, Uuid};
 
-use crate::trouble::RECREATE;
+use crate::trouble::RESYNC;
 
 /// Above the tables of all spaces and indexes.
 const TABLE: SourceTableId = SourceTableId(u64::MAX);
@@ -99,6 +99,6 @@ fn save(key: &[u8], state: &impl Serialize, tables: &mut dyn SourceTables) -> Re
 
 pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::Stopped(format!(
-        "the stored state of the source can't be read: {cause}. To go on, {RECREATE}"
+        "the stored state of the source can't be read: {cause}. To go on, {RESYNC}"
     ))
 }

@@ -3,14 +3,14 @@
 use sluicedb_connector::Error;
 use sluicedb_xlog::ErrorKind;
 
-pub(crate) const RECREATE: &str = "drop the source (DROP SOURCE name CASCADE) and create it again";
+pub(crate) const RESYNC: &str = "copy the source afresh with ALTER SOURCE name RESYNC";
 pub(crate) const MOVE: &str = "ALTER SOURCE name SET (dir = '…', snap_dir = '…')";
 
 /// The files are there, but they are not the history that was read.
 pub(crate) fn diverged(cause: impl std::fmt::Display) -> Error {
     Error::Stopped(format!(
         "{cause}. If the directory gets those rows, run FLUSH; otherwise read from a member that \
-         has them with {MOVE}, or {RECREATE}"
+         has them with {MOVE}, or {RESYNC}"
     ))
 }
 
@@ -18,13 +18,13 @@ pub(crate) fn diverged(cause: impl std::fmt::Display) -> Error {
 pub(crate) fn foreign(cause: impl std::fmt::Display) -> Error {
     Error::Stopped(format!(
         "{cause}. Put the right files back and run FLUSH, name their directory with {MOVE}, or \
-         {RECREATE}"
+         {RESYNC}"
     ))
 }
 
 pub(crate) fn unsupported(cause: impl std::fmt::Display) -> Error {
     Error::Stopped(format!(
-        "{cause}. To get past it, run box.snapshot() in Tarantool, then {RECREATE}"
+        "{cause}. To get past it, run box.snapshot() in Tarantool, then {RESYNC}"
     ))
 }
 
@@ -41,12 +41,12 @@ pub(crate) fn unreadable(error: sluicedb_xlog::Error) -> Error {
             format!(
                 "Tarantool collected the logs before they were read, or they were removed or never \
                  written. Restore them and run FLUSH, read from a member that has them with \
-                 {MOVE}, or {RECREATE}"
+                 {MOVE}, or {RESYNC}"
             )
         }
         _ => format!(
             "Restore the file and run FLUSH, read from another member with {MOVE}, or run \
-             box.snapshot() in Tarantool, then {RECREATE}. An xlog whose rows are all in the \
+             box.snapshot() in Tarantool, then {RESYNC}. An xlog whose rows are all in the \
              snapshot, or were all read, can be moved out of the directory instead"
         ),
     };

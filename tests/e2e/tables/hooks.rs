@@ -271,12 +271,12 @@ fn a_replaced_row_goes_to_the_next_hook_and_is_checked_again() {
     for (filter, suffix) in [("public.t", "1"), ("other.*", "x"), ("*.t", "2")] {
         let add_suffix = move |event: &mut PreInsert| {
             let name = last(event.row());
-            Ok(match &*name {
-                "null" => event.row_mut().set("name", Value::Null)?,
-                "number" => event.row_mut().set("name", 5)?,
-                "NULL" | "5" => (),
-                _ => event.row_mut().set("name", name + suffix)?,
-            })
+            let value = match &*name {
+                "null" | "NULL" => Value::Null,
+                "number" | "5" => 5.into(),
+                _ => (name + suffix).into(),
+            };
+            Ok(event.row_mut().set("name", value)?)
         };
         hooks.on(Kind::Table, filter, add_suffix).unwrap();
     }

@@ -171,7 +171,7 @@ fn transact(db: &mut Connection, random: &mut StdRng) -> sluicedb::Result<Option
         }
     }
     if random.random_bool(0.3) {
-        let is_there = "SELECT 1 FROM system.views WHERE name = 'now_3'";
+        let is_there = "SELECT 1 FROM system.views WHERE name = 'now_3' AND name NOT IN (SELECT name FROM system.builds)";
         if !db.select(is_there).is_empty() {
             assert_eq!(
                 sorted(db.select("SELECT * FROM now_3")),

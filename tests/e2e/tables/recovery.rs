@@ -100,6 +100,7 @@ fn the_journal_alone_brings_back_every_kind_of_commit_without_a_hook() {
         INSERT INTO t (color, price, at, doc) VALUES ('red', 1.5, '2024-01-01 10:00+02', '{\"a\": 1}'), ('blue', NULL, NULL, NULL);
         CREATE MATERIALIZED VIEW colors WITH (mode = 'transactional') AS SELECT color, 'plain' AS note FROM t;
         CREATE MATERIALIZED VIEW later AS SELECT note, count(*) FROM colors GROUP BY note;
+        CREATE OR REPLACE MATERIALIZED VIEW later AS SELECT note, count(*) FROM colors GROUP BY note HAVING count(*) > 0;
         ALTER TABLE t ADD extra INTEGER DEFAULT 7;
         UPDATE t SET color = 'green' WHERE id = 2;
         CREATE RING BUFFER r (n INTEGER) WITH (capacity = 2); INSERT INTO r VALUES (1), (2), (3);

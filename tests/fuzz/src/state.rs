@@ -5,8 +5,8 @@
 use std::sync::{Arc, LazyLock};
 
 use sluicedb_flow::{
-    BlockCache, Delta, Entries, Error, FlowNodeId, FlowTransaction, Merge, Result, StateTable,
-    TableLayout,
+    BlockCache, Delta, Entries, Error, FlowNodeId, FlowTransaction, Merge, Params, Result,
+    StateTable, TableLayout,
 };
 use sluicedb_store::{Batch, Bytes, Durability, KeyRange, MemoryStore, Store};
 
@@ -20,7 +20,7 @@ fn layout(choice: u8) -> TableLayout {
 }
 
 fn begin(store: &Arc<dyn Store>) -> FlowTransaction {
-    FlowTransaction::deferred(store.clone(), BlockCache::new(32 << 10))
+    FlowTransaction::deferred(Params::new(store.clone()).cache(BlockCache::new(32 << 10)))
 }
 
 fn write(store: &Arc<dyn Store>, layout: TableLayout, count: u8, value_len: usize) -> Result<()> {

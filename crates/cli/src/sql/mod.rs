@@ -1,5 +1,6 @@
 //! `sluicedb sql`: runs statements and prints their results.
 
+mod builds;
 mod decode;
 mod inputs;
 mod interrupt;
@@ -36,7 +37,7 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
         Ok(database) => database,
         Err(error) => return fail(&Stop::failed(error)),
     };
-    let mut session = Session::new(database.connect(), arguments.format);
+    let mut session = Session::new(&database, arguments.format);
     let outcome = match arguments.inputs.in_order() {
         [] if io::stdin().is_terminal() => prompt::run(&mut session),
         [] => Input::Stdin.run(&mut session),

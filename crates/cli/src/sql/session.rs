@@ -1,11 +1,12 @@
 //! Runs statements on one connection.
 
 use std::fmt;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
-use sluicedb::{Connection, Done, Outcome, Script, ScriptStatement, TransactionStatus};
+use sluicedb::{Connection, Database, Done, Outcome, Script, ScriptStatement, TransactionStatus};
 
+use super::builds::with_progress;
 use super::output::{self, Format, PrintError, Printable};
 use crate::report;
 
@@ -33,12 +34,18 @@ impl Stop {
 
 pub(super) struct Session {
     connection: Connection,
+    /// Set if standard error is a terminal, which can show progress.
+    watched: Option<Database>,
     format: Format,
 }
 
 impl Session {
-    pub(super) fn new(connection: Connection, format: Format) -> Self {
-        Self { connection, format }
+    pub(super) fn new(database: &Database, format: Format) -> Self {
+        Self {
+            connection: database.connect(),
+            watched: io::stderr().is_terminal().then(|| database.clone()),
+            format,
+        }
     }
 
     /// Sets what relative paths in statements are relative to.
@@ -92,7 +99,10 @@ impl Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<(), PrintError> {
-        let outcome = self.connection.execute(sql)?;
+        let outcome = match &self.watched {
+            Some(database) => with_progress(database, || self.connection.execute(sql))?,
+            None => self.connection.execute(sql)?,
+        };
         let done = outcome.done().cloned();
         // Before the rows, which may have nowhere to go.
         for warning in done.iter().flat_map(Done::warnings) {

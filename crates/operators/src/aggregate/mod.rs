@@ -7,7 +7,10 @@ mod results;
 
 use sluicedb_expr::{AggregateFunction, Totals};
 use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, SortedDelta, StateTable};
-use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, RowDecoder, RowEncoder, value_length};
+use sluicedb_rows::{
+    ChangeBatch, ColumnType, DamagedRow, PackedRows, RowDecoder, RowEncoder, value_length,
+};
+use sluicedb_store::Snapshot;
 
 use self::extreme::Extreme;
 use self::groups::Groups;
@@ -106,6 +109,47 @@ impl HashAggregate {
         })
     }
 
+    /// Emits the groups that are stored in one vnode.
+    pub(crate) fn emit_stored(
+        &self,
+        snapshot: &Snapshot,
+        vnode: usize,
+        output: &mut dyn Output,
+    ) -> Result<()> {
+        let (mut group_keys, mut states) = (PackedRows::default(), PackedRows::default());
+        self.tables
+            .layout(GROUPS_TABLE, Merge::Latest)?
+            .scan(snapshot, vnode, |entry| {
+                group_keys.push(entry.key, 1);
+                states.push(entry.value, 1);
+            })?;
+        let mut results = Results::new(
+            TotalCall::start(&self.total_calls)?,
+            &self.extreme_types(),
+            states.len(),
+        );
+        let mut keys = RowDecoder::new(&self.key_types);
+        for (group, (state, _)) in states.iter().enumerate() {
+            keys.push(&mut group_keys.row(group))?;
+            let extremes = results.add_stored_totals(group, state)?;
+            results.push_extremes(extremes)?;
+        }
+        results.emit(
+            &keys.finish()?,
+            &self.sources,
+            vec![true; states.len()],
+            1,
+            output,
+        )
+    }
+
+    fn extreme_types(&self) -> Vec<ColumnType> {
+        self.extremes
+            .iter()
+            .map(|extreme| extreme.column_type)
+            .collect()
+    }
+
     /// The first change to the values of each extreme of each group, at `group * extremes + number`.
     fn best_changes<'a>(
         &self,
@@ -136,11 +180,7 @@ impl HashAggregate {
         let best_changes = self.best_changes(&value_changes, &mut step.groups)?;
         let (groups, count) = (&step.groups, step.groups.len());
 
-        let extreme_types: Vec<ColumnType> = self
-            .extremes
-            .iter()
-            .map(|extreme| extreme.column_type)
-            .collect();
+        let extreme_types = self.extreme_types();
         let mut before = Results::new(TotalCall::start(&self.total_calls)?, &extreme_types, count);
         let mut after = Results::new(step.totals, &extreme_types, count);
         let mut stored = Vec::with_capacity(count);

@@ -23,6 +23,9 @@ struct Input {
     types: Vec<ColumnType>,
     keeps_unmatched: bool,
     changes: Delta,
+    /// Of the rows with a NULL in their key, if they are kept. They are stored only so that the
+    /// join's whole output can be told from its state.
+    unmatchable: Delta,
 }
 
 pub(crate) struct HashJoin {
@@ -47,6 +50,7 @@ impl HashJoin {
                 types: types[side as usize].to_vec(),
                 keeps_unmatched: join.kind == outer || join.kind == JoinKind::Full,
                 changes: Delta::new(tables.layout(side as usize, Merge::Sum)?),
+                unmatchable: Delta::new(tables.layout(side as usize, Merge::Sum)?),
             })
         };
         let compile = |condition| Evaluator::new(std::slice::from_ref(condition), &types.concat());
@@ -157,19 +161,21 @@ impl Stage for HashJoin {
         );
         let (mut key, mut row, mut never_match) = (Vec::new(), Vec::new(), Vec::new());
         for (index, &weight) in batch.weights().iter().enumerate() {
-            if !self.nulls_match && keys.has_null(index) {
-                never_match.push(index as u32);
-                continue;
-            }
+            let changes = match !self.nulls_match && keys.has_null(index) {
+                false => &mut input.changes,
+                true if input.keeps_unmatched => {
+                    never_match.push(index as u32);
+                    &mut input.unmatchable
+                }
+                true => continue,
+            };
             key.clear();
             row.clear();
             keys.encode(index, &mut key);
             rows.encode(index, &mut row);
-            input
-                .changes
-                .push(self.tables.vnode_of(&key), &key, &row, weight);
+            changes.push(self.tables.vnode_of(&key), &key, &row, weight);
         }
-        if input.keeps_unmatched && !never_match.is_empty() {
+        if !never_match.is_empty() {
             let other_types = &self.inputs[side.other() as usize].types;
             output.emit(pairs::padded(side, &batch.take(never_match), other_types))?;
         }
@@ -177,6 +183,13 @@ impl Stage for HashJoin {
     }
 
     fn finish(&mut self, transaction: &mut FlowTransaction, output: &mut dyn Output) -> Result<()> {
+        for input in self
+            .inputs
+            .iter_mut()
+            .filter(|input| !input.unmatchable.is_empty())
+        {
+            StateTable::write(transaction, &input.unmatchable.sort())?;
+        }
         let changes: [SortedDelta; 2] = self.inputs.each_mut().map(|input| input.changes.sort());
         let mut vnodes: Vec<usize> = changes.iter().flat_map(SortedDelta::vnodes).collect();
         if vnodes.is_empty() {

@@ -1,46 +1,132 @@
-//! Fills a new deferred view from the stored rows of what it reads. Input waits meanwhile.
+//! Fills deferred views between other epochs, and puts a replacement in the place of its view.
 
 use std::sync::Arc;
 
-use sluicedb_rows::PackedRows;
+use sluicedb_catalog::{Mode, View};
+use sluicedb_flow::FlowNodeId;
+use sluicedb_store::Snapshot;
 
-use super::{Coordinator, stops};
+use super::Coordinator;
 use crate::Result;
+use crate::build::{Build, Difference};
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
-use crate::reader::StoredRows;
+use crate::workers::Workers;
 
 impl Coordinator {
-    /// The view's definition is published with the last of its rows, so a crash leaves neither.
-    pub(super) fn add_view(&mut self, tables: &Tables, id: u32) -> Result<()> {
-        let view = &tables.definitions.catalog.views[&id];
-        let mut definitions = Definitions::clone(&self.definitions);
-        definitions.add_view(view.clone(), tables.definitions.job(view).clone());
-        // A source may have changed its tables since the view was planned.
-        stops::stop_views(&mut definitions);
-        self.redefine(definitions)?;
-        let definitions = self.definitions.clone();
-        if definitions.catalog.views[&id].stopped.is_some() {
+    /// Takes up the view whose turn it is to be filled, if that is for epochs to do.
+    pub(super) fn load_build(&mut self) -> Result<()> {
+        let view = self.definitions.catalog.building();
+        let view = view.filter(|view| view.mode == Mode::Deferred && view.stopped.is_none());
+        let load = |view: &Arc<View>| {
+            Build::load(
+                &self.definitions,
+                &self.shared.settings,
+                view,
+                &self.transaction,
+            )
+        };
+        self.build = view.map(load).transpose()?;
+        Ok(())
+    }
+
+    pub(super) fn has_rows_to_fill(&self) -> bool {
+        self.spilling.is_none()
+            && self
+                .build
+                .as_ref()
+                .is_some_and(|build| !build.progress.is_done)
+    }
+
+    /// Makes one epoch of the next rows of the view's inputs.
+    pub(super) fn fill(&mut self) -> Result<()> {
+        let (Some(build), Some(tables)) = (&mut self.build, &self.tables) else {
             return Ok(());
+        };
+        let snapshot = match &self.unchanged_inputs {
+            Some(snapshot) => snapshot,
+            None => self
+                .unchanged_inputs
+                .insert(self.committer.settle()?.snapshot.clone()),
+        };
+        let bytes = self.shared.settings.epoch_bytes / 2;
+        let inputs = build.read(&self.definitions, [&tables.snapshot, snapshot], bytes)?;
+        build.save(&mut self.transaction)?;
+        let view = build.view.id;
+        self.unchanged_inputs.take_if(|_| build.progress.is_done);
+        self.step(inputs, vec![vec![view]], Vec::new())?;
+        self.publish(Vec::new())
+    }
+
+    /// Whether `newer` has a view as ready that is not. Then the store of epochs is an older copy.
+    pub(super) fn is_ready_unfilled(&self, newer: &Definitions) -> bool {
+        self.build.as_ref().is_some_and(|build| {
+            let is_ready = |view: &Arc<View>| {
+                view.failures_id == build.view.failures_id && view.building.is_none()
+            };
+            !build.progress.is_done && newer.catalog.views.values().any(is_ready)
+        })
+    }
+
+    /// Computes all running deferred views from nothing, within the epoch under way.
+    pub(super) fn rebuild_views(&mut self, tables: &Tables) -> Result<()> {
+        let definitions = self.definitions.clone();
+        let running: Vec<_> = definitions
+            .views(Mode::Deferred)
+            .filter(|view| view.stopped.is_none())
+            .collect();
+        let mut without = Definitions::clone(&definitions);
+        running.iter().for_each(|view| without.remove_view(view.id));
+        for table in definitions.freed_tables(&without, Mode::Deferred) {
+            self.transaction.state_clear(table);
         }
+        self.settled_head()?;
+        self.workers = Workers::start(&self.shared)?;
+        self.redefine(Definitions::clone(&definitions))?;
+        for view in running.into_iter().filter(|view| view.building.is_none()) {
+            let (head, bytes) = (self.settled_head()?, self.shared.settings.epoch_bytes / 2);
+            let mut build =
+                Build::load(&definitions, &self.shared.settings, view, &self.transaction)?;
+            while !build.progress.is_done {
+                let inputs = build.read(&definitions, [&tables.snapshot, &head], bytes)?;
+                self.step(inputs, vec![vec![view.id]], Vec::new())?;
+                self.stage()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All that has been computed so far. Any worker can then take over any vnode.
+    pub(super) fn settled_head(&mut self) -> Result<Snapshot> {
         self.stage()?;
         self.committer.settle()?;
-        let (epoch, step_bytes) = (
-            self.shared.store.head()?,
-            self.shared.settings.epoch_bytes / 2,
+        Ok(self.shared.store.head()?)
+    }
+
+    /// Gives the readers of a view what its replacement has changed. They run by the new definitions,
+    /// and the state of the `older` ones is still there.
+    pub(super) fn switch(
+        &mut self,
+        older: &Definitions,
+        replacement: &View,
+        id: u32,
+        head: &Snapshot,
+    ) -> Result<()> {
+        if !self.definitions.feeds_epochs(id) && !self.shared.bus.watched().contains(&id) {
+            return Ok(());
+        }
+        let (mut difference, bytes) = (
+            Difference::new(older, replacement, head)?,
+            self.shared.settings.epoch_bytes,
         );
-        // An aggregate without groups emits its row in the first step, with or without input.
-        self.step(Vec::new(), vec![vec![id]])?;
-        for relation in definitions.fill_order(view) {
-            let snapshot = match definitions.catalog.relation(relation) {
-                Some(own) if own.is_deferred() => &epoch,
-                _ => &tables.snapshot,
-            };
-            let mut stored = StoredRows::new(&definitions, snapshot, relation, None)?;
-            while let Some(rows) = stored.read(|rows: &PackedRows| rows.size() >= step_bytes)? {
-                self.stage()?;
-                self.step(vec![(relation, Arc::new(rows))], vec![vec![id]])?;
-            }
+        let scratch: FlowNodeId = difference.scratch();
+        self.transaction.state_clear(scratch);
+        while difference.sum_more(&mut self.transaction, bytes)? {
+            self.stage()?;
+        }
+        for rows in difference.parts(&self.settled_head()?, bytes) {
+            self.compute(vec![(id, rows?)], &Default::default())?;
+            self.stage()?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::{Coordinator, stops};
 use crate::committer::Offsets;
 use crate::definitions::Definitions;
 use crate::input::{Changes, size_of_changes};
-use crate::ledger::Backlog;
+use crate::source::Vnodes;
 use crate::subscription::Start;
 use crate::{Error, Reader, Result, journal};
 
@@ -33,19 +33,18 @@ impl Coordinator {
             shared.ledger.feed.take_trim(),
         );
         let tables = backlog.tables.clone();
-        let mut offsets = Offsets::new();
-        let (mut created, mut has_work) = (Vec::new(), false);
-        let followed = self.tables.as_ref().map(|own| &own.definitions);
-        if tables.version > self.covered
-            && !followed.is_some_and(|own| Arc::ptr_eq(own, &tables.definitions))
-        {
-            created = self.adopt(&tables.definitions, &mut offsets)?;
-            has_work = true;
+        let mut round = Round::default();
+        self.follow_journal(&mut round, backlog.journalled)?;
+        for (definitions, changes) in backlog.commits {
+            self.follow_definitions(&mut round, &definitions)?;
+            self.follow_changes(&mut round, changes)?;
         }
-        has_work |= self.take_backlog(backlog)?;
-        for view in created {
-            self.add_view(&tables, view)?;
+        self.follow_definitions(&mut round, &tables.definitions)?;
+        self.end_step(&mut round)?;
+        if round.must_rebuild {
+            self.rebuild_views(&tables)?;
         }
+        let (mut has_work, offsets) = (round.has_work, round.offsets);
         // What the journal loses must be covered on disk, not just in memory.
         has_work |= is_trim_due && tables.version > self.stored_covered;
         let has_moved = self.tables.is_none() || tables.version > self.covered;
@@ -87,39 +86,100 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Takes over all of a commit's definitions but its new deferred views, whose ids it returns.
-    /// They must not get the changes from before that commit, since they are filled from it.
-    fn adopt(&mut self, committed: &Definitions, offsets: &mut Offsets) -> Result<Vec<u32>> {
+    /// Follows the commits up to `last`, which are no longer in memory.
+    fn follow_journal(&mut self, round: &mut Round, last: u64) -> Result<()> {
+        if last <= self.covered {
+            return Ok(());
+        }
+        let Some(dir) = self.shared.ledger.feed.journal.clone() else {
+            let mut own = self
+                .definitions
+                .catalog
+                .relations()
+                .filter(|own| !own.is_deferred());
+            return match own.any(|own| self.definitions.feeds_epochs(own.id)) {
+                true => Err(Error::Fault(
+                    "views are behind, and there is no journal".into(),
+                )),
+                false => Ok(()),
+            };
+        };
+        // The journal has a transactional view's changes only if a deferred view reads it.
+        let watched = self.shared.bus.watched();
+        for view in self
+            .definitions
+            .views(Mode::Transactional)
+            .filter(|view| watched.contains(&view.id))
+        {
+            self.news.note_loss(view.id);
+            round.has_work = true;
+        }
+        for entry in journal::read(&dir, self.covered, last)? {
+            let entry = entry?;
+            self.follow_definitions(round, &self.followed.changed_by(&entry.definitions)?)?;
+            let is_wanted = |id: u32| self.definitions.feeds_epochs(id) || watched.contains(&id);
+            let rows = entry.rows(|id| is_wanted(id).then(|| self.definitions.row_types(id))?)?;
+            self.follow_changes(
+                round,
+                rows.into_iter()
+                    .map(|(id, rows)| (id, Arc::new(rows)))
+                    .collect(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn follow_changes(&mut self, round: &mut Round, mut changes: Changes) -> Result<()> {
+        let watched = self.shared.bus.watched();
+        changes.retain(|(id, _)| self.definitions.feeds_epochs(*id) || watched.contains(id));
+        if round.bytes >= self.shared.settings.epoch_bytes {
+            self.end_step(round)?;
+            self.stage()?;
+        }
+        round.has_work |= !changes.is_empty();
+        round.bytes += size_of_changes(&changes);
+        round.changes.extend(changes);
+        Ok(())
+    }
+
+    fn end_step(&mut self, round: &mut Round) -> Result<()> {
+        round.bytes = 0;
+        let mut changes = std::mem::take(&mut round.changes);
+        changes.retain(|_| !round.must_rebuild);
+        self.compute(changes, &Vnodes::new())
+    }
+
+    /// Takes over a commit's definitions, after the changes of all commits before it.
+    fn follow_definitions(
+        &mut self,
+        round: &mut Round,
+        committed: &Arc<Definitions>,
+    ) -> Result<()> {
+        if Arc::ptr_eq(&self.followed, committed) {
+            return Ok(());
+        }
+        self.end_step(round)?;
+        (self.followed, round.has_work) = (committed.clone(), true);
         let (older, mut newer) = (
             self.definitions.clone(),
             committed.with_findings_of(&self.definitions),
         );
-        let ids = committed.views(Mode::Deferred).map(|view| view.id);
-        let created: Vec<u32> = ids
-            .filter(|id| !older.catalog.views.contains_key(id))
-            .collect();
-        created.iter().for_each(|&id| newer.remove_view(id));
-        let mut state_tables = Vec::new();
-        for view in older.views(Mode::Deferred) {
-            if !newer.catalog.views.contains_key(&view.id) {
-                state_tables.extend(older.state_tables(view));
-            }
-        }
+        let mut freed = older.freed_tables(&newer, Mode::Deferred);
         for (&id, source) in &older.catalog.sources {
             if !newer.catalog.sources.contains_key(&id) {
                 self.sources.remove(&id);
                 self.shared.statuses.lock().remove(&id);
-                state_tables.extend(source.tables.values().map(|table| table.id));
-                offsets.push((id, None));
+                freed.extend(
+                    source
+                        .tables
+                        .values()
+                        .map(|table| FlowNodeId::new(table.id)),
+                );
+                round.offsets.push((id, None));
             }
         }
         for (&id, source) in &newer.catalog.sources {
-            if older
-                .catalog
-                .sources
-                .get(&id)
-                .is_none_or(|old| old.options != source.options)
-            {
+            if older.catalog.sources.get(&id) != Some(source) {
                 let slot = match self.tables {
                     Some(_) => SourceSlot::on_request(),
                     None => SourceSlot::new(),
@@ -127,69 +187,38 @@ impl Coordinator {
                 self.sources.insert(id, slot);
             }
         }
-        for id in state_tables {
-            self.transaction.state_clear(FlowNodeId::new(id));
+        round.must_rebuild |= self.is_ready_unfilled(&newer);
+        let switch = older
+            .switched(&newer, Mode::Deferred)
+            .filter(|_| !round.must_rebuild);
+        let head = switch.map(|_| self.settled_head()).transpose()?;
+        if let Some(((replacement, id), head)) = switch.zip(head.as_ref())
+            && let Some(view) = newer.catalog_mut().views.get_mut(&id)
+        {
+            Arc::make_mut(view).stopped =
+                stops::after_switch(&older.catalog.views[&id], replacement, head)?;
         }
         stops::stop_views(&mut newer);
         self.redefine(newer)?;
-        Ok(created)
-    }
-
-    /// Returns whether a view or a subscriber had any use for it.
-    fn take_backlog(&mut self, backlog: Backlog) -> Result<bool> {
-        let (definitions, watched) = (self.definitions.clone(), self.shared.bus.watched());
-        let is_wanted = |id: u32| definitions.feeds_epochs(id) || watched.contains(&id);
-        let (mut step, mut has_work) = (Step::default(), false);
-        let mut own = definitions
-            .catalog
-            .relations()
-            .filter(|own| !own.is_deferred());
-        if backlog.journalled > self.covered && own.any(|own| is_wanted(own.id)) {
-            let dir = self.shared.ledger.feed.journal.clone();
-            let dir = dir
-                .ok_or_else(|| Error::Fault("views are behind, and there is no journal".into()))?;
-            has_work |= self.note_unjournalled(&watched);
-            for entry in journal::read(&dir, self.covered, backlog.journalled)? {
-                let types_of = |id: u32| definitions.row_types(id).filter(|_| is_wanted(id));
-                for (id, rows) in entry?.rows(types_of)? {
-                    has_work = true;
-                    self.extend_step(&mut step, vec![(id, Arc::new(rows))])?;
-                }
-            }
+        if let Some(((replacement, id), head)) = switch.zip(head) {
+            self.switch(&older, replacement, id, &head)?;
         }
-        for change in backlog.changes.into_iter().filter(|(id, _)| is_wanted(*id)) {
-            has_work = true;
-            self.extend_step(&mut step, vec![change])?;
-        }
-        self.compute(step.changes)?;
-        Ok(has_work)
-    }
-
-    fn extend_step(&mut self, step: &mut Step, changes: Changes) -> Result<()> {
-        if step.bytes >= self.shared.settings.epoch_bytes {
-            self.compute(std::mem::take(step).changes)?;
-            self.stage()?;
-        }
-        step.bytes += size_of_changes(&changes);
-        step.changes.extend(changes);
+        freed
+            .into_iter()
+            .for_each(|table| self.transaction.state_clear(table));
         Ok(())
-    }
-
-    /// The journal has a transactional view's changes only if a deferred view reads it.
-    fn note_unjournalled(&mut self, watched: &[u32]) -> bool {
-        let views = self
-            .definitions
-            .views(Mode::Transactional)
-            .map(|view| view.id);
-        let lost: Vec<u32> = views.filter(|id| watched.contains(id)).collect();
-        lost.iter().for_each(|&id| self.news.note_loss(id));
-        !lost.is_empty()
     }
 }
 
-/// Input that is being gathered for the workers.
+/// The epoch that is being made of some commits.
 #[derive(Default)]
-struct Step {
+struct Round {
+    /// Input that is being gathered for the workers.
     changes: Changes,
     bytes: usize,
+    offsets: Offsets,
+    /// Whether there is anything to write, or to tell subscribers.
+    has_work: bool,
+    /// Whether the deferred views have to be computed again at its end.
+    must_rebuild: bool,
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sluicedb_catalog::{Mode, SourceTable};
+use sluicedb_catalog::Mode;
 
 use super::{Coordinator, stops};
+use crate::build::Build;
 use crate::definitions::Definitions;
 use crate::input::{Changes, Input};
-use crate::source::Report;
+use crate::source::{Declared, Report, Vnodes};
 
 use crate::workers::Step;
 use crate::{Result, failures};
@@ -18,7 +19,7 @@ impl Coordinator {
         match report {
             Report::Spill(chunk) => {
                 self.spilling = Some(source);
-                self.compute(chunk.changes)?;
+                self.compute(chunk.changes, &chunk.vnodes)?;
                 self.writes.push(chunk.writes);
                 self.stage()
             }
@@ -32,7 +33,7 @@ impl Coordinator {
                 {
                     return Ok(());
                 }
-                self.compute(chunk.changes)?;
+                self.compute(chunk.changes, &chunk.vnodes)?;
                 self.writes.push(chunk.writes);
                 self.source_advanced(source);
                 self.publish(vec![(source, offset)])
@@ -47,10 +48,11 @@ impl Coordinator {
 
     /// Takes over a source's tables as they are after an epoch, and stops the views that can't
     /// follow. False if the epoch has to be read again.
-    fn follow_tables(&mut self, source: u32, tables: BTreeMap<u64, SourceTable>) -> Result<bool> {
+    fn follow_tables(&mut self, source: u32, (tables, resyncs): Declared) -> Result<bool> {
         let mut definitions = Definitions::clone(&self.definitions);
         if let Some(source) = definitions.catalog_mut().sources.get_mut(&source) {
-            Arc::make_mut(source).tables = tables;
+            let source = Arc::make_mut(source);
+            (source.tables, source.resyncs_done) = (tables, resyncs);
         }
         let any_stopped = stops::stop_views(&mut definitions);
         if any_stopped && self.spilling.is_some() {
@@ -65,8 +67,14 @@ impl Coordinator {
         Ok(true)
     }
 
-    pub(super) fn compute(&mut self, changes: Changes) -> Result<()> {
-        self.news.add_watched(&changes, &self.shared.bus.watched());
+    pub(super) fn compute(&mut self, changes: Changes, vnodes: &Vnodes) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.unchanged_inputs = None;
+        let subscribed = self.shared.bus.watched();
+        self.news
+            .add_watched(&changes, &subscribed, &self.definitions);
         let mut level_of: BTreeMap<u32, usize> = BTreeMap::new();
         let mut levels: Vec<Vec<u32>> = Vec::new();
         let changed = changes.iter().map(|(relation, _)| *relation);
@@ -75,7 +83,9 @@ impl Coordinator {
             .catalog
             .dependents(changed)
             .into_iter()
-            .filter(|view| view.mode == Mode::Deferred && view.stopped.is_none())
+            .filter(|view| {
+                view.mode == Mode::Deferred && view.stopped.is_none() && view.building.is_none()
+            })
         {
             let level = view
                 .reads
@@ -87,16 +97,48 @@ impl Coordinator {
             levels.resize(levels.len().max(level + 1), Vec::new());
             levels[level].push(view.id);
         }
+        let mut inputs: Vec<(u32, Input)> = Input::all_of(&changes).collect();
         if !levels.is_empty() {
-            self.step(changes, levels)?;
+            let watched = subscribed
+                .iter()
+                .copied()
+                .chain(self.build.iter().flat_map(Build::inputs));
+            for (id, computed) in self.step(inputs.clone(), levels, watched.collect())? {
+                if subscribed.contains(&id) {
+                    self.news.add(id, computed.clone(), &self.definitions);
+                }
+                inputs.push((id, computed));
+            }
         }
         self.news
             .keep_within(self.shared.settings.subscription_bytes);
+        self.update_building(inputs, vnodes)
+    }
+
+    /// Gives the view that is being filled its part of a step's changes.
+    fn update_building(&mut self, changes: Vec<(u32, Input)>, vnodes: &Vnodes) -> Result<()> {
+        let Some(build) = &self.build else {
+            return Ok(());
+        };
+        let (view, mut inputs) = (build.view.id, Vec::new());
+        for (id, input) in changes {
+            let vnodes = vnodes.get(&id).map_or(&[][..], Vec::as_slice);
+            inputs.extend(build.admit(id, &input, vnodes)?.map(|input| (id, input)));
+        }
+        if !inputs.is_empty() {
+            self.step(inputs, vec![vec![view]], Vec::new())?;
+        }
         Ok(())
     }
 
-    pub(super) fn step(&mut self, inputs: Changes, levels: Vec<Vec<u32>>) -> Result<()> {
-        let watched = self.shared.bus.watched();
+    /// Returns the changes of what is `watched`.
+    pub(super) fn step(
+        &mut self,
+        inputs: Vec<(u32, Input)>,
+        levels: Vec<Vec<u32>>,
+        watched: Vec<u32>,
+    ) -> Result<Vec<(u32, Input)>> {
+        let mut changes = Vec::new();
         for result in self.workers.step(Step {
             inputs,
             levels,
@@ -107,11 +149,14 @@ impl Coordinator {
                 let view = &self.definitions.catalog.views[view];
                 failures::record(&mut self.transaction, view, failed)?;
             }
-            for (view, batch) in result.changes {
-                self.news.add(view, Input::Computed(batch));
-            }
+            changes.extend(
+                result
+                    .changes
+                    .into_iter()
+                    .map(|(id, batch)| (id, Input::Computed(batch))),
+            );
             self.writes.push(result.writes);
         }
-        Ok(())
+        Ok(changes)
     }
 }

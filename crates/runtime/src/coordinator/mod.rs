@@ -13,9 +13,11 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Select};
 use sluicedb_flow::FlowTransaction;
+use sluicedb_store::Snapshot;
 
 use self::sources::{Flush, SourceSlot};
 pub(crate) use self::stops::obstacle;
+use crate::build::Build;
 use crate::bus::News;
 use crate::committer::{Committer, Epoch, Offsets, Writes};
 use crate::definitions::Definitions;
@@ -58,6 +60,11 @@ pub(crate) struct Coordinator {
     /// Of the epoch under way: what is neither staged nor published, and what subscribers get.
     writes: Writes,
     news: News,
+    /// The definitions of the last commit that has been followed.
+    followed: Arc<Definitions>,
+    build: Option<Build>,
+    /// The store of epochs, for as long as only the view being filled has changed in it.
+    unchanged_inputs: Option<Snapshot>,
     sources: BTreeMap<u32, SourceSlot>,
     /// The source whose transaction is partly staged. Nothing else may happen until it ends.
     spilling: Option<u32>,
@@ -88,6 +95,12 @@ impl Coordinator {
             stored_covered: state.covered,
             writes: Writes::new(),
             news: News::default(),
+            followed: match &state.tables {
+                Some(tables) => tables.definitions.clone(),
+                None => Arc::new(state.definitions.without_findings()),
+            },
+            build: None,
+            unchanged_inputs: None,
             spilling: None,
             flushes: Vec::new(),
             last_ticket: 0,
@@ -99,16 +112,21 @@ impl Coordinator {
     }
 
     pub(crate) fn run(&mut self, inbox: &Inbox) -> Result<()> {
+        self.load_build()?;
         // Before any source starts, since a commit may have dropped or moved it.
         self.follow_commits()?;
         self.catch_up_with_commits()?;
+        let mut fill_at = Instant::now();
         loop {
             let wake_at = if self.spilling.is_none() {
                 self.start_due_sources()?
             } else {
                 None
             };
-            match self.next_event(inbox, wake_at)? {
+            let wake_at = self.has_rows_to_fill().then(Instant::now).or(wake_at);
+            let event = self.next_event(inbox, wake_at)?;
+            let is_idle = matches!(event, Event::TimePassed);
+            match event {
                 Event::Report(source, report) => self.take_report(source, report)?,
                 Event::Command(command) => command(self)?,
                 Event::Nudge => self.follow_commits()?,
@@ -116,6 +134,12 @@ impl Coordinator {
                 Event::Closing => break,
             }
             self.answer_flushes()?;
+            // Filling gets all time that nothing else wants, and half of it in any case.
+            let now = Instant::now();
+            if self.has_rows_to_fill() && (is_idle || now >= fill_at) {
+                self.fill()?;
+                fill_at = now + 2 * now.elapsed();
+            }
         }
         self.sources.clear();
         if self.spilling.is_some() {
@@ -163,6 +187,8 @@ impl Coordinator {
     fn redefine(&mut self, mut definitions: Definitions) -> Result<()> {
         definitions.catalog_mut().next_id = self.shared.ids.lock().next_id();
         self.definitions = Arc::new(definitions);
+        self.unchanged_inputs = None;
+        self.load_build()?;
         self.workers.follow(&self.definitions)
     }
 

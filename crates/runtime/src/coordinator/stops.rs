@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use sluicedb_catalog::{Catalog, Holder, Mode, View};
 use sluicedb_operators::Job;
+use sluicedb_store::Snapshot;
 
 use crate::definitions::Definitions;
+use crate::{Result, failures};
 
 /// Stops every view that can't go on. Returns whether there was any.
 pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
@@ -16,13 +18,9 @@ pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
         .views(Mode::Deferred)
         .filter(|view| view.stopped.is_none());
     for view in running.cloned().collect::<Vec<_>>() {
-        if let Some(cause) = obstacle(&definitions.catalog, &view, definitions.job(&view)) {
-            let name = view.full_name();
-            let message = format!(
-                "view \"{name}\" has stopped: {cause}. It keeps the rows that it had; to go on, drop the view and create it again"
-            );
+        if let Some(cause) = obstacle(&definitions.catalog, &view, &definitions.jobs[&view.id]) {
             let stopped = View {
-                stopped: Some(message),
+                stopped: Some(message(&view, &cause)),
                 ..View::clone(&view)
             };
             definitions
@@ -33,6 +31,32 @@ pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
         }
     }
     any_stopped
+}
+
+fn message(view: &View, cause: &str) -> String {
+    format!(
+        "view \"{}\" has stopped: {cause}. It keeps the rows that it had; to go on, run CREATE OR REPLACE MATERIALIZED VIEW, or drop the view",
+        view.full_name()
+    )
+}
+
+/// Why a replaced view can't go on. A source may have brought either plan trouble since the switch
+/// was decided, and that of the old one may lie in an operator that is kept.
+pub(super) fn after_switch(
+    old: &View,
+    replacement: &View,
+    snapshot: &Snapshot,
+) -> Result<Option<String>> {
+    let keeps_state = replacement
+        .building
+        .as_ref()
+        .is_some_and(|own| !own.kept.is_empty());
+    if replacement.stopped.is_some() || !keeps_state {
+        return Ok(replacement.stopped.clone());
+    }
+    let failure = failures::describe(snapshot, old)?;
+    let failure = failure.map(|cause| message(old, &format!("as it was being replaced, {cause}")));
+    Ok(old.stopped.clone().or(failure))
 }
 
 /// What keeps a view from reading what its plan needs.

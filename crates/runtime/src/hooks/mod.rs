@@ -12,7 +12,7 @@ use sluicedb_flow::hooks::{
 };
 use sluicedb_operators::RowGate;
 
-pub(crate) use self::objects::{catalog_changes, table_object};
+pub(crate) use self::objects::{catalog_changes, replacement_change, table_object};
 pub(crate) use self::rows::{RowHooks, encode_values};
 use crate::error::refuse;
 use crate::{Error, Result, Settings};

@@ -33,6 +33,14 @@ pub(crate) fn catalog_changes(older: &Catalog, newer: &Catalog) -> Vec<CatalogCh
     gone.chain(others).collect()
 }
 
+pub(crate) fn replacement_change(old: &View, replacement: &View) -> CatalogChange {
+    let new = View {
+        id: old.id,
+        ..replacement.clone()
+    };
+    CatalogChange::new(Some(view_object(old)), Some(view_object(&new)))
+}
+
 fn objects(catalog: &Catalog) -> BTreeMap<Key<'_>, Object> {
     let namespaces = (catalog.namespaces.values())
         .map(|own| Object::new(Kind::Namespace, own.id, &own.name, &own.name));
@@ -40,7 +48,7 @@ fn objects(catalog: &Catalog) -> BTreeMap<Key<'_>, Object> {
         .map(|role| Object::new(Kind::Role, role.id, SYSTEM_NAMESPACE, &role.name));
     let defined = namespaces
         .chain(catalog.tables.values().map(|table| table_object(table)))
-        .chain(catalog.views.values().map(|view| view_object(view)))
+        .chain(catalog.named_views().map(|view| view_object(view)))
         .chain(catalog.identities.values().map(|own| identity_object(own)))
         .chain(roles);
     let mut objects: BTreeMap<_, _> = defined.map(|own| (Key::Defined(own.id()), own)).collect();

@@ -4,16 +4,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sluicedb_catalog::Mode;
-use sluicedb_flow::{FlowNodeId, FlowTransaction, Params};
+use sluicedb_catalog::{Mode, View};
+use sluicedb_flow::{FlowTransaction, Params};
 use sluicedb_rows::PackedRows;
 use sluicedb_store::Bytes;
 
-use super::views::{Gates, Replacement, Stage, Views};
+use super::views::{FILL_STEP_BYTES, Gates, Replacement, Stage, Views};
+use crate::build::Difference;
+use crate::bus::Bus;
 use crate::definitions::Definitions;
-use crate::input::Changes;
+use crate::input::{Changes, size_of_changes};
 use crate::tables::{Shape, notes_of, rows_of};
-use crate::{Result, Settings};
+use crate::{Error, Result, Settings};
+
+/// A note that is never stored. It stands for a step in filling a view, which recovery repeats.
+pub(super) const FILL_STEP: &[u8] = b"fill";
 
 /// What a transaction itself wrote.
 pub(super) struct Commit {
@@ -27,11 +32,16 @@ pub(super) struct Applied {
     /// Of tables and views.
     pub(super) changes: Changes,
     pub(super) replacements: Vec<Replacement>,
+    /// A replaced view that nothing read, so that its difference was not worked out.
+    pub(super) uncompared: Option<u32>,
 }
 
 pub(super) struct Applier {
     pub(super) flow: FlowTransaction,
     pub(super) views: Views,
+    /// Only at the head, where a commit can still be refused: the subscribers' news, and the bytes
+    /// that a replaced view's difference may take.
+    pub(super) live: Option<(Arc<Bus>, usize)>,
 }
 
 impl Applier {
@@ -39,6 +49,7 @@ impl Applier {
         Self {
             flow: FlowTransaction::transactional(params),
             views: Views::new(settings.clone(), gates),
+            live: None,
         }
     }
 
@@ -50,8 +61,10 @@ impl Applier {
         stamp: u64,
         stage: Stage<'_>,
     ) -> Result<Applied> {
+        let mut is_fill_step = false;
         for (key, value) in &commit.notes {
             match value {
+                _ if key == FILL_STEP => is_fill_step = true,
                 Some(value) => self.flow.set(key.clone(), value.clone()),
                 None => self.flow.remove(key.clone()),
             }
@@ -59,22 +72,34 @@ impl Applier {
         for (table, rows) in &commit.rows {
             self.write_rows(&Shape::new(&newer.catalog.tables[table]), rows, stamp)?;
         }
+        let (mut changes, mut uncompared) = (commit.rows.clone(), None);
         if !Arc::ptr_eq(older, newer) {
+            if let Some((replacement, id)) = older.switched(newer, Mode::Transactional) {
+                let is_watched = self.live.iter().any(|(bus, _)| bus.watched().contains(&id));
+                match is_watched || !newer.catalog.dependents([id]).is_empty() {
+                    true => self.add_difference(older, replacement, id, &mut changes, stage)?,
+                    false => uncompared = Some(id),
+                }
+            }
             self.clear_dropped(older, newer);
-            // They hold names, which may have changed.
+            // They hold names and plans, which may have changed.
             self.views.forget();
         }
-        let mut changes = commit.rows.clone();
+        let flow = &mut self.flow;
+        self.views.begin(flow, newer)?;
         for view in newer.views(Mode::Transactional) {
-            if older.catalog.views.contains_key(&view.id) {
+            if view.building.is_some() {
                 self.views
-                    .update(&mut self.flow, newer, view, &mut changes)?;
+                    .update_building(flow, newer, view, &changes, is_fill_step)?;
+            } else if older.catalog.views.contains_key(&view.id) {
+                self.views.update(flow, newer, view, &mut changes)?;
             } else {
-                self.views.fill(&mut self.flow, newer, view, stage)?;
+                self.views.fill(flow, newer, view, stage)?;
             }
         }
         Ok(Applied {
             changes,
+            uncompared,
             replacements: self.views.take_replacements(),
         })
     }
@@ -109,11 +134,38 @@ impl Applier {
                 self.flow.remove_range(notes_of(table.counters_id));
             }
         }
-        for view in older.views(Mode::Transactional) {
-            if !newer.catalog.views.contains_key(&view.id) {
-                (older.state_tables(view))
-                    .for_each(|id| self.flow.state_clear(FlowNodeId::new(id)));
+        for table in older.freed_tables(newer, Mode::Transactional) {
+            self.flow.state_clear(table);
+        }
+    }
+
+    fn add_difference(
+        &mut self,
+        older: &Definitions,
+        replacement: &View,
+        id: u32,
+        changes: &mut Changes,
+        stage: Stage<'_>,
+    ) -> Result<()> {
+        let mut difference = Difference::new(older, replacement, &self.flow.snapshot()?)?;
+        self.flow.state_clear(difference.scratch());
+        while difference.sum_more(&mut self.flow, FILL_STEP_BYTES)? {
+            stage(&mut self.flow)?;
+        }
+        for rows in difference.parts(&self.flow.snapshot()?, FILL_STEP_BYTES) {
+            changes.push((id, rows?));
+            if let Some((_, limit)) = self
+                .live
+                .as_ref()
+                .filter(|(_, limit)| size_of_changes(changes) > *limit)
+            {
+                return Err(Error::TooLarge(format!(
+                    "the rows of view \"{}\" that change take more than a transaction's limit of {} MiB; raise the memory limit",
+                    replacement.full_name(),
+                    limit >> 20
+                )));
             }
         }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::Tables;
+use crate::definitions::Definitions;
 use crate::input::{Changes, size_of_changes};
 use crate::state::State;
 
@@ -34,14 +35,17 @@ impl Pin {
     }
 }
 
+/// The definitions that a commit left, and its changes.
+pub(crate) type Followed = (Arc<Definitions>, Changes);
+
 /// The commits that the next epoch is to cover.
 pub(crate) struct Backlog {
     /// The last of them.
     pub(crate) tables: Arc<Tables>,
     /// Those up to this version are only in the journal.
     pub(crate) journalled: u64,
-    /// The changes of the rest.
-    pub(crate) changes: Changes,
+    /// The rest.
+    pub(crate) commits: Vec<Followed>,
 }
 
 pub(crate) struct Feed {
@@ -55,7 +59,7 @@ struct Inner {
     newest: Arc<Pin>,
     /// Those that were held and had no epoch when a later commit came, oldest first.
     pins: VecDeque<(u64, Weak<Pin>)>,
-    commits: VecDeque<(u64, Changes)>,
+    commits: VecDeque<(u64, Followed)>,
     bytes: usize,
     /// The last commit that is missing from `commits` though it may not have been taken.
     journalled: u64,
@@ -116,7 +120,7 @@ impl Feed {
     pub(super) fn publish(
         &self,
         tables: Tables,
-        commits: impl Iterator<Item = (u64, Changes)>,
+        commits: impl Iterator<Item = (u64, Followed)>,
         has_rotated: bool,
     ) {
         let mut inner = self.inner.lock();
@@ -131,10 +135,10 @@ impl Feed {
         inner.is_trim_due |= has_rotated;
         let mut is_due =
             inner.is_eager || has_rotated || !Arc::ptr_eq(&older.tables.definitions, &definitions);
-        for (version, changes) in commits {
+        for (version, (own, changes)) in commits {
             is_due |= changes.iter().any(|(id, _)| definitions.feeds_epochs(*id));
             inner.bytes += size_of_changes(&changes);
-            inner.commits.push_back((version, changes));
+            inner.commits.push_back((version, (own, changes)));
         }
         is_due |= inner.commits.len() >= COMMITS_LEFT_WAITING || inner.bytes >= self.bytes_max / 4;
         // The newest stays whatever its size: its writer has had it in memory anyway.
@@ -158,7 +162,7 @@ impl Feed {
         let tables = pinned.as_ref().unwrap_or(&inner.newest).tables.clone();
         let commits = std::iter::from_fn(|| inner.pop(tables.version));
         Backlog {
-            changes: commits.flat_map(|(_, changes)| changes).collect(),
+            commits: commits.map(|(_, commit)| commit).collect(),
             journalled: inner.journalled.clamp(covered, tables.version),
             tables,
         }
@@ -184,11 +188,11 @@ impl Feed {
 }
 
 impl Inner {
-    fn pop(&mut self, through: u64) -> Option<(u64, Changes)> {
+    fn pop(&mut self, through: u64) -> Option<(u64, Followed)> {
         let commit = self
             .commits
             .pop_front_if(|(version, _)| *version <= through)?;
-        self.bytes -= size_of_changes(&commit.1);
+        self.bytes -= size_of_changes(&commit.1.1);
         Some(commit)
     }
 }

@@ -1,8 +1,10 @@
 //! Group commit. The first writer to find nobody writing syncs all that waits, and publishes it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{self, Thread};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 use sluicedb_catalog::Change;
 use sluicedb_flow::Pending;
 use sluicedb_store::{Batch, Durability, Store};
@@ -25,11 +27,14 @@ pub(super) struct Queued {
     pub(super) redefined: Vec<Change>,
     pub(super) definitions: Arc<Definitions>,
     pub(super) changes: Changes,
+    /// A replaced view whose difference is missing from them.
+    pub(super) uncompared: Option<u32>,
 }
 
 pub(super) struct Log {
     queue: Mutex<Queue>,
-    was_written: Condvar,
+    /// As in the queue, for a look that takes no lock.
+    durable_version: AtomicU64,
     journal: Mutex<Option<Journal>>,
     /// Held while commits become visible, so that a subscription starts wholly before or after.
     publishing: Mutex<()>,
@@ -41,7 +46,11 @@ pub(super) struct Log {
 
 struct Queue {
     waiting: Vec<Queued>,
+    /// Each with the version that it waits for.
+    sleepers: Vec<(u64, Thread)>,
     is_writing: bool,
+    /// The commits of the last sync.
+    last_group: usize,
     durable: Statistics,
 }
 
@@ -60,10 +69,12 @@ impl Log {
         Self {
             queue: Mutex::new(Queue {
                 waiting: Vec::new(),
+                sleepers: Vec::new(),
                 is_writing: false,
+                last_group: 0,
                 durable,
             }),
-            was_written: Condvar::new(),
+            durable_version: AtomicU64::new(durable.version),
             journal: Mutex::new(journal),
             publishing: Mutex::default(),
             store,
@@ -79,31 +90,60 @@ impl Log {
 
     /// Returns once a queued commit is durable and visible.
     pub(super) fn await_durable(&self, version: u64) -> Result<()> {
-        let mut queue = self.queue.lock();
-        while queue.durable.version < version {
-            if queue.is_writing {
-                self.was_written.wait(&mut queue);
-                continue;
+        while self.durable_version.load(Ordering::Acquire) < version {
+            let mut queue = self.queue.lock();
+            if queue.durable.version >= version {
+                break;
+            } else if queue.is_writing {
+                let own = thread::current();
+                // Parking may end for no reason.
+                queue.sleepers.retain(|(_, other)| other.id() != own.id());
+                queue.sleepers.push((version, own));
+                drop(queue);
+                thread::park();
+            } else if let Some(fault) = self.health.fault() {
+                // Nobody will lead again.
+                queue
+                    .sleepers
+                    .drain(..)
+                    .for_each(|(_, sleeper)| sleeper.unpark());
+                return Err(fault);
+            } else {
+                self.lead(queue)?;
             }
-            self.health.fault().map_or(Ok(()), Err)?;
-            let group = std::mem::take(&mut queue.waiting);
-            let (count, last) = (
-                group.len(),
-                group.last().map_or(version, |last| last.version),
-            );
-            queue.is_writing = true;
-            let write = || self.health.insist(|| self.write(group));
-            let written = MutexGuard::unlocked(&mut queue, write);
-            queue.is_writing = false;
-            self.was_written.notify_all();
-            written.inspect_err(|fault| self.bus.end(fault))?;
-            queue.durable = Statistics {
-                commits: queue.durable.commits + count as u64,
-                syncs: queue.durable.syncs + 1,
-                version: last,
-            };
         }
         Ok(())
+    }
+
+    /// Writes all that waits. Then wakes those whom that served, and one more to write the rest.
+    fn lead(&self, mut queue: MutexGuard<'_, Queue>) -> Result<()> {
+        queue.is_writing = true;
+        // Where writers outnumber cores, those that are ready to run can still join this sync.
+        let mut gathered = 0;
+        while queue.last_group > 1 && queue.waiting.len() > gathered {
+            gathered = queue.waiting.len();
+            MutexGuard::unlocked(&mut queue, thread::yield_now);
+        }
+        let group = std::mem::take(&mut queue.waiting);
+        let (count, last) = (group.len(), group.last().map(|last| last.version));
+        let written = MutexGuard::unlocked(&mut queue, || self.health.insist(|| self.write(group)));
+        (queue.is_writing, queue.last_group) = (false, count);
+        let mut served = u64::MAX;
+        if let (Ok(()), Some(version)) = (&written, last) {
+            queue.durable.commits += count as u64;
+            queue.durable.syncs += 1;
+            queue.durable.version = version;
+            self.durable_version.store(version, Ordering::Release);
+            served = version;
+        }
+        let mut woken: Vec<_> = queue
+            .sleepers
+            .extract_if(.., |(version, _)| *version <= served)
+            .collect();
+        woken.extend(queue.sleepers.pop());
+        drop(queue);
+        woken.into_iter().for_each(|(_, sleeper)| sleeper.unpark());
+        written.inspect_err(|fault| self.bus.end(fault))
     }
 
     pub(super) fn watch(&self, relations: Vec<u32>) -> (Arc<Tables>, Cursor) {
@@ -161,7 +201,7 @@ impl Log {
         let news = self.news_of(&group);
         let commits = group
             .into_iter()
-            .map(|commit| (commit.version, commit.changes));
+            .map(|commit| (commit.version, (commit.definitions, commit.changes)));
         self.feed.publish(tables, commits, has_rotated);
         self.bus.publish(news);
         Ok(())
@@ -178,7 +218,10 @@ impl Log {
                 version: commit.version,
                 ..News::default()
             };
-            news.add_watched(&commit.changes, &watched);
+            news.add_watched(&commit.changes, &watched, &commit.definitions);
+            if let Some(view) = commit.uncompared.filter(|view| watched.contains(view)) {
+                news.note_loss(view);
+            }
             if !commit.redefined.is_empty() {
                 news.note_redefinitions(&watched, &older.catalog, &commit.definitions.catalog);
                 older = commit.definitions.clone();

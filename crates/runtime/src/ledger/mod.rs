@@ -21,7 +21,7 @@ use sluicedb_store::{Snapshot, Store};
 
 use self::apply::{Applier, Commit};
 pub(crate) use self::counters::Counters;
-pub(crate) use self::feed::{Backlog, Feed, Pin};
+pub(crate) use self::feed::{Feed, Pin};
 use self::log::{Log, Queued};
 pub(crate) use self::proposal::Proposal;
 use self::views::Gates;
@@ -86,11 +86,14 @@ impl Ledger {
         nudge: Sender<()>,
     ) -> Result<Self> {
         let (tables, journal) = recovery::recover(storage, covered, settings, cache)?;
-        let store = storage.tables.clone();
+        let (store, bus) = (
+            storage.tables.clone(),
+            Arc::new(Bus::new(settings.retention_bytes)),
+        );
         let head = Head {
             version: tables.version,
             definitions: tables.definitions.clone(),
-            applier: live_applier(&store, settings, cache),
+            applier: live_applier(&store, settings, cache, &bus),
             changed_at: HashMap::new(),
             is_reserved: false,
         };
@@ -101,7 +104,6 @@ impl Ledger {
             cached_bytes,
             nudge,
         ));
-        let bus = Arc::new(Bus::new(settings.retention_bytes));
         Ok(Self {
             log: Log::new(
                 journal,
@@ -219,7 +221,7 @@ impl Ledger {
             head.applier.abort();
             if has_staged {
                 self.store.discard_staged()?;
-                head.applier = live_applier(&self.store, &self.settings, &self.cache);
+                head.applier = live_applier(&self.store, &self.settings, &self.cache, &self.bus);
             }
             Err(error)
         })?;
@@ -275,6 +277,7 @@ impl Ledger {
             version: last + encoded.row_count(),
             writes: head.applier.flow.hand_off()?,
             changes: applied.changes,
+            uncompared: applied.uncompared,
             encoded,
             redefined,
             definitions,
@@ -282,7 +285,15 @@ impl Ledger {
     }
 }
 
-fn live_applier(store: &Arc<dyn Store>, settings: &Arc<Settings>, cache: &BlockCache) -> Applier {
+fn live_applier(
+    store: &Arc<dyn Store>,
+    settings: &Arc<Settings>,
+    cache: &BlockCache,
+    bus: &Arc<Bus>,
+) -> Applier {
     let params = Params::new(store.clone()).cache(cache.clone());
-    Applier::new(params, settings, Gates::Hooks(Hooks::new(settings)))
+    Applier {
+        live: Some((bus.clone(), settings.transaction_bytes)),
+        ..Applier::new(params, settings, Gates::Hooks(Hooks::new(settings)))
+    }
 }

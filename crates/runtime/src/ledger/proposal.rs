@@ -7,7 +7,7 @@ use sluicedb_catalog::Table;
 use sluicedb_rows::PackedRows;
 use sluicedb_store::Bytes;
 
-use super::apply::Commit;
+use super::apply::{Commit, FILL_STEP};
 use super::{Head, Tables};
 use crate::definitions::Definitions;
 use crate::tables::{Shape, Writes, owner_of};
@@ -24,6 +24,7 @@ pub(crate) struct Proposal {
     pub(crate) wholly_read: BTreeSet<u32>,
     /// The keys of the counters that it has taken values from.
     pub(crate) counters: BTreeSet<Bytes>,
+    is_fill_step: bool,
 }
 
 /// A row before and after a transaction.
@@ -37,6 +38,15 @@ impl Proposal {
             definitions: None,
             wholly_read: BTreeSet::new(),
             counters: BTreeSet::new(),
+            is_fill_step: false,
+        }
+    }
+
+    /// A commit that takes the filling of a transactional view one step further.
+    pub(crate) fn fill_step(base: Arc<Tables>) -> Self {
+        Self {
+            is_fill_step: true,
+            ..Self::new(base)
         }
     }
 
@@ -88,7 +98,9 @@ impl Proposal {
             is_change.then(|| (key.clone(), write.value.clone()))
         });
         Ok(Commit {
-            notes: notes.collect(),
+            notes: notes
+                .chain(self.is_fill_step.then(|| (Bytes::from(FILL_STEP), None)))
+                .collect(),
             rows: (tables.into_iter().map(|(id, rows)| (id, Arc::new(rows)))).collect(),
         })
     }

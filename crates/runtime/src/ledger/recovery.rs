@@ -74,14 +74,7 @@ impl Replay<'_> {
 
     fn apply(&mut self, mut entry: Entry) -> Result<()> {
         let older = self.definitions.clone();
-        if !entry.definitions.is_empty() {
-            let mut catalog = Catalog::clone(&older.catalog);
-            entry
-                .definitions
-                .iter()
-                .try_for_each(|change| catalog.apply(change))?;
-            self.definitions = Arc::new(Definitions::new(catalog, &older)?);
-        }
+        self.definitions = older.changed_by(&entry.definitions)?;
         let tables = &self.definitions.catalog.tables;
         let rows = entry.rows(|id| tables.get(&id).map(|table| Table::row_types(table)))?;
         let commit = Commit {

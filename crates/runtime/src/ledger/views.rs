@@ -5,20 +5,21 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sluicedb_catalog::View;
+use sluicedb_catalog::{Mode, View};
 use sluicedb_flow::FlowTransaction;
 use sluicedb_operators::{InlineJob, Output, RowGate};
 use sluicedb_rows::{ChangeBatch, Failures, PackedRows, RowEncoder};
 
+use crate::build::Build;
 use crate::definitions::Definitions;
 use crate::hooks::Hooks;
 use crate::input::{Changes, Input, Projection};
-use crate::reader::StoredRows;
-use crate::{Error, Result, Settings};
+
+use crate::{Error, Result, Settings, failures};
 
 /// A new view takes this much input in a step. Recovery must cut the same steps, since hooks have
 /// had a say in the rows between them.
-const FILL_STEP_BYTES: usize = 4 << 20;
+pub(super) const FILL_STEP_BYTES: usize = 1 << 20;
 
 /// A view, a row as it was computed, and what a hook stored in its place.
 pub(super) type Replacement = (u32, Vec<u8>, Vec<u8>);
@@ -37,6 +38,10 @@ pub(super) struct Views {
     settings: Arc<Settings>,
     gates: Gates,
     running: HashMap<u32, Running>,
+    /// Of the view whose turn it is to be filled, once that has been looked for.
+    build: Option<Option<Build>>,
+    /// What the operators that it keeps have emitted in this commit.
+    observed: Vec<(u32, Input)>,
     verdicts: Arc<Mutex<Verdicts>>,
 }
 
@@ -59,6 +64,8 @@ impl Views {
             settings,
             gates,
             running: HashMap::new(),
+            build: None,
+            observed: Vec::new(),
             verdicts: Arc::default(),
         }
     }
@@ -66,11 +73,30 @@ impl Views {
     /// Drops all that is in memory. It is built again when it is needed.
     pub(super) fn forget(&mut self) {
         self.running.clear();
+        self.build = None;
+        self.observed.clear();
         self.verdicts = Arc::default();
     }
 
     pub(super) fn take_replacements(&mut self) -> Vec<Replacement> {
         std::mem::take(&mut self.verdicts.lock().replacements)
+    }
+
+    /// Comes before the first view of each commit.
+    pub(super) fn begin(
+        &mut self,
+        flow: &FlowTransaction,
+        definitions: &Definitions,
+    ) -> Result<()> {
+        if self.build.is_none() {
+            let view = definitions
+                .catalog
+                .building()
+                .filter(|view| view.mode == Mode::Transactional);
+            let build = view.map(|view| Build::load(definitions, &self.settings, view, flow));
+            self.build = Some(build.transpose()?);
+        }
+        Ok(())
     }
 
     /// Takes a view through the changes to what it reads, and adds its own.
@@ -85,11 +111,45 @@ impl Views {
             return Ok(());
         }
         let running = self.running(definitions, view)?;
-        for (relation, rows) in changes.iter() {
-            running.push(*relation, rows)?;
-        }
-        let own = running.finish(flow)?;
+        let own = running.step(flow, Input::all_of(changes))?;
+        let observed = std::mem::take(&mut running.output.observed);
+        self.observed.extend(observed);
         changes.extend((!own.is_empty()).then(|| (view.id, Arc::new(own))));
+        self.check(definitions, view)
+    }
+
+    /// Gives a view that is being filled its part of the changes, and perhaps the next rows.
+    pub(super) fn update_building(
+        &mut self,
+        flow: &mut FlowTransaction,
+        definitions: &Definitions,
+        view: &View,
+        changes: &Changes,
+        is_fill_step: bool,
+    ) -> Result<()> {
+        let Some(build) = self
+            .build
+            .iter_mut()
+            .flatten()
+            .find(|own| own.view.id == view.id)
+        else {
+            return Ok(());
+        };
+        let mut inputs = Vec::new();
+        for (id, input) in Input::all_of(changes).chain(self.observed.drain(..)) {
+            inputs.extend(build.admit(id, &input, &[])?.map(|input| (id, input)));
+        }
+        if is_fill_step {
+            let snapshot = flow.snapshot()?;
+            inputs.extend(build.read(definitions, [&snapshot; 2], FILL_STEP_BYTES)?);
+            build.save(flow)?;
+        } else if inputs.is_empty() {
+            return Ok(());
+        }
+        let running = self.running(definitions, view)?;
+        running.step(flow, inputs)?;
+        // A row may fail only for want of those not yet read, so that is judged at the end.
+        failures::record(flow, view, &std::mem::take(&mut running.output.failures))?;
         self.check(definitions, view)
     }
 
@@ -98,26 +158,21 @@ impl Views {
         &mut self,
         flow: &mut FlowTransaction,
         definitions: &Definitions,
-        view: &View,
+        view: &Arc<View>,
         stage: Stage<'_>,
     ) -> Result<()> {
-        let (snapshot, running) = (flow.snapshot()?, self.running(definitions, view)?);
-        let is_enough = |rows: &PackedRows| rows.size() >= FILL_STEP_BYTES;
-        let mut step_bytes = 0;
-        for relation in definitions.fill_order(view) {
-            let mut stored = StoredRows::new(definitions, &snapshot, relation, None)?;
-            while let Some(rows) = stored.read(is_enough)? {
-                step_bytes += rows.size();
-                running.push(relation, &Arc::new(rows))?;
-                if step_bytes >= FILL_STEP_BYTES {
-                    running.finish(flow)?;
-                    stage(flow)?;
-                    step_bytes = 0;
-                }
+        let (snapshot, mut build) = (
+            flow.snapshot()?,
+            Build::load(definitions, &self.settings, view, flow)?,
+        );
+        loop {
+            let inputs = build.read(definitions, [&snapshot; 2], FILL_STEP_BYTES)?;
+            self.running(definitions, view)?.step(flow, inputs)?;
+            if build.progress.is_done {
+                return self.check(definitions, view);
             }
+            stage(flow)?;
         }
-        running.finish(flow)?;
-        self.check(definitions, view)
     }
 
     /// Fails if a hook has vetoed a row of the view, or one could not be computed.
@@ -153,12 +208,21 @@ impl Views {
         };
         let job = InlineJob::stored(definitions.job(view), gate)?;
         let projections = (job.scans())
-            .map(|(id, columns)| Projection::new(definitions, &self.settings, id, columns))
+            .map(|(id, columns)| {
+                Projection::of_scan(definitions, &self.settings, view, id, columns)
+            })
             .collect::<Result<_>>()?;
         let output = Collector {
             stored_order: definitions.job(view).storage()?.1,
             rows: PackedRows::default(),
             failures: Failures::default(),
+            wanted: match &self.build {
+                Some(Some(build)) if build.view.replaces() == Some(view.id) => {
+                    build.inputs().collect()
+                }
+                _ => Vec::new(),
+            },
+            observed: Vec::new(),
         };
         Ok(place.insert(Running {
             job,
@@ -169,20 +233,20 @@ impl Views {
 }
 
 impl Running {
-    fn push(&mut self, relation: u32, rows: &Arc<PackedRows>) -> Result<()> {
-        for (scan, projection) in self.projections.iter().enumerate() {
-            if projection.relation == relation {
-                for input in Input::batches_of(rows) {
+    /// Returns the view's changes.
+    fn step(
+        &mut self,
+        flow: &mut FlowTransaction,
+        inputs: impl IntoIterator<Item = (u32, Input)>,
+    ) -> Result<PackedRows> {
+        for (relation, input) in inputs {
+            for (scan, projection) in self.projections.iter().enumerate() {
+                if projection.relation == relation {
                     let batch = projection.read(&input, &mut self.output.failures)?;
                     self.job.push(scan, batch, &mut self.output)?;
                 }
             }
         }
-        Ok(())
-    }
-
-    /// Ends a step, and returns the view's changes.
-    fn finish(&mut self, flow: &mut FlowTransaction) -> Result<PackedRows> {
         self.job.finish(flow, &mut self.output)?;
         Ok(std::mem::take(&mut self.output.rows))
     }
@@ -193,6 +257,9 @@ struct Collector {
     stored_order: Vec<usize>,
     rows: PackedRows,
     failures: Failures,
+    /// The operators whose output the view's replacement needs.
+    wanted: Vec<u32>,
+    observed: Vec<(u32, Input)>,
 }
 
 impl Output for Collector {
@@ -207,6 +274,13 @@ impl Output for Collector {
 
     fn failures(&mut self) -> &mut Failures {
         &mut self.failures
+    }
+
+    fn observe(&mut self, operator: u32, batch: &ChangeBatch) {
+        if self.wanted.contains(&operator) {
+            self.observed
+                .push((operator, Input::Computed(batch.clone())));
+        }
     }
 }
 

@@ -1,22 +1,24 @@
 //! Reading tables and views, all at one point of the input.
 
+mod fragments;
 mod scan;
 mod stored;
 
 use std::sync::Arc;
 
-use sluicedb_catalog::{Catalog, Holder};
+use sluicedb_catalog::{Catalog, Holder, View};
 use sluicedb_offsets::Offset;
 use sluicedb_rows::{Column, KeySpan};
 use sluicedb_store::Snapshot;
 
+pub use self::fragments::FragmentState;
 pub use self::scan::Scan;
 pub(crate) use self::stored::StoredRows;
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
 use crate::shared::Shared;
 use crate::state::State;
-use crate::{Error, Result, Settings};
+use crate::{Error, Progress, Result, Settings};
 
 /// The relations that a statement asked for, as they were when it began.
 #[derive(Clone)]
@@ -54,6 +56,11 @@ impl Reader {
         self.epoch.failure(view)
     }
 
+    /// How far a view has been filled.
+    pub fn progress(&self, view: &View) -> Result<Progress> {
+        Progress::at(self.origin(view.id).1, view)
+    }
+
     /// Reads some columns of a table or view: all rows, or at least those in `spans`.
     pub fn scan(
         &self,
@@ -79,6 +86,14 @@ impl Reader {
         if let (Holder::Source(_), Some(message)) = (relation.holder, relation.stopped) {
             return Err(Error::Stopped(message.to_owned()));
         }
+        if let Holder::View(view) = relation.holder
+            && view.building.is_some()
+        {
+            let (name, percent) = (view.full_name(), 100.0 * self.progress(view)?.fraction);
+            return Err(Error::Refused(format!(
+                "view \"{name}\" is still being filled ({percent:.0}%); wait with FLUSH"
+            )));
+        }
         if relation.is_deferred()
             && let Some(message) = self.failure(id)?
         {
@@ -87,7 +102,8 @@ impl Reader {
         StoredRows::new(definitions, snapshot, id, spans)
     }
 
-    fn origin(&self, id: u32) -> (&Definitions, &Snapshot) {
+    /// The store that holds a relation, with its definitions.
+    pub(crate) fn origin(&self, id: u32) -> (&Definitions, &Snapshot) {
         match self.catalog().relation(id) {
             Some(relation) if !relation.is_deferred() => (&self.definitions, &self.tables),
             _ => (&self.epoch.definitions, &self.epoch.snapshot),

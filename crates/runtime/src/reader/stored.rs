@@ -51,6 +51,29 @@ impl StoredRows {
         })
     }
 
+    pub(crate) fn of_vnodes(
+        snapshot: &Snapshot,
+        layout: TableLayout,
+        key_is_part_of_row: bool,
+        vnodes: Range<usize>,
+    ) -> Self {
+        Self::State {
+            snapshot: snapshot.clone(),
+            layout,
+            key_is_part_of_row,
+            vnodes,
+            keys: Vec::new(),
+        }
+    }
+
+    /// The first vnode that has not been read. Each is read whole.
+    pub(crate) fn next_vnode(&self) -> usize {
+        match self {
+            Self::Table(_) => 0,
+            Self::State { vnodes, .. } => vnodes.start,
+        }
+    }
+
     /// Reads until the rows are `enough`. None at the end.
     pub(crate) fn read(
         &mut self,

@@ -3,10 +3,10 @@
 use hashbrown::HashTable;
 use sluicedb_flow::{Delta, FlowTransaction, Result, StateTable, TableLayout};
 use sluicedb_graph::vnode_of;
-use sluicedb_rows::PackedRows;
+
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::COPY_VNODES;
+use super::{COPY_VNODES, CopyChanges};
 
 /// What a touched key costs beside its bytes, here and on its way through the views.
 const BYTES_PER_KEY: usize = 48;
@@ -77,7 +77,7 @@ impl TableBuffer {
     pub(super) fn close(
         mut self,
         transaction: &mut FlowTransaction,
-        mut changes: Option<&mut PackedRows>,
+        mut changes: Option<&mut CopyChanges>,
     ) -> Result<()> {
         let mut delta = Delta::new(self.layout);
         for place in 0..self.touched.len() {
@@ -90,18 +90,14 @@ impl TableBuffer {
             if before == Some(now) {
                 continue;
             }
-            delta.push(
-                vnode_of(key, COPY_VNODES).index(),
-                key,
-                now.unwrap_or_default(),
-                now.is_some().into(),
-            );
+            let vnode = vnode_of(key, COPY_VNODES).index();
+            delta.push(vnode, key, now.unwrap_or_default(), now.is_some().into());
             if let Some(changes) = &mut changes {
                 before
                     .flatten()
                     .into_iter()
-                    .for_each(|row| changes.push(row, -1));
-                now.into_iter().for_each(|row| changes.push(row, 1));
+                    .for_each(|row| changes.push(vnode, row, -1));
+                now.into_iter().for_each(|row| changes.push(vnode, row, 1));
             }
         }
         self.stored.apply(transaction, &delta.sort())?;

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 use hashbrown::HashMap;
 use sluicedb_catalog::{Declaration, Source, SourceTable};
-use sluicedb_connector::{Error, KeyedRow, Offset, Result, SourceTableId, SourceTables};
-use sluicedb_flow::{FlowNodeId, FlowTransaction, StateTable};
-use sluicedb_rows::{Column, PackedRows};
+use sluicedb_connector::{Error, KeyedRow, Offset, Progress, Result, SourceTableId, SourceTables};
+use sluicedb_flow::{FlowNodeId, FlowTransaction};
+use sluicedb_rows::Column;
 use tokio::sync::watch;
 
 use super::buffer::TableBuffer;
-use super::{COPY_VNODES, Chunk, Report, Ticket, table_layout};
+use super::resync::{take_over, visit};
+use super::{COPY_VNODES, Chunk, CopyChanges, Report, Ticket, table_layout};
 use crate::shared::Shared;
 
 fn engine_error(cause: impl ToString) -> Error {
@@ -32,10 +33,13 @@ pub(super) struct Copies {
     error: Option<Error>,
     buffers: HashMap<SourceTableId, TableBuffer>,
     /// What closed buffers changed, by relation.
-    changes: BTreeMap<u32, PackedRows>,
+    changes: BTreeMap<u32, CopyChanges>,
     /// The size of all that the next chunk will hold.
     held_bytes: usize,
     reported: Reported,
+    /// While the source is copied afresh into `tables`: the copies that views have seen.
+    outdated: Option<BTreeMap<u64, SourceTable>>,
+    resyncs: u32,
 }
 
 /// What the coordinator knows.
@@ -53,13 +57,18 @@ impl Copies {
         reports: Sender<Report>,
         requests: watch::Receiver<Ticket>,
     ) -> Self {
+        let mut tables = source.tables.clone();
+        let outdated =
+            (source.resyncs_asked != source.resyncs_done).then(|| std::mem::take(&mut tables));
         Self {
+            outdated,
+            resyncs: source.resyncs_asked,
             transaction: shared.transaction(),
             shared,
             source: source.id,
             reports,
             requests,
-            tables: source.tables.clone(),
+            tables,
             tables_were_touched: false,
             error: None,
             buffers: HashMap::new(),
@@ -84,14 +93,24 @@ impl Copies {
     }
 
     /// Hands over all since the last epoch, unless that is nothing.
-    pub(super) fn end_epoch(&mut self, source: &dyn sluicedb_connector::Source) -> Result<()> {
+    pub(super) fn end_epoch(
+        &mut self,
+        source: &dyn sluicedb_connector::Source,
+        progress: Progress,
+    ) -> Result<()> {
         let offset = source.offset();
         self.error.take().map_or(Ok(()), Err)?;
+        let is_resync = self.outdated.is_some();
+        if is_resync && progress == Progress::Behind {
+            // Views get the difference in one piece, and only once the fresh copy has caught up.
+            return self.spill();
+        }
+        self.end_resync()?;
         let chunk = self.cut()?;
         // A source that starts again declares all its tables anew, mostly as they were.
-        let tables = (std::mem::take(&mut self.tables_were_touched)
-            && self.tables != self.reported.tables)
-            .then(|| self.tables.clone());
+        let has_changed =
+            std::mem::take(&mut self.tables_were_touched) && self.tables != self.reported.tables;
+        let tables = (has_changed || is_resync).then(|| (self.tables.clone(), self.resyncs));
         let has_spilled = std::mem::take(&mut self.reported.has_spilled);
         if self.reported.offset != offset
             || tables.is_some()
@@ -101,7 +120,7 @@ impl Copies {
             self.reported.offset = offset.clone();
             tables
                 .iter()
-                .for_each(|tables| self.reported.tables = tables.clone());
+                .for_each(|(tables, _)| self.reported.tables = tables.clone());
             self.report(Report::Epoch {
                 chunk,
                 offset,
@@ -117,25 +136,62 @@ impl Copies {
     #[inline]
     fn spill_if_overfull(&mut self) -> Result<()> {
         if self.held_bytes >= 2 * self.shared.settings.epoch_bytes {
-            let chunk = self.cut()?;
-            self.reported.has_spilled = true;
-            self.report(Report::Spill(chunk))?;
+            self.spill()?;
         }
         Ok(())
     }
 
-    fn cut(&mut self) -> Result<Chunk> {
-        for table in self.buffers.keys().copied().collect::<Vec<_>>() {
-            self.close_buffer(table)?;
+    fn spill(&mut self) -> Result<()> {
+        let chunk = self.cut()?;
+        self.reported.has_spilled = true;
+        self.report(Report::Spill(chunk))
+    }
+
+    /// Has each old copy take over the rows of the fresh one of its name, and so keep its readers.
+    fn end_resync(&mut self) -> Result<()> {
+        self.close_buffers()?;
+        let name = |table: &SourceTable| Some(table.declaration.as_ref()?.name.clone());
+        for old in self.outdated.take().unwrap_or_default().into_values() {
+            let fresh = self
+                .tables
+                .values_mut()
+                .find(|fresh| name(&old).is_some() && name(fresh) == name(&old));
+            let Some(fresh) = fresh.map(|fresh| std::mem::replace(&mut fresh.id, old.id)) else {
+                self.transaction.state_clear(FlowNodeId::new(old.id));
+                continue;
+            };
+            for vnode in 0..COPY_VNODES.get() {
+                let changes = self.changes.entry(old.id).or_default();
+                let size_before = changes.rows.size();
+                take_over(&mut self.transaction, [old.id, fresh], vnode, changes)
+                    .map_err(engine_error)?;
+                self.held_bytes += changes.rows.size() - size_before;
+                self.spill_if_overfull()?;
+            }
+            self.transaction.state_clear(FlowNodeId::new(fresh));
         }
+        Ok(())
+    }
+
+    fn close_buffers(&mut self) -> Result<()> {
+        let tables: Vec<SourceTableId> = self.buffers.keys().copied().collect();
+        tables
+            .into_iter()
+            .try_for_each(|table| self.close_buffer(table))
+    }
+
+    fn cut(&mut self) -> Result<Chunk> {
+        self.close_buffers()?;
         self.held_bytes = 0;
         let changes = std::mem::take(&mut self.changes)
             .into_iter()
-            .filter(|(_, rows)| !rows.is_empty());
+            .filter(|(_, own)| !own.rows.is_empty());
+        let (changes, vnodes) = changes
+            .map(|(id, own)| ((id, Arc::new(own.rows)), (id, own.vnodes)))
+            .unzip();
         Ok(Chunk {
-            changes: changes
-                .map(|(relation, rows)| (relation, Arc::new(rows)))
-                .collect(),
+            changes,
+            vnodes,
             writes: self.transaction.hand_off().map_err(engine_error)?,
         })
     }
@@ -145,9 +201,7 @@ impl Copies {
         else {
             return Ok(());
         };
-        let changes = table
-            .declaration
-            .is_some()
+        let changes = (table.declaration.is_some() && self.outdated.is_none())
             .then(|| self.changes.entry(table.id).or_default());
         buffer
             .close(&mut self.transaction, changes)
@@ -189,23 +243,6 @@ impl Copies {
         self.held_bytes += buffer.size() - size_before;
         Ok(result)
     }
-
-    /// Visits the keys and rows of one vnode. The table's buffer must be closed.
-    fn visit(
-        transaction: &mut FlowTransaction,
-        id: u32,
-        vnode: usize,
-        mut visit: impl FnMut(&[u8], &[u8]),
-    ) -> sluicedb_flow::Result<()> {
-        let mut stored = StateTable::take(transaction, table_layout(id))?;
-        let mut entries = stored.shard(transaction, vnode)?.entries()?;
-        while let Some(entry) = entries.next_entry()? {
-            visit(entry.key, entry.value);
-        }
-        drop(entries);
-        stored.put_back(transaction);
-        Ok(())
-    }
 }
 
 impl SourceTables for Copies {
@@ -228,15 +265,15 @@ impl SourceTables for Copies {
             return Ok(());
         };
         let id = *id;
-        if declaration.is_some() {
+        if declaration.is_some() && self.outdated.is_none() {
             for vnode in 0..COPY_VNODES.get() {
                 let changes = self.changes.entry(id).or_default();
-                let size_before = changes.size();
-                Self::visit(&mut self.transaction, id, vnode, |_, row| {
-                    changes.push(row, -1)
+                let size_before = changes.rows.size();
+                visit(&mut self.transaction, id, vnode, |_, row| {
+                    changes.push(vnode, row, -1)
                 })
                 .map_err(engine_error)?;
-                self.held_bytes += changes.size() - size_before;
+                self.held_bytes += changes.rows.size() - size_before;
                 self.spill_if_overfull()?;
             }
         }
@@ -254,7 +291,7 @@ impl SourceTables for Copies {
             return Ok(None);
         };
         let mut rows = Vec::new();
-        Self::visit(&mut self.transaction, table.id, part, |key, row| {
+        visit(&mut self.transaction, table.id, part, |key, row| {
             rows.push((key.to_vec(), row.to_vec()))
         })
         .map_err(engine_error)?;
@@ -300,7 +337,7 @@ impl SourceTables for Copies {
 
     fn is_full(&self) -> bool {
         self.held_bytes >= self.shared.settings.epoch_bytes
-            || self.reported.has_spilled
+            || self.reported.has_spilled && self.outdated.is_none()
             || self.is_cancelled()
     }
 }

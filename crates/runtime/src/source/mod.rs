@@ -2,6 +2,7 @@
 
 mod buffer;
 mod copies;
+mod resync;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use self::copies::Copies;
 use crate::shared::{Shared, Thread};
 use crate::{Error, Result};
 
-/// One thread writes all of a copy; vnodes only keep its merges and scans small.
+/// One thread writes all of a copy; vnodes only keep its merges and scans small. Each fits a byte.
 const COPY_VNODES: VnodeCount = VnodeCount::DEFAULT;
 
 pub(crate) fn table_layout(id: u32) -> TableLayout {
@@ -36,7 +37,7 @@ pub(crate) enum Report {
         chunk: Chunk,
         offset: Option<Offset>,
         /// All the source's tables, if any has come, gone or been declared anew.
-        tables: Option<BTreeMap<u64, SourceTable>>,
+        tables: Option<Declared>,
     },
     Reached(Ticket),
     /// The last report. What was spilled since the last epoch is void.
@@ -46,7 +47,29 @@ pub(crate) enum Report {
 pub(crate) struct Chunk {
     /// The net changes to declared tables, by relation.
     pub(crate) changes: Vec<(u32, Arc<PackedRows>)>,
+    pub(crate) vnodes: Vnodes,
     pub(crate) writes: Arc<Pending>,
+}
+
+/// A source's tables, and the number of requests to copy afresh that they answer.
+pub(crate) type Declared = (BTreeMap<u64, SourceTable>, u32);
+
+/// By relation, the vnode of the copy in which each changed row lies.
+pub(crate) type Vnodes = BTreeMap<u32, Vec<u8>>;
+
+/// The changes to one copy.
+#[derive(Default)]
+struct CopyChanges {
+    rows: PackedRows,
+    vnodes: Vec<u8>,
+}
+
+impl CopyChanges {
+    #[inline]
+    fn push(&mut self, vnode: usize, row: &[u8], weight: i64) {
+        self.rows.push(row, weight);
+        self.vnodes.push(vnode as u8);
+    }
 }
 
 /// Dropping it ends the thread, and voids the reports that were not taken.
@@ -64,7 +87,8 @@ impl RunningSource {
         definition: &sluicedb_catalog::Source,
         ticket: Ticket,
     ) -> Result<Self> {
-        let offset = shared.state().offset(definition.id)?;
+        let is_resync = definition.resyncs_asked != definition.resyncs_done;
+        let offset = shared.state().offset(definition.id)?.filter(|_| !is_resync);
         let connector = shared.settings.connector(&definition.connector)?.clone();
         let options = definition.options.iter().collect();
         let (report, reports) = bounded(0);
@@ -140,7 +164,7 @@ impl Follower<'_> {
         source.mark().await?;
         loop {
             let progress = source.read(self.copies).await?;
-            self.copies.end_epoch(source)?;
+            self.copies.end_epoch(source, progress)?;
             if progress != Progress::Behind || self.copies.is_cancelled() {
                 return Ok(progress);
             }

@@ -14,11 +14,12 @@ use sluicedb_store::{MemoryStore, Store};
 
 use self::net::Net;
 use crate::bus::{Bus, Cursor};
+use crate::definitions::Definitions;
 use crate::error::refuse;
 use crate::input::{Input, Projection};
 use crate::reader::StoredRows;
 use crate::shared::Shared;
-use crate::{Error, Reader, Result};
+use crate::{Error, Reader, Result, Settings};
 
 /// Some of the changes of one version.
 #[derive(Clone, Debug)]
@@ -55,6 +56,7 @@ pub struct Subscription {
     ready: VecDeque<Update>,
     failure: Option<Error>,
     memory: Memory,
+    settings: Arc<Settings>,
 }
 
 impl Subscription {
@@ -95,6 +97,7 @@ impl Subscription {
             unread: after.is_none().then_some(unread),
             ready: VecDeque::new(),
             failure: None,
+            settings: shared.settings.clone(),
             memory: Memory {
                 total: shared.subscription_bytes.clone(),
                 limit: shared.settings.subscription_bytes,
@@ -161,12 +164,23 @@ impl Subscription {
             return Err(trouble.clone());
         }
         self.cursor.seen = news.version;
-        for (relation, input) in &news.changes {
+        for (relation, input, definitions) in &news.changes {
+            self.refit(*relation, definitions)?;
             self.push(*relation, input)?;
         }
         self.end_step()?;
         self.release(false, true)?;
         Ok(true)
+    }
+
+    /// Follows a view that has been replaced to where its columns are now.
+    fn refit(&mut self, relation: u32, definitions: &Definitions) -> Result<()> {
+        for (projection, (_, columns)) in self.projections.iter_mut().zip(self.job.scans()) {
+            if projection.relation == relation && !projection.fits(definitions) {
+                *projection = Projection::new(definitions, &self.settings, relation, columns)?;
+            }
+        }
+        Ok(())
     }
 
     fn push(&mut self, relation: u32, input: &Input) -> Result<()> {

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use sluicedb_catalog::{Catalog, Mode, Table};
+use sluicedb_catalog::Table;
 use sluicedb_flow::hooks::{AddedWrite, CatalogChange, PostCommit, PreCommit, Row, RowChange};
 use sluicedb_rows::{NULL_VALUE, Value, write_canonical};
 use sluicedb_store::Bytes;
 
 use super::Transaction;
 use super::rows::Placed;
+use crate::build::await_views;
 use crate::error::refuse;
 use crate::hooks::{catalog_changes, encode_values, table_object};
-use crate::shared::Shared;
+
 use crate::tables::row_key;
 use crate::{Error, Result};
 
@@ -26,7 +27,8 @@ pub struct Committed {
 }
 
 impl Transaction {
-    /// Returns once its writes are durable and visible, and its new views are filled.
+    /// Returns once its writes are durable and visible, and its new views are filled. If its only
+    /// statement made a view that could not be, that is the error.
     pub fn commit(mut self) -> Result<Committed> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         if self.proposal.is_empty() {
@@ -53,6 +55,57 @@ impl Transaction {
         let is_watched = hooks.registered().has_commit::<PostCommit>();
         let rows = is_watched.then(|| self.row_changes()).transpose()?;
         let changes = rows.map(|rows| (self.catalog_changes(), rows));
+        let (shared, [older, newer]) = (
+            self.shared.clone(),
+            [&self.proposal.base.definitions, &self.definitions].map(|own| own.catalog.clone()),
+        );
+        let (is_redefined, is_alone) = (self.proposal.definitions.is_some(), self.statement <= 1);
+        let version = self.submit()?;
+        let mut errors = Vec::new();
+        if let Some((definitions, rows)) = changes {
+            let mut event = PostCommit::new(id, version, definitions, rows);
+            errors = hooks.registered().fire_post_commit(&mut event);
+        }
+        let mut committed = Committed {
+            version: Some(version),
+            notes: Vec::new(),
+        };
+        if is_redefined {
+            let created = newer
+                .views
+                .values()
+                .filter(|view| view.building.is_some() && !older.views.contains_key(&view.id));
+            let created: Vec<_> = created.cloned().collect();
+            // What is dropped is freed, and a new source is known, by the time that the statement returns.
+            if older.views.len() != newer.views.len()
+                || older.sources != newer.sources
+                || !created.is_empty()
+            {
+                match await_views(&shared, version, &created) {
+                    Ok(ready) => committed = ready,
+                    // The commit stands, whatever has become of the epoch.
+                    Err(end @ (Error::Fault(_) | Error::Closed(_))) => {
+                        committed.notes.push(end.to_string())
+                    }
+                    Err(cause) if is_alone => return Err(cause),
+                    Err(cause) => committed
+                        .notes
+                        .push(format!("a new view was dropped again: {cause}")),
+                }
+            }
+        }
+        committed
+            .notes
+            .extend(errors.iter().map(ToString::to_string));
+        Ok(committed)
+    }
+
+    /// Commits a change that is the engine's own doing.
+    pub(super) fn commit_unseen(self) -> Result<()> {
+        self.submit().map(drop)
+    }
+
+    fn submit(self) -> Result<u64> {
         let Self {
             shared,
             mut proposal,
@@ -67,27 +120,11 @@ impl Transaction {
             *definitions = Arc::new(stored);
         }
         let version = shared.ledger.commit(&proposal, reservation.is_some())?;
-        drop(reservation);
-        let mut notes = Vec::new();
-        if let Some(newer) = &proposal.definitions {
-            let outcome = await_epoch(
-                &shared,
-                version,
-                &proposal.base.definitions.catalog,
-                &newer.catalog,
-            );
-            // The commit stands, whatever has become of the epoch.
-            notes = outcome.unwrap_or_else(|error| vec![error.to_string()]);
+        if proposal.definitions.is_some() {
+            // A full channel has woken it already.
+            let _ = shared.builds_due.try_send(());
         }
-        if let Some((definitions, rows)) = changes {
-            let mut event = PostCommit::new(id, version, definitions, rows);
-            let errors = hooks.registered().fire_post_commit(&mut event);
-            notes.extend(errors.iter().map(ToString::to_string));
-        }
-        Ok(Committed {
-            version: Some(version),
-            notes,
-        })
+        Ok(version)
     }
 
     fn catalog_changes(&self) -> Arc<[CatalogChange]> {
@@ -195,38 +232,4 @@ fn key_of(table: &Table, values: &[Value]) -> Result<Bytes> {
         write_canonical(own, &exact, &mut key)?;
     }
     Ok(key.into())
-}
-
-/// Waits for an epoch if the commit has changed what epochs run. Says what is wrong with new views.
-fn await_epoch(
-    shared: &Shared,
-    version: u64,
-    older: &Catalog,
-    newer: &Catalog,
-) -> Result<Vec<String>> {
-    let deferred = |catalog: &Catalog| -> Vec<u32> {
-        let views = catalog
-            .views
-            .values()
-            .filter(|view| view.mode == Mode::Deferred);
-        views.map(|view| view.id).collect()
-    };
-    if deferred(older) == deferred(newer) && older.sources == newer.sources {
-        return Ok(Vec::new());
-    }
-    let epoch =
-        shared.await_epoch(|newest, _| (newest.covered >= version).then(|| newest.clone()))?;
-    let created = deferred(newer)
-        .into_iter()
-        .filter(|id| !older.views.contains_key(id));
-    let trouble = |id: u32| {
-        let stopped = epoch
-            .definitions
-            .catalog
-            .views
-            .get(&id)
-            .and_then(|view| view.stopped.clone());
-        Ok(stopped.or(epoch.failure(id)?))
-    };
-    created.filter_map(|id| trouble(id).transpose()).collect()
 }

@@ -95,7 +95,7 @@ impl Transaction {
         Ok(self.preview.insert((views, preview)).1.clone())
     }
 
-    fn epoch_for(&mut self, relations: &[u32]) -> Result<Arc<State>> {
+    pub(super) fn epoch_for(&mut self, relations: &[u32]) -> Result<Arc<State>> {
         let version = self.pin.tables.version;
         if self.epoch.covered == version {
             return Ok(self.epoch.clone());

@@ -26,6 +26,9 @@ pub(super) struct Results {
     /// Kept only if another view or a subscriber reads this one.
     pub(super) changes: Option<Vec<ChangeBatch>>,
     pub(super) failures: Failures,
+    /// The operators whose output a replacement needs, among other ids.
+    pub(super) watched: Vec<u32>,
+    pub(super) observed: Vec<(u32, ChangeBatch)>,
 }
 
 /// Hands parcels to timely.
@@ -101,5 +104,11 @@ impl Output for ActorOutput<'_> {
 
     fn failures(&mut self) -> &mut Failures {
         &mut self.results.failures
+    }
+
+    fn observe(&mut self, operator: u32, batch: &ChangeBatch) {
+        if self.results.watched.contains(&operator) {
+            self.results.observed.push((operator, batch.clone()));
+        }
     }
 }

@@ -23,14 +23,34 @@ use crate::{Error, Result, Settings};
 
 type ScanHandle = InputHandle<u64, CapacityContainerBuilder<Vec<Input>>>;
 
+/// What a dataflow was built from. It is built again when that changes.
+#[derive(PartialEq, Eq)]
+pub(super) struct Basis {
+    /// It decides the hooks.
+    name: String,
+    /// Of the view, and of those that it reads.
+    plans: Vec<u32>,
+}
+
+impl Basis {
+    pub(super) fn of(definitions: &Definitions, view: &View) -> Self {
+        let views = [&view.id].into_iter().chain(view.reads.keys());
+        Self {
+            name: view.full_name(),
+            plans: views
+                .filter_map(|id| Some(definitions.catalog.views.get(id)?.failures_id))
+                .collect(),
+        }
+    }
+}
+
 pub(super) struct Dataflow {
     pub(super) index: usize,
     pub(super) job: Arc<Job>,
     pub(super) results: Rc<RefCell<Results>>,
     /// Whether another deferred view reads it.
     pub(super) is_read: bool,
-    /// The name under which its hooks were chosen.
-    pub(super) name: String,
+    pub(super) basis: Basis,
     /// Each with the relation that it reads.
     scans: Vec<(u32, ScanHandle)>,
     probe: ProbeHandle<u64>,
@@ -52,7 +72,7 @@ impl Dataflow {
             job: job.clone(),
             results: Rc::default(),
             is_read: false,
-            name: view.full_name(),
+            basis: Basis::of(definitions, view),
             scans: Vec::new(),
             probe: ProbeHandle::new(),
             steps: 0,
@@ -63,9 +83,8 @@ impl Dataflow {
             let mut readers = BTreeMap::new();
             for (input, source) in pipeline.inputs().enumerate() {
                 if let PipelineInput::Scan { relation, columns } = source {
-                    let name = &view.reads[relation];
                     let reader =
-                        Projection::named(definitions, settings, *relation, name, columns)?;
+                        Projection::of_scan(definitions, settings, view, *relation, columns)?;
                     readers.insert(input, reader);
                 }
             }

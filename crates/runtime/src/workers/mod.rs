@@ -15,16 +15,16 @@ use timely::CommunicationConfig;
 use timely::communication::{Allocator, WorkerGuards, initialize};
 
 use crate::definitions::Definitions;
-use crate::input::Changes;
+use crate::input::Input;
 use crate::shared::{FAULT_CHECK, Shared};
 use crate::{Error, Result};
 
 /// Changes to run through some views.
 pub(crate) struct Step {
-    pub(crate) inputs: Changes,
+    pub(crate) inputs: Vec<(u32, Input)>,
     /// The views, level by level: one reads only inputs and views of earlier levels.
     pub(crate) levels: Vec<Vec<u32>>,
-    /// The relations that have subscribers.
+    /// The views and operators whose changes are wanted back.
     pub(crate) watched: Vec<u32>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct StepResult {
     pub(crate) writes: Arc<Pending>,
     /// By view.
     pub(crate) failures: Vec<(u32, Failures)>,
-    /// Of the watched views.
+    /// Of what is watched.
     pub(crate) changes: Vec<(u32, ChangeBatch)>,
 }
 

@@ -13,7 +13,7 @@ use timely::WorkerConfig;
 use timely::communication::Allocator;
 
 use super::actor::WorkerState;
-use super::dataflow::Dataflow;
+use super::dataflow::{Basis, Dataflow};
 use super::{Order, Step, StepResult};
 use crate::Result;
 use crate::definitions::Definitions;
@@ -60,8 +60,9 @@ impl Worker {
                 .get(id)
                 .is_some_and(|view| view.mode == Mode::Deferred && view.stopped.is_none())
         };
-        let is_outdated =
-            |id: &u32, own: &mut Dataflow| !runs(id) || own.name != views[id].full_name();
+        let is_outdated = |id: &u32, own: &mut Dataflow| {
+            !runs(id) || own.basis != Basis::of(definitions, &views[id])
+        };
         for (_, dataflow) in self.dataflows.extract_if(.., is_outdated) {
             self.timely.drop_dataflow(dataflow.index);
             for table in dataflow.job.table_ids() {
@@ -84,16 +85,16 @@ impl Worker {
             }
         }
         for (id, dataflow) in &mut self.dataflows {
-            dataflow.is_read = views
-                .values()
-                .any(|view| runs(&view.id) && view.reads.contains_key(id));
+            dataflow.is_read = views.values().any(|view| {
+                runs(&view.id) && view.building.is_none() && view.reads.contains_key(id)
+            });
         }
         Ok(())
     }
 
     fn step(&mut self, step: &Step) -> Result<StepResult> {
         let mut view_changes: BTreeMap<u32, Vec<ChangeBatch>> = BTreeMap::new();
-        let mut failures = Vec::new();
+        let (mut failures, mut observed) = (Vec::new(), Vec::new());
         for level in &step.levels {
             level
                 .iter()
@@ -118,6 +119,7 @@ impl Worker {
                         .as_mut()
                         .map(|changes| (view, std::mem::take(changes))),
                 );
+                observed.append(&mut results.observed);
                 if !results.failures.is_empty() {
                     failures.push((view, std::mem::take(&mut results.failures)));
                 }
@@ -132,7 +134,7 @@ impl Worker {
         Ok(StepResult {
             writes,
             failures,
-            changes: changes.collect(),
+            changes: changes.chain(observed).collect(),
         })
     }
 
@@ -146,9 +148,14 @@ impl Worker {
             .expect("steps name only running views");
         let keeps_changes = dataflow.is_read || step.watched.contains(&view);
         dataflow.results.borrow_mut().changes = keeps_changes.then(Vec::new);
+        dataflow
+            .results
+            .borrow_mut()
+            .watched
+            .clone_from(&step.watched);
         dataflow.feed(|relation| {
             let stored = step.inputs.iter().filter(|(id, _)| *id == relation);
-            let stored = stored.flat_map(|(_, rows)| Input::batches_of(rows));
+            let stored = stored.map(|(_, input)| input.clone());
             let stored = stored.skip(index).step_by(peers);
             let computed = view_changes
                 .get(&relation)

@@ -60,6 +60,7 @@ fn add_round(transaction: &mut Transaction, round: i64) -> Result<()> {
 
 /// Checks that the table and both views hold whole rounds, and returns how many.
 fn whole_rounds(engine: &Engine) -> i64 {
+    engine.await_views(|_| true).unwrap();
     let reader = engine.begin().unwrap().reader(&[u32::MAX]).unwrap();
     let table = rows(&reader, "own").unwrap_or_default();
     let rounds = (table.len() as i64 / 10).isqrt();

@@ -121,7 +121,10 @@ fn summary(view: &str, relation: u32, mode: Mode) -> NewView {
     };
     NewView {
         name: name(view),
-        mode,
+        mode: Some(mode),
+        parallelism: Default::default(),
+        may_replace: false,
+        is_in_block: true,
         definition: String::new(),
         columns: (0..3)
             .map(|id| Column::new(id, format!("c{id}"), BigInt))
@@ -132,6 +135,13 @@ fn summary(view: &str, relation: u32, mode: Mode) -> NewView {
 
 fn rows(state: &Reader, name: &str) -> Option<Vec<Vec<i64>>> {
     let relation = state.catalog().relation(id_of(state, name)?).unwrap();
+    if state
+        .catalog()
+        .building()
+        .is_some_and(|view| view.id == relation.id)
+    {
+        return None;
+    }
     let mut rows = Vec::new();
     for batch in state.scan(relation.id, relation.columns, None).unwrap() {
         let batch = batch.unwrap();

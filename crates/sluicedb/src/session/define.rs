@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use sluicedb_catalog::{Ddl, Mode, Name};
-use sluicedb_runtime::NewView;
-use sluicedb_sql::Query;
+use sluicedb_catalog::Ddl;
 
 use super::Session;
-use crate::{Done, Error, ErrorKind, Result, relations};
+use crate::{Done, Error, ErrorKind, Result};
 
 type Options = BTreeMap<String, String>;
 
@@ -18,38 +16,6 @@ impl Session {
             backend.planner.check_ddl(&mut ddl).map_err(Error::of_sql)?;
             let notes = transaction.define(ddl).map_err(Error::of_engine)?;
             Ok((Done::new(tag, notes), ()))
-        })?;
-        Ok(done)
-    }
-
-    pub(super) fn create_view(
-        &mut self,
-        name: &Name,
-        mode: Mode,
-        query: &Query,
-        sql: &str,
-        if_not_exists: bool,
-    ) -> Result<Done> {
-        let (done, ()) = self.change(|backend, transaction| {
-            // Before planning, since the query of an existing view may no longer be valid.
-            let notes = match transaction.view_exists(name, if_not_exists) {
-                Some(notes) => notes,
-                None => {
-                    let relations = relations::list(&transaction.catalog());
-                    let planned = backend.planner.plan_view(query, &relations);
-                    let planned = planned.map_err(Error::of_sql)?;
-                    let view = NewView {
-                        name: name.clone(),
-                        mode,
-                        definition: sql.trim().trim_end_matches(';').to_owned(),
-                        columns: planned.columns,
-                        plan: planned.plan,
-                    };
-                    transaction.create_view(view, if_not_exists)
-                }
-            };
-            let notes = notes.map_err(Error::of_engine)?;
-            Ok((Done::new("CREATE MATERIALIZED VIEW", notes), ()))
         })?;
         Ok(done)
     }
@@ -78,6 +44,13 @@ impl Session {
             self.resolve_paths(&source.connector, &mut options)?;
         }
         let notes = self.backend.engine.alter_source(name, options);
+        self.report_source(TAG, notes)
+    }
+
+    pub(super) fn resync_source(&mut self, name: &str, table: Option<&str>) -> Result<Done> {
+        const TAG: &str = "ALTER SOURCE";
+        self.refuse_in_block(TAG)?;
+        let notes = self.backend.engine.resync_source(name, table);
         self.report_source(TAG, notes)
     }
 

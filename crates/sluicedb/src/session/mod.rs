@@ -4,13 +4,14 @@ mod block;
 mod control;
 mod define;
 mod read;
+mod views;
 mod write;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sluicedb_runtime::Transaction;
+use sluicedb_runtime::{Parallelism, Transaction};
 use sluicedb_sql::{Inputs, Script, Statement as Parsed};
 
 use self::block::Block;
@@ -31,6 +32,7 @@ pub(crate) struct Session {
     recent: HashMap<String, Statement>,
     /// The commit that every read has to cover.
     seen_version: u64,
+    parallelism: Parallelism,
     /// Last, since it must outlive the snapshot.
     backend: Arc<Backend>,
 }
@@ -70,7 +72,13 @@ impl Reply {
 impl Wanted {
     fn check(self, parsed: &Parsed) -> Result<()> {
         match (self, parsed) {
-            (Self::Rows, Parsed::Query(_) | Parsed::Write(_)) => Ok(()),
+            (
+                Self::Rows,
+                Parsed::Query(_)
+                | Parsed::Write(_)
+                | Parsed::ExplainNewView(_)
+                | Parsed::ExplainView(_),
+            ) => Ok(()),
             (Self::Rows, _) => Err(not_a_query()),
             (Self::NoFeed, Parsed::Subscribe { .. }) => Err(Error::invalid(
                 "SUBSCRIBE can't be part of a script; run it with `subscribe`",
@@ -93,6 +101,7 @@ impl Session {
             base_dir: PathBuf::new(),
             block: None,
             recent: HashMap::new(),
+            parallelism: Parallelism::default(),
             seen_version: backend.engine.statistics().version,
             backend,
         }
@@ -177,12 +186,11 @@ impl Session {
             Parsed::RollbackTo(name) => self.rollback_to(name),
             Parsed::Flush => self.flush(),
             Parsed::Ddl { tag, ddl } => self.define(tag, ddl),
-            Parsed::CreateView {
-                name,
-                if_not_exists,
-                mode,
-                query,
-            } => self.create_view(name, *mode, query, statement.text(), *if_not_exists),
+            Parsed::CreateView(view) => self.create_view(view, statement.text()),
+            Parsed::ExplainNewView(view) => return self.explain_new_view(view).map(Reply::Rows),
+            Parsed::ExplainView(name) => return self.explain_view(name).map(Reply::Rows),
+            Parsed::Set { setting, value } => Ok(self.set(*setting, *value)),
+            Parsed::ResyncSource { name, table } => self.resync_source(name, table.as_deref()),
             Parsed::CreateSource {
                 name,
                 if_not_exists,

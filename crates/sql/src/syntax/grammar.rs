@@ -7,14 +7,13 @@ use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use sluicedb_catalog::Mode;
 
 use super::dialect::Postgres;
 use super::words::{
-    Parsed, accept, expect, expected, identifier, integer, invalid, is_among, name,
-    names_in_brackets, next_span, options, plain_name, refuse_next, unsupported, word,
+    Parsed, accept, expect, expected, identifier, integer, is_among, is_at_end, next_span, options,
+    plain_name, unsupported, word,
 };
-use super::{access, control, definitions, shape};
+use super::{access, control, definitions, shape, views};
 use crate::{Error, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
@@ -35,12 +34,9 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
     } else if accept(parser, "CREATE SOURCE") {
         create_source(parser)?
     } else if accept(parser, "ALTER SOURCE") {
-        let name = plain_name(parser)?;
-        expect(parser, "SET")?;
-        let options = options(parser)?;
-        Statement::AlterSource { name, options }
-    } else if accept(parser, "CREATE MATERIALIZED VIEW") {
-        create_view(parser)?
+        alter_source(parser)?
+    } else if let Some(statement) = views::statement(parser)? {
+        statement
     } else if accept(parser, "FLUSH") {
         Statement::Flush
     } else if accept(parser, "SUBSCRIBE") {
@@ -86,43 +82,17 @@ fn create_source(parser: &mut Parser) -> Parsed<Statement> {
     })
 }
 
-fn create_view(parser: &mut Parser) -> Parsed<Statement> {
-    let if_not_exists = accept(parser, "IF NOT EXISTS");
-    let (name, mut mode) = (name(parser)?, Mode::default());
-    let mut column_names = Vec::new();
-    if parser.peek_token_ref().token == Token::LParen {
-        column_names = names_in_brackets(parser)?;
+fn alter_source(parser: &mut Parser) -> Parsed<Statement> {
+    let name = plain_name(parser)?;
+    if accept(parser, "RESYNC") {
+        let table = (!is_at_end(parser))
+            .then(|| plain_name(parser))
+            .transpose()?;
+        return Ok(Statement::ResyncSource { name, table });
     }
-    if accept(parser, "WITH") {
-        let span = next_span(parser);
-        for (key, value) in options(parser)? {
-            mode = match (key.as_str(), value.to_ascii_lowercase().as_str()) {
-                ("mode", "deferred") => Mode::Deferred,
-                ("mode", "transactional") => Mode::Transactional,
-                ("mode", _) => {
-                    let message =
-                        format!("unknown mode '{value}'; use 'deferred' or 'transactional'");
-                    return invalid(span, message);
-                }
-                _ => {
-                    return invalid(
-                        span,
-                        format!("unknown option \"{key}\"; a view takes only mode"),
-                    );
-                }
-            };
-        }
-    }
-    parser.expect_keyword_is(Keyword::AS)?;
-    let query = query(parser, column_names)?;
-    refuse_next(parser, &["WITH NO DATA"])?;
-    accept(parser, "WITH DATA");
-    Ok(Statement::CreateView {
-        name,
-        if_not_exists,
-        mode,
-        query,
-    })
+    expect(parser, "SET")?;
+    let options = options(parser)?;
+    Ok(Statement::AlterSource { name, options })
 }
 
 fn subscribe(parser: &mut Parser) -> Parsed<Statement> {
@@ -173,7 +143,7 @@ fn begins_query(parser: &Parser) -> bool {
         || word(parser, 0).is_some_and(|word| is_among(&word, "SELECT WITH VALUES"))
 }
 
-fn query(parser: &mut Parser, column_names: Vec<String>) -> Parsed<Query> {
+pub(super) fn query(parser: &mut Parser, column_names: Vec<String>) -> Parsed<Query> {
     if !begins_query(parser) {
         return expected(parser, "a query");
     }

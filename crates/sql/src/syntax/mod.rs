@@ -10,6 +10,7 @@ mod overriding;
 mod shape;
 mod size;
 mod tables;
+mod views;
 mod words;
 
 use datafusion::sql::sqlparser::ast::Ident;

@@ -9,8 +9,8 @@ use futures::TryStreamExt;
 use sluicedb_expr::TextColumn;
 use sluicedb_rows::{BATCH_ROWS, ChangeBatch, Column, KeySpan};
 use sluicedb_sql::{
-    BoxError, Inputs, Planner, Query, QueryStream, Relation, Relations, Result, Statement,
-    ViewPlan, parse,
+    BoxError, CreateView, Inputs, Planner, Query, QueryStream, Relation, Relations, Result,
+    Statement, ViewPlan, parse,
 };
 use tokio::runtime::{Builder, Runtime};
 
@@ -119,7 +119,7 @@ impl Relations for Tables {
 
 pub(crate) fn query_of(sql: &str) -> Result<Query> {
     match parse(sql)? {
-        Statement::Query(query) | Statement::CreateView { query, .. } => Ok(query),
+        Statement::Query(query) | Statement::CreateView(CreateView { query, .. }) => Ok(query),
         other => panic!("{other:?} has no query"),
     }
 }

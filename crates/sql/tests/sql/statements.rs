@@ -1,5 +1,5 @@
 use sluicedb_catalog::{Ddl, Mode, ObjectKind};
-use sluicedb_sql::{Error, Name, Statement, parse};
+use sluicedb_sql::{CreateView, Error, Name, Statement, parse};
 
 fn name(namespace: Option<&str>, name: &str) -> Name {
     Name {
@@ -45,7 +45,7 @@ fn sources() {
 fn views_drops_and_flush() {
     let sql = "CREATE MATERIALIZED VIEW IF NOT EXISTS R.\"V\" (a) WITH (mode = 'deferred') AS SELECT x FROM t WITH DATA";
     assert!(
-        matches!(parse(sql).unwrap(), Statement::CreateView { name: view, if_not_exists: true, mode: Mode::Deferred, query }
+        matches!(parse(sql).unwrap(), Statement::CreateView(CreateView { name: view, if_not_exists: true, or_replace: false, mode: Some(Mode::Deferred), query })
         if view == name(Some("r"), "V") && query.to_string() == "SELECT x FROM t")
     );
     assert!(
@@ -95,8 +95,8 @@ fn other_statements_are_refused_by_name() {
             "CREATE EXTERNAL TABLE",
         ),
         (
-            "CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT 1",
-            "CREATE OR REPLACE MATERIALIZED VIEW",
+            "CREATE OR REPLACE TABLE t (x int)",
+            "CREATE OR REPLACE TABLE",
         ),
         ("CREATE VIEW v AS SELECT 1", "CREATE VIEW"),
         ("DROP INDEX i", "DROP INDEX"),

@@ -11,7 +11,7 @@ use crate::options::Selection;
 use crate::schema::{self, IndexDefinition, Shape, SpaceDefinition};
 use crate::state::SpaceState;
 use crate::table::{self, Fault, Table, table_id};
-use crate::trouble::RECREATE;
+use crate::trouble::RESYNC;
 
 pub(super) struct Space {
     pub(super) definition: SpaceDefinition,
@@ -129,7 +129,7 @@ impl Space {
             };
             format!(
                 "{cause}. Truncate the space in Tarantool and write its rows again, or \
-                 {RECREATE}{older}"
+                 {RESYNC}{older}"
             )
         });
         if let Some(why) = self.obstacle().or(loss) {

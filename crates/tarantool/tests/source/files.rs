@@ -72,11 +72,11 @@ fn a_server_that_lost_rows_we_read_stops_the_source() {
     engine.flush();
     server.kill();
     cut_last_log(&server, 3);
-    assert_says(&engine.failure(), &["shrank", "DROP SOURCE"]);
-    assert_says(&engine.failure(), &["is behind", "FLUSH", "DROP SOURCE"]);
+    assert_says(&engine.failure(), &["shrank", "RESYNC"]);
+    assert_says(&engine.failure(), &["is behind", "FLUSH", "RESYNC"]);
     server.restart();
     server.eval("box.space.t:insert{3} box.space.t:insert{4}");
-    assert_says(&engine.failure(), &["has diverged", ".xlog", "DROP SOURCE"]);
+    assert_says(&engine.failure(), &["has diverged", ".xlog", "RESYNC"]);
     assert_eq!(engine.tuples("t"), ["[1]", "[2, 'lost']"]);
 }
 

@@ -84,7 +84,7 @@ fn a_member_that_went_on_without_rows_we_read_stops_the_source_until_it_has_them
     engine.move_to(new.dir());
     engine.flush();
     new.eval("box.space.t:insert{2}");
-    assert_says(&engine.failure(), &["has diverged", "FLUSH", "DROP SOURCE"]);
+    assert_says(&engine.failure(), &["has diverged", "FLUSH", "RESYNC"]);
     assert_eq!(engine.tuples("t"), ["[1]"]);
     follow(&new, &old);
     agree(&mut engine, &new, "t");

@@ -190,7 +190,7 @@ fn renaming_moves_a_space_into_and_out_of_the_chosen_tables() {
     engine.restart();
     server.eval("u:rename('t') u:insert{3}");
     engine.flush();
-    assert_says(engine.stop("t").unwrap(), &["renamed", "DROP SOURCE"]);
+    assert_says(engine.stop("t").unwrap(), &["renamed", "RESYNC"]);
     server.eval("u:truncate() u:insert{4}");
     agree(&mut engine, &server, "t");
 }

@@ -282,7 +282,7 @@ fn a_row_that_is_not_understood_stops_the_source_before_its_transaction() {
         journal.each([insert(T, json!([1]))]);
         journal.commit(1, [insert(T, json!([2])), bad]);
         let mut engine = Engine::new(journal.dir());
-        assert_says(&engine.failure(), &[".xlog at byte", cause, "DROP SOURCE"]);
+        assert_says(&engine.failure(), &[".xlog at byte", cause, "RESYNC"]);
         assert_eq!(
             (engine.tuples("t"), engine.lsn(1)),
             (vec!["[1]".to_owned()], 3)

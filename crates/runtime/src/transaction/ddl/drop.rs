@@ -75,7 +75,12 @@ pub(super) fn drop_objects(
         notes.push(format!("also dropped these views: {views}"));
         ids.extend(dependents.iter().map(|view| view.id));
     }
-    for id in ids {
+    let replacements = catalog
+        .views
+        .values()
+        .filter(|view| view.replaces().is_some_and(|id| ids.contains(&id)));
+    let replacements: Vec<u32> = replacements.map(|view| view.id).collect();
+    for id in ids.into_iter().chain(replacements) {
         draft.remove_view(id);
         let catalog = draft.catalog_mut();
         catalog.namespaces.remove(&id);

@@ -4,6 +4,7 @@ mod access;
 mod alter;
 mod drop;
 mod grants;
+mod replace;
 mod sources;
 mod tables;
 mod truncate;
@@ -78,6 +79,7 @@ impl Transaction {
                 if_exists,
                 cascade,
             } => self.edit(|_, draft| drop::drop_objects(draft, kind, &names, if_exists, cascade)),
+            Ddl::CancelBuild(name) => self.cancel_build(&name),
             Ddl::Access(change) => {
                 self.edit(|own, draft| access::change(&own.shared, draft.catalog_mut(), change))
             }

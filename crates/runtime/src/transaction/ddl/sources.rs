@@ -31,36 +31,62 @@ impl Transaction {
             connector: connector.to_owned(),
             options,
             tables: BTreeMap::new(),
+            resyncs_asked: 0,
+            resyncs_done: 0,
         })?;
         Ok((id, Vec::new()))
     }
 
-    /// Changes options that hold paths. The source starts again from its offset.
+    /// After a change of paths the source goes on from its offset. Any other change makes it copy
+    /// afresh. An empty value removes an option.
     pub(crate) fn alter_source(
         &mut self,
         name: &str,
         options: BTreeMap<String, String>,
     ) -> Result<u32> {
-        let Some(source) = self.definitions.catalog.source_named(name) else {
-            return refuse(format!("source \"{name}\" does not exist"));
-        };
-        let changeable = self
+        let mut source = self.source_named(name)?;
+        if options.contains_key("connector") {
+            return refuse("the option \"connector\" can't be changed");
+        }
+        let paths = self
             .shared
             .settings
             .connector(&source.connector)?
             .path_options();
-        if let Some(option) = options
-            .keys()
-            .find(|own| !changeable.contains(&own.as_str()))
-        {
-            return refuse(format!(
-                "the option \"{option}\" can't be changed; only {} can",
-                changeable.join(" and ")
-            ));
+        let mut needs_resync = false;
+        for (option, value) in options {
+            let value = Some(value).filter(|value| !value.is_empty());
+            needs_resync |=
+                !paths.contains(&option.as_str()) && source.options.get(&option) != value.as_ref();
+            match value {
+                Some(value) => source.options.insert(option, value),
+                None => source.options.remove(&option),
+            };
         }
-        let mut source = Source::clone(source);
-        source.options.extend(options);
+        source.resyncs_asked += u32::from(needs_resync);
         self.set_source(source)
+    }
+
+    pub(crate) fn resync_source(&mut self, name: &str, table: Option<&str>) -> Result<u32> {
+        let mut source = self.source_named(name)?;
+        let mut declared = source
+            .tables
+            .values()
+            .filter_map(|own| own.declaration.as_ref());
+        if let Some(table) = table
+            && !declared.any(|own| own.name == table)
+        {
+            return refuse(format!("source \"{name}\" has no table \"{table}\""));
+        }
+        source.resyncs_asked += 1;
+        self.set_source(source)
+    }
+
+    fn source_named(&self, name: &str) -> Result<Source> {
+        match self.definitions.catalog.source_named(name) {
+            Some(source) => Ok(Source::clone(source)),
+            None => refuse(format!("source \"{name}\" does not exist")),
+        }
     }
 
     fn set_source(&mut self, source: Source) -> Result<u32> {

@@ -1,28 +1,45 @@
-//! Creates materialized views. They are filled when the transaction commits.
+//! Creates and replaces materialized views. They are filled once the transaction has committed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sluicedb_catalog::{Mode, Name, View};
-use sluicedb_operators::{Job, Pipeline, Plan};
+use sluicedb_catalog::{Building, Catalog, Mode, Name, ObjectKind, View};
+use sluicedb_graph::{IdAllocator, StateFit};
+use sluicedb_operators::{Job, Parallelism, Pipeline, Plan};
 use sluicedb_rows::Column;
 
-use super::{Transaction, name_is_taken};
-use crate::Result;
+use super::replace::{check_readers, with_stable_ids};
+use super::{Transaction, find, name_is_taken};
 use crate::coordinator::obstacle;
 use crate::error::refuse;
+use crate::hooks::replacement_change;
+use crate::{Error, Result};
 
 /// A view to create.
 pub struct NewView {
     /// Its name.
     pub name: Name,
-    /// When it takes a change.
-    pub mode: Mode,
+    /// When it takes a change. By default as the view that it replaces does, or else deferred.
+    pub mode: Option<Mode>,
     /// The statement that creates it.
     pub definition: String,
     /// Its columns.
     pub columns: Vec<Column>,
     /// Its query.
     pub plan: Plan,
+    /// How widely it may be spread.
+    pub parallelism: Parallelism,
+    /// Whether it takes the place of a view of its name.
+    pub may_replace: bool,
+    /// Whether other statements commit with it. A transactional view is then filled inside that
+    /// commit, and other writers wait.
+    pub is_in_block: bool,
+}
+
+struct Planned {
+    view: View,
+    job: Job,
+    fit: StateFit,
 }
 
 impl Transaction {
@@ -33,52 +50,185 @@ impl Transaction {
 
     /// Creates a view.
     pub fn create_view(&mut self, new: NewView, if_not_exists: bool) -> Result<Vec<String>> {
-        if let Some(outcome) = self.view_exists(&new.name, if_not_exists) {
+        let old = self.view_to_replace(&new)?;
+        if let Some(outcome) = self
+            .view_exists(&new.name, if_not_exists)
+            .filter(|_| old.is_none())
+        {
             return outcome;
         }
-        let name = new.name.clone();
-        let (view, job) = (self.plan_view(new))
-            .or_else(|cause| refuse(format!("can't create view \"{name}\": {cause}")))?;
+        let Planned { view, job, .. } = self.plan_view(new, old.as_deref(), None)?;
+        if let Some(old) = &old {
+            self.hooks
+                .fire_definitions(&[replacement_change(old, &view)])?;
+        }
         self.edit(|_, draft| {
-            draft.add_view(Arc::new(view), Arc::new(job));
-            Ok(Vec::new())
+            draft
+                .add_view(Arc::new(view), Arc::new(job))
+                .map(|()| Vec::new())
         })
     }
 
-    fn plan_view(&self, new: NewView) -> Result<(View, Job)> {
-        let (id, failures_id) = (self.shared.new_id()?, self.shared.new_id()?);
-        let job = Job::new(&new.plan, id, &new.name.name, &mut self.shared.ids.lock())?;
+    /// The fragments that creating a view would give, and for a replace what it would keep.
+    pub fn explain_new_view(&mut self, new: NewView) -> Result<String> {
+        let old = self.view_to_replace(&new)?;
+        let ids = IdAllocator::starting_at(self.shared.ids.lock().next_id());
+        let Planned { view, job, fit } = self.plan_view(new, old.as_deref(), Some(ids))?;
+        let fit = match old {
+            Some(_) if fit.kept.is_empty() => "Rebuild everything\n".to_owned(),
+            Some(_) => fit.explain(job.graph().graph()),
+            None => String::new(),
+        };
+        Ok(self.describe(&view, &job) + &fit)
+    }
+
+    /// The fragments of a view, as they were planned when it was created.
+    pub fn explain_view(&self, name: &Name) -> Result<String> {
+        let Some(id) = find(&self.definitions.catalog, ObjectKind::View, name, false)? else {
+            return refuse(format!("materialized view \"{name}\" does not exist"));
+        };
+        let view = &self.definitions.catalog.views[&id];
+        Ok(self.describe(view, self.definitions.job(view)))
+    }
+
+    fn describe(&self, view: &View, job: &Job) -> String {
+        view.reads
+            .iter()
+            .fold(job.graph().to_string(), |text, (id, then)| {
+                let name = self
+                    .definitions
+                    .catalog
+                    .relation(*id)
+                    .map_or(then.clone(), |now| now.full_name());
+                text.replace(&format!("Scan relation {id} ("), &format!("Scan {name} ("))
+            })
+    }
+
+    fn view_to_replace(&mut self, new: &NewView) -> Result<Option<Arc<View>>> {
+        if new.may_replace {
+            // What can be kept depends on what the last commits did to the view.
+            self.epoch_for(&[])?;
+        }
+        let catalog = &self.definitions.catalog;
+        let id = new
+            .may_replace
+            .then(|| find(catalog, ObjectKind::View, &new.name, false));
+        Ok(id
+            .transpose()?
+            .flatten()
+            .map(|id| catalog.views[&id].clone()))
+    }
+
+    /// It takes its ids from `ids` if that is given, or else for good.
+    fn plan_view(
+        &self,
+        new: NewView,
+        old: Option<&View>,
+        ids: Option<IdAllocator>,
+    ) -> Result<Planned> {
+        let (name, verb) = (
+            new.name.clone(),
+            if old.is_some() { "replace" } else { "create" },
+        );
+        let planned = self.choose_donor(&new, old).and_then(|donor| match ids {
+            Some(mut ids) => self.plan(new, old, donor, &mut ids),
+            None => self.plan(new, old, donor, &mut self.shared.ids.lock()),
+        });
+        planned.map_err(|cause| Error::Refused(format!("can't {verb} view \"{name}\": {cause}")))
+    }
+
+    /// The job whose state may be kept, if the replace is possible at all.
+    fn choose_donor(&self, new: &NewView, old: Option<&View>) -> Result<Option<&Job>> {
+        let Some(old) = old else {
+            return Ok(None);
+        };
+        let mut views = self.definitions.catalog.views.values();
+        if new.is_in_block {
+            refuse("that can't be done inside a transaction block")
+        } else if new.mode.is_some_and(|mode| mode != old.mode) {
+            refuse("its mode can't be changed")
+        } else if old.building.is_some() || views.any(|view| view.replaces() == Some(old.id)) {
+            refuse(format!(
+                "it is still being filled; wait with FLUSH, or run CANCEL BUILD {}",
+                new.name
+            ))
+        } else {
+            // Nothing tells which operator a failing row came from.
+            let is_sound = old.stopped.is_none() && self.epoch.failure(old.id)?.is_none();
+            Ok(is_sound.then(|| &**self.definitions.job(old)))
+        }
+    }
+
+    fn plan(
+        &self,
+        new: NewView,
+        old: Option<&View>,
+        donor: Option<&Job>,
+        ids: &mut IdAllocator,
+    ) -> Result<Planned> {
+        let (id, failures_id, scratch_id) = (ids.allocate()?, ids.allocate()?, ids.allocate()?);
+        let (job, fit) = Job::fitted(&new.plan, id, &new.name.name, ids, new.parallelism, donor)?;
         let stored = serde_json::to_string(&job)?;
         // What runs now is what every later start will read, and it must compile.
         let job: Job = serde_json::from_str(&stored)?;
         for fragment in job.graph().fragments() {
             Pipeline::new(&job, fragment, None)?;
         }
-        let catalog = &self.definitions.catalog;
-        let read = |(id, _): (u32, &[Column])| match catalog.relation(id) {
-            None => refuse("it reads a system table"),
-            Some(relation) if relation.is_deferred() && new.mode == Mode::Transactional => {
-                refuse(format!(
-                    "a transactional view can read only tables and transactional views, and \"{}\" changes apart from commits; \
-                     use mode = 'deferred'",
-                    relation.full_name()
-                ))
-            }
-            Some(relation) => Ok((id, relation.full_name())),
+        let (catalog, mode) = (
+            &self.definitions.catalog,
+            new.mode.or(old.map(|old| old.mode)).unwrap_or_default(),
+        );
+        let read = |(id, _): (u32, &[Column])| Ok((id, self.name_of_input(catalog, id, mode)?));
+        let building = Building {
+            replaces: old.map(|old| old.id),
+            kept: fit
+                .kept
+                .iter()
+                .map(|table| table.0)
+                .collect::<BTreeSet<u32>>(),
+            scratch_id,
         };
         let view = View {
             id,
             reads: job.scans().map(read).collect::<Result<_>>()?,
             namespace: new.name.namespace().to_owned(),
             name: new.name.name,
-            mode: new.mode,
+            mode,
             definition: new.definition,
-            columns: new.columns,
+            columns: with_stable_ids(new.columns, old),
             key: job.unique_key().to_vec(),
             failures_id,
             job: stored,
             stopped: None,
+            building: Some(building).filter(|_| !(new.is_in_block && mode == Mode::Transactional)),
         };
-        obstacle(catalog, &view, &job).map_or(Ok((view, job)), refuse)
+        check_readers(&self.definitions, &view)?;
+        obstacle(catalog, &view, &job).map_or(Ok(Planned { view, job, fit }), refuse)
+    }
+
+    fn name_of_input(&self, catalog: &Catalog, id: u32, mode: Mode) -> Result<String> {
+        let Some(relation) = catalog.relation(id) else {
+            return refuse("it reads a system table");
+        };
+        let (name, committed) = (
+            relation.full_name(),
+            &self.proposal.base.definitions.catalog,
+        );
+        if relation.is_deferred() && mode == Mode::Transactional {
+            refuse(format!(
+                "a transactional view can read only tables and transactional views, and \"{name}\" changes apart from commits; \
+                 use mode = 'deferred'"
+            ))
+        } else if committed
+            .views
+            .get(&id)
+            .is_some_and(|view| view.building.is_some())
+        {
+            refuse(format!(
+                "view \"{name}\" is still being filled; wait with FLUSH"
+            ))
+        } else {
+            Ok(name)
+        }
     }
 }
