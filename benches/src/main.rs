@@ -7,6 +7,7 @@ mod commit;
 mod log;
 mod machine;
 mod measure;
+mod replace;
 mod store;
 
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ enum Benchmark {
     Commit(commit::Options),
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
+    /// Replacing a view beside building it anew, and planning large graphs
+    Replace(replace::Options),
     /// Writes, reads and scans beside plain fjall, and offset commits that share a sync
     Store(store::Options),
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),
+        Benchmark::Replace(options) => replace::run(&options),
         Benchmark::Store(options) => store::run(&options),
     };
     if let Err(error) = outcome {
