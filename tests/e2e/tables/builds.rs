@@ -94,9 +94,12 @@ fn writers_and_other_views_go_on_and_a_restart_resumes() {
             Invalid,
             "is still being filled",
         );
-        let progress = "SELECT kind, percent BETWEEN 0 AND 99, rows_read FROM system.builds";
-        let (kind, is_partial, read): (String, bool, usize) = db.query_one(progress, ()).unwrap();
-        assert_eq!((&*kind, is_partial), ("create", true));
+        let progress = "SELECT kind, percent, rows_read FROM system.builds";
+        let (kind, percent, read): (String, usize, usize) = db.query_one(progress, ()).unwrap();
+        assert!(
+            kind == "create" && percent.abs_diff(100 * read / ROWS) <= 1,
+            "{kind}: {percent}% at row {read}"
+        );
         database.close().unwrap();
         running.join().unwrap().unwrap();
 

@@ -7,14 +7,14 @@ use sluicedb_catalog::{Holder, View};
 use sluicedb_flow::TableLayout;
 use sluicedb_graph::{VnodeCount, vnode_of};
 use sluicedb_operators::StoredOutput;
-use sluicedb_rows::{Column, Failures, PackedRows, RowEncoder};
+use sluicedb_rows::{Column, ColumnType, Failures, PackedRows, RowEncoder, Value};
 use sluicedb_store::{Bytes, KeyRange, Snapshot};
 
 use super::Place;
 use crate::definitions::Definitions;
 use crate::input::{Input, Projection};
 use crate::reader::StoredRows;
-use crate::tables::{Shape, rows_of};
+use crate::tables::{Shape, row_key, rows_of};
 use crate::{Error, Result, Settings};
 
 /// A view whose rows may lie outside their vnodes is read whole this many times.
@@ -211,13 +211,14 @@ fn read_table(shape: &Shape, snapshot: &Snapshot, place: &mut Place, bytes: usiz
         rows: Input::batches_of(&Arc::new(rows)).collect(),
         fraction: last
             .as_ref()
-            .map_or(Ok(1.0), |key| fraction_before(snapshot, all, key))?,
+            .map_or(Ok(1.0), |key| fraction_before(shape, snapshot, key))?,
         is_last: last.is_none(),
     })
 }
 
 /// Supposes that keys are spread evenly between the first and the last.
-fn fraction_before(snapshot: &Snapshot, all: KeyRange, key: &[u8]) -> Result<f64> {
+fn fraction_before(shape: &Shape, snapshot: &Snapshot, key: &[u8]) -> Result<f64> {
+    let all = rows_of(shape.table.id);
     let ends = [
         snapshot.range(all.clone()).next(),
         snapshot.range_rev(all).next(),
@@ -227,6 +228,21 @@ fn fraction_before(snapshot: &Snapshot, all: KeyRange, key: &[u8]) -> Result<f64
     };
     let (first, last) = (first?.0, last?.0);
     let common = first.iter().zip(&last).take_while(|(a, b)| a == b).count();
+    let (table, start) = (&shape.table, row_key(shape.table.id, &[]).len());
+    let leading_type = table
+        .key()
+        .first()
+        .map_or(ColumnType::BigInt, |&at| table.columns[at].column_type);
+    // The bytes of a number begin with its length, so they are not spread as numbers are.
+    let leading = |key: &[u8]| match Value::read(leading_type, &mut key.get(start..)?).ok()? {
+        Value::Timestamp(micros) | Value::TimestampTz(micros) => Some(micros as f64),
+        other => other.as_f64(),
+    };
+    if let [Some(low), Some(here), Some(high)] = [&first, key, &last].map(leading)
+        && (high - low).is_normal()
+    {
+        return Ok((here - low) / (high - low));
+    }
     let number = |key: &[u8]| {
         let digits = key.iter().skip(common).take(8).rev();
         digits.fold(0.0, |rest: f64, &byte| (rest + f64::from(byte)) / 256.0)

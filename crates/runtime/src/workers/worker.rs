@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use sluicedb_catalog::Mode;
@@ -27,7 +28,12 @@ pub(super) fn run(
     results: &Sender<StepResult>,
 ) -> Result<()> {
     let mut worker = Worker {
-        timely: timely::worker::Worker::new(WorkerConfig::default(), allocator, None),
+        // Without a clock it never parks, and spins on a core that its peer may need.
+        timely: timely::worker::Worker::new(
+            WorkerConfig::default(),
+            allocator,
+            Some(Instant::now()),
+        ),
         dataflows: BTreeMap::new(),
         state: Rc::new(RefCell::new(WorkerState {
             transaction: shared.transaction(),
