@@ -10,7 +10,7 @@ use sluicedb_catalog::{Mode, View};
 use super::Progress;
 use crate::ledger::Proposal;
 use crate::shared::Shared;
-use crate::state::State;
+
 use crate::{Committed, Error, Result, Transaction, failures};
 
 pub(crate) fn run_finisher(
@@ -50,7 +50,7 @@ pub(crate) fn run_finisher(
 /// Does nothing further once the view has been dropped.
 fn see_through(shared: &Arc<Shared>, view: &Arc<View>) -> Result<()> {
     match view.mode {
-        Mode::Deferred => drop(await_filled(shared, view)?),
+        Mode::Deferred => await_filled(shared, view)?,
         Mode::Transactional => step_until_filled(shared, view)?,
     }
     let mut transaction = Transaction::begin(shared, true)?;
@@ -84,7 +84,7 @@ fn see_through(shared: &Arc<Shared>, view: &Arc<View>) -> Result<()> {
     transaction.finish_view(view.id)
 }
 
-fn await_filled(shared: &Shared, view: &View) -> Result<Arc<State>> {
+fn await_filled(shared: &Shared, view: &View) -> Result<()> {
     let version = shared.ledger.feed.newest().version;
     shared.await_epoch(|epoch, _| {
         let is_over = |own: &Arc<View>| {
@@ -99,7 +99,8 @@ fn await_filled(shared: &Shared, view: &View) -> Result<Arc<State>> {
                 .get(&view.id)
                 .is_none_or(is_over);
         is_ready.then(|| epoch.clone())
-    })
+    })?;
+    Ok(())
 }
 
 fn step_until_filled(shared: &Shared, view: &View) -> Result<()> {

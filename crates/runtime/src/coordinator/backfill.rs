@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use sluicedb_catalog::{Mode, View};
-use sluicedb_flow::FlowNodeId;
 use sluicedb_store::Snapshot;
 
 use super::Coordinator;
@@ -119,8 +118,7 @@ impl Coordinator {
             Difference::new(older, replacement, head)?,
             self.shared.settings.epoch_bytes,
         );
-        let scratch: FlowNodeId = difference.scratch();
-        self.transaction.state_clear(scratch);
+        self.transaction.state_clear(difference.scratch());
         while difference.sum_more(&mut self.transaction, bytes)? {
             self.stage()?;
         }

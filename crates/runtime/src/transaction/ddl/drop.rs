@@ -28,11 +28,7 @@ pub(super) fn drop_objects(
             None => notes.extend(missing(kind, name, if_exists)?),
         }
     }
-    let listed = names
-        .iter()
-        .map(Name::to_string)
-        .collect::<Vec<_>>()
-        .join(", ");
+    let listed = list(names.iter().map(Name::to_string));
     if matches!(kind, ObjectKind::Namespace | ObjectKind::Source) {
         let is_inside = |namespace: &str| {
             let schema = catalog.namespace_named(namespace).map(|own| own.id);
@@ -44,11 +40,7 @@ pub(super) fn drop_objects(
             .filter(|own| is_inside(own.namespace))
             .collect();
         if kind == ObjectKind::Namespace && !held.is_empty() {
-            let names = held
-                .iter()
-                .map(|own| own.full_name())
-                .collect::<Vec<_>>()
-                .join(", ");
+            let names = list(held.iter().map(|own| own.full_name()));
             if !cascade {
                 return refuse(format!(
                     "can't drop {listed}, because it holds these: {names}; use CASCADE to drop them too"
@@ -62,11 +54,7 @@ pub(super) fn drop_objects(
     let mut dependents = catalog.dependents(ids.iter().copied());
     dependents.retain(|view| !ids.contains(&view.id));
     if !dependents.is_empty() {
-        let views = dependents
-            .iter()
-            .map(|view| view.full_name())
-            .collect::<Vec<_>>()
-            .join(", ");
+        let views = list(dependents.iter().map(|view| view.full_name()));
         if !cascade {
             return refuse(format!(
                 "can't drop {listed}, because these views depend on it: {views}; use CASCADE to drop them too"
@@ -89,6 +77,10 @@ pub(super) fn drop_objects(
         catalog.grants.remove(&id);
     }
     Ok(notes)
+}
+
+fn list(names: impl Iterator<Item = String>) -> String {
+    names.collect::<Vec<_>>().join(", ")
 }
 
 /// A table would lose its values with their dictionary, so not even `CASCADE` allows that.
