@@ -6,13 +6,14 @@ use crate::{fuzz, layers};
 
 /// Crates that users pick alone, each with what its default features must not bring along.
 /// A build of the workspace unifies features, so it shows neither that nor a missing feature.
-const LIGHT_CRATES: [(&str, &[&str]); 6] = [
+const LIGHT_CRATES: [(&str, &[&str]); 7] = [
     ("sluicedb-store", &["fjall"]),
     ("sluicedb-xlog", &["tokio"]),
     ("sluicedb-graph", &[]),
     ("sluicedb-pipe", &[]),
     ("sluicedb-offsets", &["fjall"]),
     ("sluicedb-flow", &[]),
+    ("sluicedb-archive", &[]),
 ];
 
 pub(crate) fn run_all() -> Result {

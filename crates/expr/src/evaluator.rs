@@ -85,6 +85,21 @@ impl Evaluator {
         Ok(ChangeBatch::new(columns, batch.weights().clone()))
     }
 
+    /// The first expression as in [`Self::compute`], in parts. Each is None for one row that fails.
+    pub(crate) fn compute_parts(
+        &self,
+        arguments: &[ArrayRef],
+        batch: &ChangeBatch,
+    ) -> Vec<Option<ArrayRef>> {
+        let compute =
+            |batch: &ChangeBatch| Ok(self.compute(arguments, batch)?.columns()[0].clone());
+        let mut parts = Vec::new();
+        narrow(batch, &mut Failures::default(), &compute, &mut |_, part| {
+            parts.push(part)
+        });
+        parts
+    }
+
     /// The rows for which the expression is true, with inputs and errors as in [`Self::compute`].
     ///
     /// # Panics

@@ -132,6 +132,8 @@ pub(crate) enum TimeFunction {
     MakeDate,
     ToTimestamp,
     ToChar,
+    /// The width and the time, then an origin or the name of a zone, if any.
+    TimeBucket,
 }
 
 /// What can be called by name. A function's first name here is the one that messages use.
@@ -193,6 +195,7 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("date_part", F::Time(TimeFunction::DatePart)),
         ("date_trunc", F::Time(TimeFunction::DateTrunc)),
         ("date_bin", F::Time(TimeFunction::DateBin)),
+        ("time_bucket", F::Time(TimeFunction::TimeBucket)),
         ("make_date", F::Time(TimeFunction::MakeDate)),
         ("to_timestamp", F::Time(TimeFunction::ToTimestamp)),
         ("to_char", F::Time(TimeFunction::ToChar)),

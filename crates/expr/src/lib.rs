@@ -17,10 +17,12 @@ mod aggregate;
 mod assignment;
 mod calendar;
 mod coercion;
+mod dialect;
 mod display;
 mod error;
 mod evaluator;
 mod expr;
+mod formula;
 mod function;
 mod interval;
 mod kernels;
@@ -36,9 +38,11 @@ mod value;
 
 pub use aggregate::AggregateFunction;
 pub use assignment::{assign, assigned_type, is_assignable};
+pub use dialect::Postgres;
 pub use error::{Error, Result, type_name};
 pub use evaluator::Evaluator;
 pub use expr::Expr;
+pub use formula::Formula;
 pub use key_filter::{KeyFilter, KeySpans};
 pub use literal::Literal;
 pub use planning::{

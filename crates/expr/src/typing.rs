@@ -301,6 +301,19 @@ fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signa
             let own = if is_local { Timestamp } else { TimestampTz };
             declared(operands, &[Interval, own, own], 0, own)
         }
+        (T::TimeBucket, &[_, source]) => {
+            declared(operands, &[Interval, moment(source)], 0, moment(source))
+        }
+        (T::TimeBucket, &[_, source, third]) => match third.text() {
+            Some(zone) if zone.starts_with(char::is_alphabetic) => {
+                crate::kernels::bucket::zone(zone)?;
+                declared(operands, &[Interval, TimestampTz, Text], 0, TimestampTz)
+            }
+            _ => {
+                let own = moment(source);
+                declared(operands, &[Interval, own, own], 0, own)
+            }
+        },
         (T::MakeDate, _) => declared(operands, &[BigInt; 3], 0, Date),
         (T::ToTimestamp, [_, _]) => return Err(Error::unsupported("to_timestamp with a pattern")),
         (T::ToTimestamp, _) => declared(operands, &[Double], 0, TimestampTz),

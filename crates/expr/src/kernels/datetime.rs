@@ -32,6 +32,7 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
             let (stride, micros, origin) = (call.values[0].intervals(), exact(1), exact(2));
             call.exact(|row| bin(stride(row), micros(row), origin(row)))
         }
+        TimeFunction::TimeBucket => super::bucket::compute(call),
         TimeFunction::MakeDate => {
             let parts = [exact(0), exact(1), exact(2)];
             call.exact(|row| {

@@ -1,6 +1,7 @@
 //! Computes one function over whole columns. The first row that fails ends the call.
 
 mod arithmetic;
+pub(crate) mod bucket;
 mod cast;
 pub(crate) mod compare;
 mod datetime;

@@ -9,6 +9,7 @@ mod one_off;
 mod operators;
 mod optimizer;
 mod syntax;
+mod timed;
 mod translate;
 mod udaf;
 mod udf;
@@ -28,6 +29,7 @@ use sluicedb_rows::ColumnType;
 pub(crate) use self::arguments::for_statement;
 pub use self::arguments::with_arguments;
 pub use self::inference::{infer_parameters, infer_parameters_as};
+pub(crate) use self::syntax::prepare_node;
 pub use self::syntax::{cast_type, prepare, prepare_with_parameters};
 pub(crate) use self::translate::for_view;
 use crate::AggregateFunction;
@@ -49,7 +51,7 @@ pub fn session_builder() -> SessionStateBuilder {
     let functions = NAMED
         .iter()
         .map(|&(name, function)| udf::untyped(name, function));
-    let aggregates = vec![
+    let mut aggregates = vec![
         udaf::total(AggregateFunction::Sum),
         udaf::total(AggregateFunction::Avg),
         count::count_udaf(),
@@ -61,6 +63,7 @@ pub fn session_builder() -> SessionStateBuilder {
         // `DISTINCT ON` is planned with it.
         first_last::first_value_udaf(),
     ];
+    aggregates.extend(timed::all());
     let windows = vec![
         row_number::row_number_udwf(),
         rank::rank_udwf(),

@@ -32,14 +32,18 @@ pub fn prepare_with_parameters(
     statement: &mut Statement,
     parameters: &[Option<ColumnType>],
 ) -> Result<()> {
+    prepare_node(statement, parameters)
+}
+
+pub(crate) fn prepare_node(
+    node: &mut impl VisitMut,
+    parameters: &[Option<ColumnType>],
+) -> Result<()> {
     let mut visitor = Preparer {
         depth: 0,
         parameters,
     };
-    statement
-        .visit(&mut visitor)
-        .break_value()
-        .map_or(Ok(()), Err)
+    node.visit(&mut visitor).break_value().map_or(Ok(()), Err)
 }
 
 struct Preparer<'a> {

@@ -8,16 +8,20 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use crate::syntax::fold;
 use crate::{Error, Result};
 
-const AGGREGATES: [&str; 9] = [
+const AGGREGATES: [&str; 13] = [
     "avg",
     "bool_and",
     "bool_or",
     "count",
+    "first",
     "first_value",
     "grouping",
+    "last",
     "max",
     "min",
     "sum",
+    "time_weighted_avg",
+    "twavg",
 ];
 
 enum Found {

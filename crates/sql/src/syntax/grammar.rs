@@ -7,8 +7,8 @@ use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use sluicedb_expr::Postgres;
 
-use super::dialect::Postgres;
 use super::words::{
     Parsed, accept, expect, expected, identifier, integer, is_among, is_at_end, next_span, options,
     plain_name, unsupported, word,

@@ -4,7 +4,6 @@ mod access;
 mod columns;
 mod control;
 mod definitions;
-mod dialect;
 mod grammar;
 mod overriding;
 mod shape;
@@ -16,8 +15,8 @@ mod words;
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+use sluicedb_expr::Postgres;
 
-use self::dialect::Postgres;
 pub(crate) use self::shape::balanced;
 use crate::limits::{MAX_NESTING, MAX_STATEMENT_BYTES, on_deep_stack, too_nested};
 use crate::{Error, Result, Statement};

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 use sluicedb_catalog::{ColumnRules, Name, NewColumn, NewKind, NewTable, ObjectKind, Precision};
+use sluicedb_expr::Postgres;
 use sluicedb_rows::ColumnType;
 
 use super::columns::{TABLE_CONSTRAINTS, column, column_type};
-use super::dialect::Postgres;
 use super::words::{
     Parsed, accept, expect, invalid, is_at_end, is_next, list, names_in_brackets, next_span,
     options, plain_name, refuse_next, unsupported,

@@ -11,21 +11,24 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 const BASE: PostgreSqlDialect = PostgreSqlDialect {};
 
+/// The dialect for one text.
 #[derive(Debug)]
-pub(super) struct Postgres {
+pub struct Postgres {
     /// Operands that the parser may still begin. It tries some forms twice at each level of
     /// nesting, which takes exponential time when the innermost is wrong.
     attempts_left: Cell<usize>,
 }
 
 impl Postgres {
-    pub(super) fn for_text(text: &str) -> Self {
+    /// Allows as much backtracking as a text of this length can need.
+    pub fn for_text(text: &str) -> Self {
         Self {
             attempts_left: Cell::new(20_000 + 4 * text.len()),
         }
     }
 
-    pub(super) fn gave_up(&self) -> bool {
+    /// Whether that was not enough.
+    pub fn gave_up(&self) -> bool {
         self.attempts_left.get() == 0
     }
 }
