@@ -67,6 +67,17 @@ pub(crate) fn describe_tarantool() -> Result {
     Ok(())
 }
 
+/// The same for DuckDB.
+pub(crate) fn describe_duckdb() -> Result {
+    let version = first_line(
+        "python3",
+        &["-c", "import duckdb, pyarrow; print(duckdb.__version__)"],
+    )
+    .ok_or("this benchmark needs `python3 -m pip install duckdb pyarrow`")?;
+    println!("peer      DuckDB {version}");
+    Ok(())
+}
+
 /// Where to keep an input between runs. An edit to the workload that makes it gives a new place.
 pub(crate) fn cached_input(name: &str, workload: &str) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();

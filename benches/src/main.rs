@@ -2,6 +2,7 @@
 //!
 //! Each checks its answers and fails on a wrong one. A missed target is printed, and is no failure.
 
+mod archive;
 mod catch_up;
 mod commit;
 mod log;
@@ -24,6 +25,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 enum Benchmark {
+    /// Ingest, downsampling, size and export of time series, beside DuckDB
+    Archive(archive::Options),
     /// A journal through a join and an aggregate, beside Tarantool's own recovery
     CatchUp(catch_up::Options),
     /// One-row transactions under a view, beside SQLite, and how soon a subscriber has them
@@ -38,6 +41,7 @@ enum Benchmark {
 
 fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
+        Benchmark::Archive(options) => archive::run(&options),
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),

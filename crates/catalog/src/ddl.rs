@@ -4,7 +4,7 @@ use std::fmt;
 
 use sluicedb_rows::ColumnType;
 
-use crate::{ColumnRules, DEFAULT_NAMESPACE, Precision, Privilege, Secret};
+use crate::{Archived, ColumnRules, DEFAULT_NAMESPACE, Precision, Privilege, Secret};
 
 /// A name, with unquoted parts folded to lower case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,8 +46,20 @@ pub enum ObjectKind {
     Dictionary,
     /// A series.
     Series,
+    /// An archive of time series.
+    Archive,
+    /// A rollup of one.
+    Rollup,
     /// A materialized view.
     View,
+}
+
+impl ObjectKind {
+    /// Its name after "a" or "an".
+    pub fn with_article(self) -> String {
+        let article = if self == Self::Archive { "an" } else { "a" };
+        format!("{article} {self}")
+    }
 }
 
 impl fmt::Display for ObjectKind {
@@ -59,6 +71,8 @@ impl fmt::Display for ObjectKind {
             Self::RingBuffer => "ring buffer",
             Self::Dictionary => "dictionary",
             Self::Series => "series",
+            Self::Archive => "archive",
+            Self::Rollup => "rollup",
             Self::View => "materialized view",
         })
     }
@@ -74,7 +88,7 @@ pub enum Ddl {
         /// Whether an existing one is left alone.
         if_not_exists: bool,
     },
-    /// `CREATE TABLE`, `RING BUFFER`, `DICTIONARY` or `SERIES`.
+    /// Creates a table of any kind.
     CreateTable(NewTable),
     /// `ALTER`. `ALTER TABLE` reaches every kind of table.
     Alter {
@@ -147,6 +161,8 @@ pub enum NewKind {
         /// What a time is cut to, if that was given.
         precision: Option<Precision>,
     },
+    /// An archive or a rollup.
+    Archive(Archived),
 }
 
 /// A column to create.
@@ -181,6 +197,10 @@ pub enum Alteration {
         /// Whether an existing one is left alone.
         if_not_exists: bool,
     },
+    /// Adds a computed column to an archive, or changes the formula of the one with its name.
+    SetComputed(NewColumn),
+    /// Removes an archive's computed column.
+    DropComputed(String),
 }
 
 /// A change to identities, roles or grants.

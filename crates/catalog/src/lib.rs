@@ -19,7 +19,7 @@ pub use ddl::{
 };
 pub use definitions::{Building, Declaration, Mode, Namespace, Source, SourceTable, View};
 pub use stored::{Change, Error};
-pub use table::{ColumnRules, Generated, Precision, Table, TableKind};
+pub use table::{Archived, ColumnRules, Generated, Precision, Table, TableKind};
 
 /// The namespace of any name that states none.
 pub const DEFAULT_NAMESPACE: &str = "public";

@@ -5,7 +5,7 @@ use sluicedb_rows::{Column, ColumnType};
 
 use crate::ObjectKind;
 
-/// A table, ring buffer, dictionary or series.
+/// A table, ring buffer, dictionary, series, archive or rollup.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     /// The id of the relation, and of its rows in the store.
@@ -18,7 +18,7 @@ pub struct Table {
     pub name: String,
     /// What kind of table it is.
     pub kind: TableKind,
-    /// Its columns, whose ids are their positions. They are only ever added.
+    /// Its columns, whose ids are their positions. Only an archive ever loses one.
     pub columns: Vec<Column>,
     /// One for each column.
     pub rules: Vec<ColumnRules>,
@@ -48,6 +48,17 @@ pub enum TableKind {
         /// What a time is cut to.
         precision: Precision,
     },
+    /// Its rows lie outside the engine. Its primary key is its entity, then its time.
+    Archive(Archived),
+}
+
+/// Where an archive or a rollup is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Archived {
+    /// The id by which its backend knows it.
+    pub stored_as: String,
+    /// The id of the table that it is a rollup of.
+    pub source: Option<u32>,
 }
 
 /// The unit of a series' times.
@@ -89,6 +100,9 @@ pub struct ColumnRules {
     pub dictionary: Option<u32>,
     /// Its value, encoded, in rows that are older than the column. None means NULL.
     pub missing: Option<Vec<u8>>,
+    /// The SQL expression of an archive's computed column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub formula: Option<String>,
 }
 
 /// How an identity column counts.
@@ -110,6 +124,16 @@ impl Table {
             TableKind::RingBuffer { .. } => ObjectKind::RingBuffer,
             TableKind::Dictionary => ObjectKind::Dictionary,
             TableKind::Series { .. } => ObjectKind::Series,
+            TableKind::Archive(Archived { source: None, .. }) => ObjectKind::Archive,
+            TableKind::Archive(_) => ObjectKind::Rollup,
+        }
+    }
+
+    /// Where it is, if it is an archive or a rollup.
+    pub fn archived(&self) -> Option<&Archived> {
+        match &self.kind {
+            TableKind::Archive(archived) => Some(archived),
+            _ => None,
         }
     }
 
@@ -121,7 +145,7 @@ impl Table {
     /// The positions of the columns by which its rows are ordered and found.
     pub fn key(&self) -> &[usize] {
         match &self.kind {
-            TableKind::Plain | TableKind::Dictionary => &self.primary_key,
+            TableKind::Plain | TableKind::Dictionary | TableKind::Archive(_) => &self.primary_key,
             TableKind::RingBuffer { partition_by, .. } => partition_by,
             TableKind::Series { key, .. } => std::slice::from_ref(key),
         }

@@ -11,6 +11,7 @@ use sluicedb_runtime::Engine;
 use sluicedb_sql::Planner;
 use tokio::runtime::{Handle, Runtime};
 
+use crate::archives::Keeper;
 use crate::lease::{Lease, Leases};
 use crate::session::Session;
 use crate::{Error, ErrorKind, Result, Statistics, threads};
@@ -18,11 +19,12 @@ use crate::{Error, ErrorKind, Result, Statistics, threads};
 /// Whatever holds a snapshot holds this too, and drops it last. So once this is gone, the
 /// directory is free.
 pub(crate) struct Backend {
-    pub(crate) engine: Engine,
+    pub(crate) engine: Arc<Engine>,
     pub(crate) planner: Planner,
     /// Where one-off queries run. The caller needs no tokio runtime, and may be inside another.
     pub(crate) queries: Handle,
     pub(crate) leases: Leases,
+    pub(crate) archives: Keeper,
     _alive: Sender<Infallible>,
 }
 
@@ -61,7 +63,10 @@ impl Opened {
                 Error::new(ErrorKind::Storage, message)
             })?;
         let (alive, backend_alive) = bounded(0);
+        let engine = Arc::new(engine);
+        let archives = Keeper::open(dir, engine.clone())?;
         let backend = Backend {
+            archives,
             engine,
             planner,
             queries: queries.handle().clone(),
@@ -102,6 +107,7 @@ impl Opened {
         };
         // First, since it ends the waits of the statements that hold leases.
         closing.outcome = backend.engine.close().map_err(Error::of_engine);
+        backend.archives.close();
         backend.leases.revoke();
         *self.state.lock() = State::Closed(Statistics::of(&backend.engine));
         // tokio waits for its tasks only outside async code.

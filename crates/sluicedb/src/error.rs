@@ -115,6 +115,7 @@ impl Error {
     pub(crate) fn of_sql(error: sluicedb_sql::Error) -> Self {
         use sluicedb_sql::Error as Sql;
         let kind = match &error {
+            Sql::Scan(cause) if let Some(own) = cause.downcast_ref::<Self>() => return own.clone(),
             Sql::Scan(cause) => match cause.downcast_ref::<sluicedb_runtime::Error>() {
                 Some(cause) => return Self::of_engine(cause.clone()),
                 None => ErrorKind::Execution,

@@ -35,8 +35,10 @@
 //! A [`Connection`] blocks. An [`AsyncConnection`] does the same under any executor, and never
 //! blocks it.
 //!
-//! Each connector is a cargo feature. There is one, `tarantool`, which is on by default.
+//! The cargo features `tarantool`, for that connector, and `archive-postgres`, for archives on a
+//! server, are on by default.
 
+mod archives;
 mod asynchronous;
 mod backend;
 mod builder;

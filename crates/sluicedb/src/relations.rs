@@ -38,7 +38,7 @@ pub(crate) struct Visible {
     reader: Option<Reader>,
     /// By source, if it reads them.
     statuses: BTreeMap<u32, SourceStatus>,
-    _backend: Arc<Backend>,
+    backend: Arc<Backend>,
 }
 
 impl Visible {
@@ -61,7 +61,7 @@ impl Visible {
             relations: plan.relations.clone(),
             reader,
             statuses,
-            _backend: backend.clone(),
+            backend: backend.clone(),
         })
     }
 }
@@ -78,8 +78,20 @@ impl Relations for Visible {
         spans: Option<&[KeySpan]>,
     ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
         let reader = (self.reader.as_ref()).ok_or("internal error: a scan was not planned")?;
+        let archives = &self.backend.archives;
+        if let Some(table) =
+            (reader.catalog().tables.get(&id)).filter(|own| own.archived().is_some())
+        {
+            let batches = archives.scan(table, columns, spans)?;
+            return Ok(Box::new(batches.map(|batch| Ok(batch?))));
+        }
         Ok(match SystemTable::with_id(id) {
-            Some(table) => Box::new(std::iter::once(table.read(reader, &self.statuses, columns))),
+            Some(table) => Box::new(std::iter::once(table.read(
+                reader,
+                &self.statuses,
+                archives,
+                columns,
+            ))),
             None => Box::new(reader.scan(id, columns, spans)?.map(|batch| Ok(batch?))),
         })
     }

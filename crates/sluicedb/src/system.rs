@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
-use datafusion::arrow::compute::cast;
 use sluicedb_catalog::{Catalog, Holder, Mode, SYSTEM_NAMESPACE};
-use sluicedb_rows::ColumnType::{BigInt, Boolean, Text};
+use sluicedb_rows::ColumnType::{BigInt, Boolean, Text, TimestampTz};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType};
 use sluicedb_runtime::{Reader, Result, SourceStatus};
 use sluicedb_sql::{BoxError, Relation};
 
-type TextRow = Vec<Option<String>>;
+use crate::archives::Keeper;
+
+pub(crate) type TextRow = Vec<Option<String>>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum SystemTable {
@@ -26,10 +27,11 @@ pub(crate) enum SystemTable {
     Privileges,
     Builds,
     Fragments,
+    Archives,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Sources,
         Self::Tables,
         Self::Views,
@@ -41,6 +43,7 @@ impl SystemTable {
         Self::Privileges,
         Self::Builds,
         Self::Fragments,
+        Self::Archives,
     ];
 
     /// The catalog counts ids up from 0, and these count down from the end.
@@ -80,6 +83,12 @@ impl SystemTable {
                 ("vnodes", BigInt), ("workers", BigInt), ("state_rows", BigInt),
                 ("state_bytes", BigInt),
             ]),
+            Self::Archives => ("archives", &[
+                ("namespace", Text), ("name", Text), ("source", Text), ("backend", Text),
+                ("stored_as", Text), ("bucket", Text), ("retention", ColumnType::Interval),
+                ("rows", BigInt), ("bytes", BigInt), ("earliest", TimestampTz),
+                ("latest", TimestampTz), ("frozen_until", TimestampTz), ("error", Text),
+            ]),
             Self::Schemas => ("schemas", &[("name", Text), ("kind", Text)]),
             Self::Identities => ("identities", &[
                 ("name", Text), ("can_login", Boolean), ("superuser", Boolean),
@@ -112,6 +121,7 @@ impl SystemTable {
         self,
         reader: &Reader,
         statuses: &BTreeMap<u32, SourceStatus>,
+        archives: &Keeper,
         columns: &[Column],
     ) -> std::result::Result<ChangeBatch, BoxError> {
         let catalog = reader.catalog();
@@ -127,18 +137,19 @@ impl SystemTable {
             Self::Privileges => privileges(catalog),
             Self::Builds => builds(reader)?,
             Self::Fragments => fragments(reader)?,
+            Self::Archives => archives.report(catalog),
         };
         let read = |column: &Column| {
             let texts = rows.iter().map(|row| row[column.id as usize].as_deref());
             let texts: ArrayRef = Arc::new(texts.collect::<StringArray>());
-            cast(&texts, &column.column_type.to_arrow())
+            sluicedb_expr::assign(&texts, column.column_type)
         };
         let columns: std::result::Result<_, _> = columns.iter().map(read).collect();
         Ok(ChangeBatch::new(columns?, vec![1; rows.len()]))
     }
 }
 
-fn text(value: impl ToString) -> Option<String> {
+pub(crate) fn text(value: impl ToString) -> Option<String> {
     Some(value.to_string())
 }
 
@@ -253,7 +264,9 @@ fn columns(catalog: &Catalog) -> Vec<TextRow> {
                     None => text(column.column_type),
                 },
                 text(!rules.not_null),
-                rules.default.or(generated.and_then(text)),
+                (rules.default.or(generated.and_then(text))).or(rules
+                    .formula
+                    .map(|own| format!("GENERATED ALWAYS AS ({own})"))),
                 in_key.and_then(|index| text(index + 1)),
             ]);
         }

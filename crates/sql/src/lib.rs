@@ -13,6 +13,7 @@
 //!
 //! Storage is unknown here: rows come through [`Relations`] and leave through [`Tables`].
 
+mod archive_statement;
 mod bind;
 mod ddl_check;
 mod error;
@@ -32,6 +33,7 @@ mod table;
 mod view;
 mod write;
 
+pub use archive_statement::{ArchiveChange, ArchiveStatement, NewArchive, RollupAggregate};
 pub use error::{BoxError, Error, Result};
 pub use inputs::Inputs;
 pub use planner::Planner;

@@ -25,6 +25,14 @@ pub struct Relation {
     pub table: Option<Arc<Table>>,
 }
 
+impl Relation {
+    pub(crate) fn is_archive(&self) -> bool {
+        self.table
+            .as_ref()
+            .is_some_and(|own| own.archived().is_some())
+    }
+}
+
 /// The tables and views, all at one point of the input.
 pub trait Relations: Send + Sync + 'static {
     /// Everything that can be read.
@@ -33,7 +41,8 @@ pub trait Relations: Send + Sync + 'static {
     /// Reads the given columns, perhaps none. All weights are 1.
     ///
     /// `spans` are disjoint and in the order of their keys. They are a hint: at least the rows in
-    /// them come. For our own tables, `columns` may include
+    /// them come. Those of an archive are [crosswise](sluicedb_expr::KeyFilter::crosswise).
+    /// For our own tables, `columns` may include
     /// [`ROW_KEY_COLUMN`](sluicedb_catalog::ROW_KEY_COLUMN).
     ///
     /// This and the iterator may block. A query may scan a relation several times.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast;
 use sluicedb_catalog::{Ddl, Mode, Name};
 
+use crate::ArchiveStatement;
+
 /// One parsed statement.
 #[derive(Clone, Debug)]
 pub enum Statement {
@@ -51,6 +53,8 @@ pub enum Statement {
         /// What it asks for.
         ddl: Ddl,
     },
+    /// A statement about archives, other than a drop or a renaming.
+    Archive(ArchiveStatement),
     /// `FLUSH`.
     Flush,
     /// `BEGIN` or `START TRANSACTION`.

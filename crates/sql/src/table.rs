@@ -41,6 +41,7 @@ pub(crate) struct Table {
     source: Source,
     pub(crate) columns: Vec<Column>,
     key: Vec<usize>,
+    is_archive: bool,
     schema: SchemaRef,
 }
 
@@ -61,6 +62,7 @@ impl Table {
         }
         let mut table = Self::new(Source::Relation(relation.id), columns, names);
         table.key.clone_from(&relation.key);
+        table.is_archive = relation.is_archive();
         table
     }
 
@@ -83,6 +85,7 @@ impl Table {
             source,
             columns,
             key: Vec::new(),
+            is_archive: false,
             schema: Arc::new(Schema::new(fields)),
         }
     }
@@ -124,7 +127,14 @@ impl Table {
         if key.is_empty() {
             return Ok(None);
         }
-        Ok(KeyFilter::new(conditions, &input, arguments.len(), &key)?)
+        let filter = KeyFilter::new(conditions, &input, arguments.len(), &key)?;
+        Ok(filter.map(|own| {
+            if self.is_archive {
+                own.crosswise()
+            } else {
+                own
+            }
+        }))
     }
 
     /// The same for filters of DataFusion's, in which arguments are constants by now.

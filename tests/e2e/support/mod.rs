@@ -6,6 +6,7 @@ pub(crate) mod fixture;
 pub(crate) mod judge;
 pub(crate) mod shell;
 pub(crate) mod shop;
+pub(crate) mod sql;
 pub(crate) mod views;
 
 use std::path::Path;

@@ -72,7 +72,8 @@ fn may_hold_password(entry: &str) -> bool {
         words.any(|word| wanted.contains(&word))
     };
     let has_text = entry.contains(['\'', '"', '$']);
-    entry.contains("password") || (has_text && has_word(["user", "role"]))
+    let has_login = entry.split("://").skip(1).any(|rest| rest.contains('@'));
+    entry.contains("password") || has_login || (has_text && has_word(["user", "role"]))
 }
 
 #[cfg(test)]
@@ -86,6 +87,7 @@ mod tests {
             "SELECT 1; alter role ada\nwith Password $$secret$$;",
             "CREATE USER ada PASWORD 'secret';",
             "CRATE USR ada PASSWORD secret;",
+            "ALTER ARCHIVE m SET (url = 'postgresql://ada:secret@db/metrics');",
         ] {
             assert!(may_hold_password(entry), "{entry}");
         }

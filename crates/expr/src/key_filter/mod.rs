@@ -22,6 +22,7 @@ const COMBINATIONS_MAX: usize = 100_000;
 pub struct KeyFilter {
     test: Test,
     key_types: Vec<ColumnType>,
+    is_crosswise: bool,
 }
 
 /// The keys to read.
@@ -66,13 +67,29 @@ impl KeyFilter {
         Ok((!tests.is_empty()).then(|| Self {
             test: Test::All(tests),
             key_types: key.iter().map(|(_, own)| *own).collect(),
+            is_crosswise: false,
         }))
+    }
+
+    /// For rows that are found by either of two columns. Each span then bounds the second, and its
+    /// prefix is a value of the first or else empty. Such spans may overlap.
+    #[must_use]
+    pub fn crosswise(self) -> Self {
+        let is_crosswise = true;
+        Self {
+            is_crosswise,
+            ..self
+        }
     }
 
     /// None if the whole table must be read.
     pub fn spans(&self, arguments: &[ArrayRef]) -> Option<KeySpans> {
         let arguments: Vec<_> = arguments.iter().cloned().map(Value::constant).collect();
-        spans::covering(self.regions(&self.test, &arguments))
+        let regions = self.regions(&self.test, &arguments);
+        match self.is_crosswise {
+            true => Some(spans::crosswise(regions)),
+            false => spans::covering(regions),
+        }
     }
 
     fn regions(&self, test: &Test, arguments: &[Value]) -> Vec<Region> {

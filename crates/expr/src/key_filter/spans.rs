@@ -30,6 +30,22 @@ pub(super) fn covering(regions: Vec<Region>) -> Option<KeySpans> {
     })
 }
 
+pub(super) fn crosswise(regions: Vec<Region>) -> KeySpans {
+    let span = |mut region: Region| {
+        let (second, first) = (region.remove(1), region.remove(0));
+        let value = first.from.filter(|own| first.to.as_ref() == Some(own));
+        KeySpan {
+            prefix: value.unwrap_or_default(),
+            from: second.from,
+            to: second.to,
+        }
+    };
+    KeySpans {
+        spans: regions.into_iter().map(span).collect(),
+        are_whole_keys: false,
+    }
+}
+
 fn start(span: &KeySpan) -> impl Iterator<Item = &u8> {
     span.prefix.iter().chain(span.from.iter().flatten())
 }

@@ -21,6 +21,8 @@ pub enum Kind {
     Dictionary,
     /// A table in the order of a time or a number.
     Series,
+    /// An archive of time series, or a rollup of one. Hooks don't see its rows.
+    Archive,
     /// A user.
     Identity,
     /// A role.
@@ -53,6 +55,7 @@ impl fmt::Display for Kind {
             Self::RingBuffer => "ring buffer",
             Self::Dictionary => "dictionary",
             Self::Series => "series",
+            Self::Archive => "archive",
             Self::Identity => "identity",
             Self::Role => "role",
             Self::GrantedRole => "granted role",

@@ -75,6 +75,7 @@ pub(super) fn kind_of(table: &Table) -> Kind {
         TableKind::RingBuffer { .. } => Kind::RingBuffer,
         TableKind::Dictionary => Kind::Dictionary,
         TableKind::Series { .. } => Kind::Series,
+        TableKind::Archive(_) => Kind::Archive,
     }
 }
 
@@ -88,7 +89,7 @@ pub(crate) fn table_object(table: &Table) -> Object {
         TableKind::Series { key, .. } => {
             object.with_property("key", table.columns[*key].name.clone())
         }
-        TableKind::Plain | TableKind::Dictionary => object,
+        TableKind::Plain | TableKind::Dictionary | TableKind::Archive(_) => object,
     }
 }
 

@@ -46,6 +46,12 @@ impl Transaction {
 
     pub(super) fn target(&self, table: u32) -> Result<Target> {
         let table = self.table(table)?;
+        if table.archived().is_some() {
+            let (name, kind) = (table.full_name(), table.object_kind().with_article());
+            return Err(Error::Refused(format!(
+                "\"{name}\" is {kind}, which no transaction can write to"
+            )));
+        }
         Ok(Target {
             shape: Shape::new(&table),
             hooks: self.hooks.of_table(&table),

@@ -63,6 +63,9 @@ impl Session {
         self.seen_version = self.seen_version.max(committed.version.unwrap_or(0));
         done.version = committed.version;
         done.warnings.extend(committed.notes);
+        if committed.version.is_some() {
+            done.warnings.extend(self.backend.archives.sweep_if_due());
+        }
         done
     }
 

@@ -1,5 +1,6 @@
 //! The state of one connection, and what each statement does to it. Everything here may block.
 
+mod archives;
 mod block;
 mod control;
 mod define;
@@ -184,6 +185,7 @@ impl Session {
             Parsed::Savepoint(name) => self.savepoint(name),
             Parsed::Release(name) => self.release(name),
             Parsed::RollbackTo(name) => self.rollback_to(name),
+            Parsed::Archive(statement) => self.archive_statement(statement),
             Parsed::Flush => self.flush(),
             Parsed::Ddl { tag, ddl } => self.define(tag, ddl),
             Parsed::CreateView(view) => self.create_view(view, statement.text()),

@@ -7,6 +7,7 @@ use sluicedb_runtime::Transaction;
 use sluicedb_sql::{BoxError, Name, Tables};
 
 use super::{Reply, Session, Wanted, inputs, not_a_query};
+use crate::archives::Points;
 use crate::rows::Batches;
 use crate::statement::Plan;
 use crate::{Done, Error, Result, Statement, Value};
@@ -18,6 +19,7 @@ impl Session {
         values: &[Value],
         wanted: Wanted,
     ) -> Result<Reply> {
+        let is_in_block = self.block.is_some();
         let (done, returned) = self.change(|backend, transaction| {
             let plan = statement.plan(&backend.planner, transaction.catalog())?;
             let schema = plan.prepared.schema();
@@ -25,9 +27,15 @@ impl Session {
                 return Err(not_a_query());
             }
             let inputs = inputs(backend, transaction, &plan, values)?;
+            let mut points = Points::new(backend, is_in_block);
             let written = (backend.planner)
-                .write(&plan.prepared, inputs, &mut Writer(transaction))
+                .write(
+                    &plan.prepared,
+                    inputs,
+                    &mut Writer(transaction, &mut points),
+                )
                 .map_err(Error::of_sql)?;
+            points.store()?;
             let returned = schema.map(|schema| Batches::complete(schema, written.returning));
             Ok((counted(written.tag, written.rows), returned))
         })?;
@@ -42,20 +50,22 @@ impl Session {
 
     pub(crate) fn append(&mut self, table: &str, batches: &[RecordBatch]) -> Result<Done> {
         self.aborting_on_error(|session| {
-            let name = table_name(table)?;
+            let (name, is_in_block) = (table_name(table)?, session.block.is_some());
             let (done, ()) = session.change(|backend, transaction| {
                 let (planner, mut rows) = (&backend.planner, 0);
+                let mut points = Points::new(backend, is_in_block);
                 for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
                     let plan = Plan::new(transaction.catalog(), |relations| {
                         planner.prepare_append(&name, alike[0].schema_ref(), relations)
                     })?;
                     for batch in alike {
                         let inputs = inputs(backend, transaction, &plan, &[])?;
-                        let mut tables = Writer(transaction);
+                        let mut tables = Writer(transaction, &mut points);
                         let written = planner.append(&plan.prepared, batch, inputs, &mut tables);
                         rows += written.map_err(Error::of_sql)?.rows;
                     }
                 }
+                points.store()?;
                 Ok((counted("INSERT", rows), ()))
             })?;
             Ok(done)
@@ -84,9 +94,9 @@ fn table_name(text: &str) -> Result<Name> {
 }
 
 /// The planner and the runtime know nothing of each other.
-struct Writer<'a>(&'a mut Transaction);
+struct Writer<'a, 'b>(&'a mut Transaction, &'a mut Points<'b>);
 
-impl Tables for Writer<'_> {
+impl Tables for Writer<'_, '_> {
     fn generate(&mut self, table: u32, column: usize, count: usize) -> Result<ArrayRef, BoxError> {
         Ok(self.0.generate(table, column, count)?)
     }
@@ -98,7 +108,10 @@ impl Tables for Writer<'_> {
         on_conflict: OnConflict,
         returning: bool,
     ) -> Result<Inserted, BoxError> {
-        Ok(self.0.insert(table, rows, on_conflict, returning)?)
+        match self.0.catalog().tables.get(&table) {
+            Some(own) if own.archived().is_some() => Ok(self.1.add(own, rows)?),
+            _ => Ok(self.0.insert(table, rows, on_conflict, returning)?),
+        }
     }
 
     fn update(

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::expression::Clause;
 use super::names::{self, Match, best_matches, dotted};
 use super::scope::{Scope, ScopeColumn, find_column};
-use super::{Binder, Output, refuse_any, rewrite};
+use super::{Binder, Output, Purpose, refuse_any, rewrite};
 use crate::limits::MAX_JOINED_TABLES;
 use crate::syntax::{balanced, fold};
 use crate::table::Table;
@@ -178,6 +178,13 @@ impl Binder<'_> {
         }
 
         let relation = find_relation(self.relations, path)?;
+        if relation.is_archive() && self.purpose == Purpose::View {
+            let what = format!(
+                "reading the archive \"{}\" in a view or subscription",
+                dotted(path)
+            );
+            return Err(Error::unsupported(what).at(path[0].span));
+        }
         let (scope, columns) = self.columns_of(relation);
         *name = self
             .register(&relation.name, Table::stored(relation, columns))

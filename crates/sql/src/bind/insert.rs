@@ -106,6 +106,16 @@ impl Binder<'_> {
             return Err(Error::unsupported("writing to anything but one table").at(span));
         };
         let (relation, table) = find_target(self.relations, &names::parts(name)?, "insert into")?;
+        if relation.is_archive() {
+            let features = [
+                (
+                    insert.on.is_some(),
+                    "ON CONFLICT on an archive, whose inserts always overwrite,",
+                ),
+                (insert.returning.is_some(), "RETURNING from an archive"),
+            ];
+            refuse_any(features, span)?;
+        }
         let alias =
             (insert.table_alias.as_ref()).map(|one| rewrite::table_alias(one.alias.clone(), &[]));
 
@@ -318,6 +328,8 @@ fn given_twice(table: &Table, place: usize) -> Error {
 fn check_given(table: &Table, place: usize, overrides: bool) -> Result<()> {
     let reason = if is_dictionary_id(table, place) {
         "a dictionary chooses its ids"
+    } else if table.rules[place].formula.is_some() {
+        "it is computed"
     } else if table.rules[place].generated.is_some_and(|how| how.always) && !overrides {
         "it is GENERATED ALWAYS; use OVERRIDING SYSTEM VALUE to override"
     } else {

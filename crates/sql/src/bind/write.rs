@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     self, Assignment, Delete, Expr, FromTable, Ident, Query, SelectItem, SetExpr, Spanned,
     TableAlias, TableFactor, TableWithJoins, Update, UpdateTableFromKind, visit_expressions,
 };
-use sluicedb_catalog::{SYSTEM_NAMESPACE, Table};
+use sluicedb_catalog::{ObjectKind, SYSTEM_NAMESPACE, Table};
 
 use super::aggregates::refuse_aggregates;
 use super::assignments::Cell;
@@ -69,6 +69,7 @@ pub(super) fn find_target<'a>(
 ) -> Result<(&'a Relation, Arc<Table>)> {
     let relation = find_relation(relations, path)?;
     let read_only = match &relation.table {
+        Some(table) if table.object_kind() == ObjectKind::Rollup => "rollups",
         Some(table) => return Ok((relation, table.clone())),
         None if relation.namespace == SYSTEM_NAMESPACE => "system tables",
         None => "materialized views and the tables of sources",
@@ -132,6 +133,14 @@ impl Binder<'_> {
     fn rewrite<'e>(&mut self, clauses: Clauses<'e>) -> Result<BoundWrite<'e>> {
         let (path, alias) = plain_table(clauses.target)?;
         let (relation, table) = find_target(self.relations, &path, clauses.verb)?;
+        if relation.is_archive() {
+            let message = format!(
+                "cannot {} the archive \"{}\": insert a point again to correct it, or set a retention",
+                clauses.verb,
+                names::dotted(&path)
+            );
+            return Err(Error::invalid(message).at(path[0].span));
+        }
         let (scope, old_row) = self.columns_of(relation);
         let mut scope = with_alias(scope, alias.cloned())?;
         let key = self.unique("row key");

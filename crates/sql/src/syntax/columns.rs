@@ -28,6 +28,14 @@ const SERIALS: [(&str, ColumnType); 6] = [
 
 /// The column, and whether it is the primary key. `text` is the whole statement.
 pub(super) fn column(parser: &mut Parser, text: &str) -> Parsed<(NewColumn, bool)> {
+    any_column(parser, text, false)
+}
+
+pub(super) fn any_column(
+    parser: &mut Parser,
+    text: &str,
+    may_be_computed: bool,
+) -> Parsed<(NewColumn, bool)> {
     let (span, own_name) = (next_span(parser), plain_name(parser)?);
     let (mut rules, mut dictionary) = (ColumnRules::default(), None);
     let serial = choose(parser, &SERIALS);
@@ -46,7 +54,8 @@ pub(super) fn column(parser: &mut Parser, text: &str) -> Parsed<(NewColumn, bool
             plain_name(parser)?;
         }
         refuse_next(parser, &["UNIQUE", "CHECK", "REFERENCES", "COLLATE"])?;
-        let is_filled = rules.default.is_some() || rules.generated.is_some();
+        let is_filled =
+            rules.default.is_some() || rules.generated.is_some() || rules.formula.is_some();
         if accept(parser, "NOT NULL") {
             rules.not_null = true;
         } else if accept(parser, "NULL") {
@@ -55,6 +64,12 @@ pub(super) fn column(parser: &mut Parser, text: &str) -> Parsed<(NewColumn, bool
             is_key = true;
         } else if dictionary.is_none() && accept(parser, "DICTIONARY") {
             dictionary = Some(name(parser)?);
+        } else if may_be_computed && accept(parser, "GENERATED ALWAYS AS") {
+            if is_filled {
+                return fault("has more than one default or formula");
+            }
+            rules.formula = Some(formula(parser, text)?);
+            accept(parser, "STORED");
         } else if let Some(is_identity) = choose(parser, &[("DEFAULT", false), ("GENERATED", true)])
         {
             match is_identity {
@@ -149,11 +164,27 @@ fn identity(parser: &mut Parser) -> Parsed<Generated> {
     })
 }
 
-/// The expression as it was written, since sqlparser does not print every string back as it read it.
+/// As in PostgreSQL, it ends before `NOT NULL`.
 fn default(parser: &mut Parser, text: &str) -> Parsed<String> {
+    written(
+        parser,
+        text,
+        PostgreSqlDialect {}.prec_value(Precedence::Is),
+    )
+}
+
+/// An expression in brackets.
+pub(super) fn formula(parser: &mut Parser, text: &str) -> Parsed<String> {
+    parser.expect_token(&Token::LParen)?;
+    let formula = written(parser, text, 0)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(formula)
+}
+
+/// The expression as it was written, since sqlparser does not print every string back as it read it.
+fn written(parser: &mut Parser, text: &str, precedence: u8) -> Parsed<String> {
     let start = next_span(parser).start;
-    // As in PostgreSQL, it ends before `NOT NULL`.
-    shape::settle(&mut parser.parse_subexpr(PostgreSqlDialect {}.prec_value(Precedence::Is))?)?;
+    shape::settle(&mut parser.parse_subexpr(precedence)?)?;
     let mut read = (0..parser.index()).rev().map(|at| parser.token_at(at));
     let last = read.find(|token| !matches!(token.token, Token::Whitespace(_) | Token::EOF));
     let end = last.map_or(start, |token| token.span.end);

@@ -33,6 +33,14 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Option<(&'sta
             return Ok(Some((drops, drop(parser, kind)?)));
         }
     }
+    for (kind, drops) in [
+        (ObjectKind::Archive, "DROP ARCHIVE"),
+        (ObjectKind::Rollup, "DROP ROLLUP"),
+    ] {
+        if accept(parser, drops) {
+            return Ok(Some((drops, drop(parser, kind)?)));
+        }
+    }
     if !accept(parser, "TRUNCATE") {
         return Ok(None);
     }

@@ -13,13 +13,13 @@ use super::words::{
     Parsed, accept, expect, expected, identifier, integer, is_among, is_at_end, next_span, options,
     plain_name, unsupported, word,
 };
-use super::{access, control, definitions, shape, views};
+use super::{access, archives, control, definitions, shape, views};
 use crate::{Error, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
-const OTHER_STATEMENTS: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT COPY DEALLOCATE \
+const OTHER_STATEMENTS: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DEALLOCATE \
     DECLARE DESC DESCRIBE DISCARD DO EXECUTE EXPLAIN FETCH IMPORT LISTEN LOAD LOCK MERGE MOVE NOTIFY \
-    PREPARE REASSIGN REFRESH REINDEX RESET SET SHOW TABLE UNLISTEN USE VACUUM VERIFY";
+    PREPARE REASSIGN REFRESH REINDEX RESET SET SHOW TABLE UNLISTEN USE VERIFY";
 
 /// Words that come between `CREATE`, `ALTER` or `DROP` and the kind of object.
 const MODIFIERS: &str = "OR REPLACE TEMP TEMPORARY UNLOGGED UNIQUE EXTERNAL UNBOUNDED FOREIGN \
@@ -36,6 +36,8 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
     } else if accept(parser, "ALTER SOURCE") {
         alter_source(parser)?
     } else if let Some(statement) = views::statement(parser)? {
+        statement
+    } else if let Some(statement) = archives::statement(parser, text)? {
         statement
     } else if accept(parser, "FLUSH") {
         Statement::Flush

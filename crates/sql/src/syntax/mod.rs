@@ -1,6 +1,7 @@
 //! Text to a [`Statement`].
 
 mod access;
+mod archives;
 mod columns;
 mod control;
 mod definitions;

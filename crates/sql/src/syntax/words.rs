@@ -119,7 +119,9 @@ pub(super) fn options(parser: &mut Parser) -> Parsed<BTreeMap<String, String>> {
     parser.expect_token(&Token::LParen)?;
     list(parser, |parser| {
         let key = identifier(parser)?;
-        parser.expect_token(&Token::Eq)?;
+        if !parser.consume_token(&Token::Eq) {
+            return expected_unseen(parser, "=");
+        }
         if options.insert(fold(&key), option_value(parser)?).is_some() {
             let message = format!("option \"{}\" is given more than once", fold(&key));
             return Err(Error::invalid(message).at(key.span).into());
@@ -128,6 +130,14 @@ pub(super) fn options(parser: &mut Parser) -> Parsed<BTreeMap<String, String>> {
     })?;
     parser.expect_token(&Token::RParen)?;
     Ok(options)
+}
+
+/// Does not say what came instead, since that may be a secret.
+fn expected_unseen<T>(parser: &Parser, what: &str) -> Parsed<T> {
+    match parser.peek_token_ref().token {
+        Token::EOF => expected(parser, what),
+        _ => Err(Error::syntax(format!("expected {what}"), next_span(parser).start).into()),
+    }
 }
 
 fn option_value(parser: &mut Parser) -> Parsed<String> {
@@ -139,7 +149,7 @@ fn option_value(parser: &mut Parser) -> Parsed<String> {
         Token::Word(word) if matches!(word.keyword, Keyword::TRUE | Keyword::FALSE) => {
             word.value.to_ascii_lowercase()
         }
-        _ => return expected(parser, "a value in single quotes"),
+        _ => return expected_unseen(parser, "a value in single quotes"),
     };
     parser.advance_token();
     Ok(value)

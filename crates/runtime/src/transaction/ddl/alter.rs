@@ -29,6 +29,20 @@ impl Transaction {
                 (_, Some(table)) if table.kind == TableKind::Dictionary => {
                     return refuse("the columns of a dictionary can't be changed");
                 }
+                (Alteration::SetComputed(column), Some(mut table)) => {
+                    match position(&table, &column.name) {
+                        Ok(at) => table.rules[at] = column.rules,
+                        Err(_) => add_column(catalog, &mut table, column)?,
+                    }
+                    table
+                }
+                (Alteration::DropComputed(name), Some(mut table)) => {
+                    let at = position(&table, &name)?;
+                    table.rules.remove(at);
+                    table.columns.remove(at);
+                    table.columns[at..].iter_mut().for_each(|own| own.id -= 1);
+                    table
+                }
                 (Alteration::RenameColumn { from, to }, Some(mut table)) => {
                     let at = position(&table, &from)?;
                     notes.extend(

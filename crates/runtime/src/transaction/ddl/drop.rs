@@ -51,6 +51,23 @@ pub(super) fn drop_objects(
         ids.extend(held.iter().map(|own| own.id));
     }
     check_dictionaries(catalog, &ids)?;
+    // A rollup is younger than its source, so one pass finds those of rollups too.
+    let mut rollups = Vec::new();
+    for table in catalog.tables.values() {
+        let source = table.archived().and_then(|own| own.source);
+        if source.is_some_and(|id| ids.contains(&id)) && ids.insert(table.id) {
+            rollups.push(table.full_name());
+        }
+    }
+    if !rollups.is_empty() {
+        let rollups = rollups.join(", ");
+        if !cascade {
+            return refuse(format!(
+                "can't drop {listed}, because these rollups depend on it: {rollups}; use CASCADE to drop them too"
+            ));
+        }
+        notes.push(format!("also dropped these rollups: {rollups}"));
+    }
     let mut dependents = catalog.dependents(ids.iter().copied());
     dependents.retain(|view| !ids.contains(&view.id));
     if !dependents.is_empty() {

@@ -124,7 +124,8 @@ fn skip_or_refuse(message: String, is_expected: bool) -> Result<Notes> {
     }
 }
 
-/// The id of an object of the given kind. With `is_lenient`, a table may be one of any kind.
+/// The id of an object of the given kind. With `is_lenient`, a table may be of any kind
+/// but an archive.
 fn find(catalog: &Catalog, kind: ObjectKind, name: &Name, is_lenient: bool) -> Result<Option<u32>> {
     let relation = match kind {
         ObjectKind::Source => return Ok(catalog.source_named(&name.name).map(|own| own.id)),
@@ -140,10 +141,20 @@ fn find(catalog: &Catalog, kind: ObjectKind, name: &Name, is_lenient: bool) -> R
         _ => catalog.relation_named(name),
     };
     let is_any_table = is_lenient && kind == ObjectKind::Table;
+    let has_own_rows = |id: u32| {
+        catalog
+            .tables
+            .get(&id)
+            .is_some_and(|own| own.archived().is_none())
+    };
     match relation {
         Some(found) if found.kind() == kind => Ok(Some(found.id)),
-        Some(found) if is_any_table && catalog.tables.contains_key(&found.id) => Ok(Some(found.id)),
-        Some(found) => refuse(format!("\"{name}\" is {}, not a {kind}", describe(&found))),
+        Some(found) if is_any_table && has_own_rows(found.id) => Ok(Some(found.id)),
+        Some(found) => refuse(format!(
+            "\"{name}\" is {}, not {}",
+            describe(&found),
+            kind.with_article()
+        )),
         None => Ok(None),
     }
 }
@@ -151,7 +162,7 @@ fn find(catalog: &Catalog, kind: ObjectKind, name: &Name, is_lenient: bool) -> R
 fn describe(relation: &Relation<'_>) -> String {
     match relation.kind() {
         ObjectKind::Source => format!("a copy kept by the source \"{}\"", relation.namespace),
-        kind => format!("a {kind}"),
+        kind => kind.with_article(),
     }
 }
 

@@ -34,10 +34,16 @@ impl Transaction {
         }
         table.primary_key = positions(&table, &new.primary_key)?;
         table.kind = resolve_kind(&table, new.kind)?;
+        let source = table.archived().and_then(|own| own.source);
+        if source.is_some_and(|id| !draft.catalog.tables.contains_key(&id)) {
+            return refuse("the source of the rollup has been dropped");
+        }
         let required = match table.kind {
             TableKind::Dictionary => vec![0, 1],
             TableKind::RingBuffer { .. } => Vec::new(),
-            TableKind::Plain | TableKind::Series { .. } => table.key().to_vec(),
+            TableKind::Plain | TableKind::Series { .. } | TableKind::Archive(_) => {
+                table.key().to_vec()
+            }
         };
         required
             .into_iter()
@@ -106,6 +112,7 @@ fn resolve_kind(table: &Table, kind: NewKind) -> Result<TableKind> {
     use ColumnType::{BigInt, Integer, SmallInt, Timestamp, TimestampTz, UnsignedBigInt};
     match kind {
         NewKind::Plain => Ok(TableKind::Plain),
+        NewKind::Archive(archived) => Ok(TableKind::Archive(archived)),
         NewKind::Dictionary => match table.columns[1].column_type {
             held if has_one_spelling(held) => Ok(TableKind::Dictionary),
             held => refuse(format!(
