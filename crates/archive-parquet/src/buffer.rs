@@ -4,19 +4,22 @@
 //! have a file of their own.
 
 use std::fs;
+use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
+use arrow_schema::ArrowError;
+use crc32c::Crc32cWriter;
 use serde::{Deserialize, Serialize};
 use sluicedb_archive::backend::{Keys, WriteMode};
 use sluicedb_archive::{Error, Result};
 
+use crate::encode::decoded_bytes;
 use crate::files::{self, BUFFER, File, Folder};
 use crate::manifest::{from_json, to_json};
-use crate::run::decoded_bytes;
 use crate::state::Extent;
 
 /// The store would write larger values several times over.
@@ -69,6 +72,17 @@ impl Buffered {
     }
 }
 
+fn write_stream(rows: &RecordBatch, out: impl Write) -> io::Result<()> {
+    let written = StreamWriter::try_new(out, rows.schema_ref()).and_then(|mut writer| {
+        writer.write(rows)?;
+        writer.finish()
+    });
+    written.map_err(|error| match error {
+        ArrowError::IoError(_, cause) => cause,
+        other => io::Error::other(other),
+    })
+}
+
 impl Entry {
     /// With its value for the store.
     pub(crate) fn new(
@@ -76,7 +90,7 @@ impl Entry {
         change: Buffered,
         folder: &Arc<Folder>,
     ) -> Result<(Self, Vec<u8>)> {
-        let (mut stream, mut file) = (Vec::new(), None);
+        let (mut stream, mut file, mut bytes) = (Vec::new(), None, 0);
         let line = match &change {
             Buffered::Erasure(erasure) => Line::Erasure(erasure.clone()),
             &Buffered::Rows {
@@ -85,15 +99,20 @@ impl Entry {
                 shape,
                 ..
             } => {
-                stream.reserve(decoded_bytes(rows) * 17 / 16 + 4096);
-                let mut writer = StreamWriter::try_new(&mut stream, rows.schema_ref())?;
-                writer.write(rows)?;
-                writer.finish()?;
-                if stream.len() > INLINE_BYTES_MAX {
-                    file = Some(folder.write(number, BUFFER, &stream)?);
+                let mut file_checksum = None;
+                if rows.columns().iter().map(decoded_bytes).sum::<usize>() > INLINE_BYTES_MAX {
+                    file = Some(folder.write(number, BUFFER, |out| {
+                        let mut out = Crc32cWriter::new(BufWriter::new(out));
+                        write_stream(rows, &mut out)?;
+                        file_checksum = Some(out.crc32c());
+                        bytes = out.into_inner().into_inner()?.stream_position()? as usize;
+                        Ok(())
+                    })?);
                     folder.sync()?;
+                } else {
+                    write_stream(rows, &mut stream)?;
+                    bytes = stream.len();
                 }
-                let file_checksum = file.as_ref().map(|_| crc32c::crc32c(&stream));
                 Line::Rows {
                     mode,
                     shape,
@@ -101,12 +120,7 @@ impl Entry {
                 }
             }
         };
-        let mut value = to_json(&line)?;
-        value.push(b'\n');
-        if file.is_none() {
-            value.extend(&stream);
-        }
-        let bytes = stream.len();
+        let value = [&to_json(&line)?, &b"\n"[..], &stream].concat();
         Ok((
             Self {
                 number,

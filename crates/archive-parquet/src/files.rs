@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::fs;
-use std::io::{self, Write as _};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -83,12 +83,12 @@ impl Folder {
         self: &Arc<Self>,
         number: u64,
         extension: &str,
-        bytes: &[u8],
+        fill: impl FnOnce(&mut fs::File) -> io::Result<()>,
     ) -> Result<File> {
         let file = self.listed(number, extension);
         file.set_listed(false);
         let written = fs::File::create(&file.path).and_then(|mut out| {
-            out.write_all(bytes)?;
+            fill(&mut out)?;
             out.sync_data()
         });
         written.map_err(io_error(&file.path))?;

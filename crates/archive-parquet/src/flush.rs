@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{BooleanArray, RecordBatch};
-use arrow_select::filter::filter_record_batch;
-use sluicedb_archive::backend::{Keys, WriteMode};
+use sluicedb_archive::backend::WriteMode;
 use sluicedb_archive::{Error, Result};
 use sluicedb_store::Batch;
 
@@ -14,12 +12,9 @@ use crate::buffer::{Buffered, Entry};
 use crate::engine::Engine;
 use crate::manifest::{Place, to_json};
 use crate::read::Unit;
-use crate::run::{Listing, Run, decoded_bytes};
+use crate::run::{Listing, Run};
+use crate::slicing::{self, fill};
 use crate::state::{Slices, Stored, slices_in};
-
-/// A slice is read whole, so it is split at twice either of these.
-const SLICE_ROWS: usize = 1 << 18;
-const SLICE_BYTES: usize = 32 << 20;
 
 /// A run is rewritten with the newer rows of its slice unless it is this many times their number.
 const TIER_FACTOR: usize = 4;
@@ -32,11 +27,6 @@ pub(crate) const BUFFER_ENTRIES: usize = 1024;
 
 /// The new runs of the slices that change. None removes a slice.
 type Rewritten = BTreeMap<i64, Option<Vec<Arc<Run>>>>;
-
-/// How many slices some rows fill.
-fn fill(rows: usize, bytes: usize) -> f64 {
-    (rows as f64 / SLICE_ROWS as f64).max(bytes as f64 / SLICE_BYTES as f64)
-}
 
 fn fill_of(runs: &[Arc<Run>]) -> f64 {
     runs.iter()
@@ -215,29 +205,13 @@ impl Engine {
                 .collect(),
             entries,
         };
-        let rows = unit.merged(&stored.header.table.names(), &[])?;
-        let write = |rows: &RecordBatch| {
-            Run::write(&stored.header, &stored.folder, self.next_number(), rows)
-        };
-        if rows.num_rows() == 0 {
+        let parts = slicing::write(&unit, kept == 0, &stored.folder, || self.next_number())?;
+        if parts.is_empty() {
             let is_needed = kept > 0 || range.start == i64::MIN;
             rewritten.insert(range.start, is_needed.then(|| runs[..kept].to_vec()));
-            return Ok(());
         }
-        let cuts = if kept == 0 { cuts(&rows) } else { Vec::new() };
-        if cuts.is_empty() {
-            rewritten.insert(
-                range.start,
-                Some([&runs[..kept], &[write(&rows)?]].concat()),
-            );
-            return Ok(());
-        }
-        let edges = [&[range.start], &cuts[..], &[range.end]].concat();
-        for edge in edges.windows(2) {
-            let starts = Keys::of(&rows).starts.iter();
-            let is_inside: Vec<bool> = starts.map(|own| (edge[0]..edge[1]).contains(own)).collect();
-            let part = filter_record_batch(&rows, &BooleanArray::from(is_inside))?;
-            rewritten.insert(edge[0], Some(vec![write(&part)?]));
+        for (start, run) in parts {
+            rewritten.insert(start, Some([&runs[..kept], &[run]].concat()));
         }
         Ok(())
     }
@@ -308,20 +282,4 @@ fn must_meet(entry: &Entry, run: &Run) -> bool {
             ..
         }
     ) && entry.touches(&(extent.first_start..extent.last_start + 1))
-}
-
-/// The times at which rows that are too many for one slice are parted. Each part has some.
-fn cuts(rows: &RecordBatch) -> Vec<i64> {
-    let parts = fill(rows.num_rows(), decoded_bytes(rows)).round() as usize;
-    if parts < 2 {
-        return Vec::new();
-    }
-    let mut starts = Keys::of(rows).starts.to_vec();
-    starts.sort_unstable();
-    let mut cuts: Vec<i64> = (1..parts)
-        .map(|part| starts[starts.len() * part / parts])
-        .collect();
-    cuts.dedup();
-    cuts.retain(|&cut| cut > starts[0]);
-    cuts
 }

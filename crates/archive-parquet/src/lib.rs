@@ -33,6 +33,7 @@ mod background;
 mod buffer;
 mod checksums;
 mod commit;
+mod encode;
 mod engine;
 mod files;
 mod flush;
@@ -40,6 +41,7 @@ mod manifest;
 mod merge;
 mod read;
 mod run;
+mod slicing;
 mod state;
 
 use std::fmt;

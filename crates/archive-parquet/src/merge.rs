@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
-use arrow_schema::SchemaRef;
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow_select::interleave::interleave;
 use hashbrown::HashMap;
 use sluicedb_archive::Result;
@@ -15,7 +14,7 @@ use crate::buffer::Erasure;
 
 pub(crate) enum Part<'a> {
     /// Their columns begin with the key.
-    Rows(RecordBatch, WriteMode),
+    Rows(&'a RecordBatch, WriteMode),
     Erasure(&'a Erasure),
 }
 
@@ -34,69 +33,90 @@ impl Version {
     }
 }
 
-/// Only rows that start in the range are kept, and only those of `entities` unless that is empty.
-pub(crate) fn merge(
-    schema: SchemaRef,
-    parts: &[Part<'_>],
-    starts: &Range<i64>,
-    entities: &[String],
-) -> Result<RecordBatch> {
-    let rows = parts.iter().filter_map(|part| match part {
-        Part::Rows(rows, mode) => Some((rows, *mode)),
-        Part::Erasure(_) => None,
-    });
-    let (batches, modes): (Vec<&RecordBatch>, Vec<WriteMode>) = rows.unzip();
-    let mut by_entity = versions(parts, starts, entities);
-    by_entity.sort_unstable_by_key(|(entity, _)| *entity);
+/// Which row of which batch each row of the result is.
+pub(crate) struct Merged {
+    winners: Vec<(usize, usize)>,
+    /// For each key that an insert has overwritten: its place in the result, and its first version.
+    overwritten: Vec<(usize, Version)>,
+}
 
-    let mut winners = Vec::with_capacity(by_entity.iter().map(|(_, own)| own.len()).sum());
-    // For each key that an insert has overwritten: its place in the result, and its first version.
-    let mut overwritten = Vec::new();
-    for (_, mut versions) in by_entity {
-        versions.sort_by_key(|own| (own.start, own.end));
-        for same in versions.chunk_by(|a, b| (a.start, a.end) == (b.start, b.end)) {
-            let (mut winner, mut first) = (same[0], None);
-            for &later in &same[1..] {
-                match modes[later.batch as usize] {
-                    WriteMode::Upsert => (winner, first) = (later, first.or(Some(winner))),
-                    WriteMode::Replace => (winner, first) = (later, None),
-                    WriteMode::InsertOnly => {}
+impl Merged {
+    /// Only rows that start in the range are kept, and only those of `entities` unless that is empty.
+    pub(crate) fn new(parts: &[Part<'_>], starts: &Range<i64>, entities: &[String]) -> Self {
+        let modes = parts.iter().filter_map(|part| match part {
+            Part::Rows(_, mode) => Some(*mode),
+            Part::Erasure(_) => None,
+        });
+        let modes: Vec<WriteMode> = modes.collect();
+        let mut by_entity = versions(parts, starts, entities);
+        by_entity.sort_unstable_by_key(|(entity, _)| *entity);
+
+        let mut winners = Vec::with_capacity(by_entity.iter().map(|(_, own)| own.len()).sum());
+        let mut overwritten = Vec::new();
+        for (_, mut versions) in by_entity {
+            versions.sort_by_key(|own| (own.start, own.end));
+            for same in versions.chunk_by(|a, b| (a.start, a.end) == (b.start, b.end)) {
+                let (mut winner, mut first) = (same[0], None);
+                for &later in &same[1..] {
+                    match modes[later.batch as usize] {
+                        WriteMode::Upsert => (winner, first) = (later, first.or(Some(winner))),
+                        WriteMode::Replace => (winner, first) = (later, None),
+                        WriteMode::InsertOnly => {}
+                    }
                 }
+                overwritten.extend(first.map(|first| (winners.len(), first)));
+                winners.push(winner.place());
             }
-            overwritten.extend(first.map(|first| (winners.len(), first)));
-            winners.push(winner.place());
+        }
+        Self {
+            winners,
+            overwritten,
         }
     }
-    if winners.is_empty() {
-        return Ok(RecordBatch::new_empty(schema));
+
+    pub(crate) fn len(&self) -> usize {
+        self.winners.len()
     }
 
-    let mut columns: Vec<ArrayRef> = Vec::new();
-    for (place, field) in schema.fields().iter().enumerate() {
-        let arrays: Vec<&dyn Array> = batches
-            .iter()
-            .map(|own| own.column(place).as_ref())
-            .collect();
-        columns.push(match field.name().as_str() {
-            ROW_CREATED if !overwritten.is_empty() => {
-                let mut firsts = winners.clone();
-                overwritten
-                    .iter()
-                    .for_each(|&(place, first)| firsts[place] = first.place());
+    /// The rows at the places that pass a test.
+    pub(crate) fn part(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let (mut winners, mut overwritten) = (Vec::new(), Vec::new());
+        let mut firsts = self.overwritten.iter().peekable();
+        for (place, &winner) in self.winners.iter().enumerate() {
+            let first = firsts.next_if(|(own, _)| *own == place);
+            if is_kept(place) {
+                overwritten.extend(first.map(|&(_, first)| (winners.len(), first)));
+                winners.push(winner);
+            }
+        }
+        Self {
+            winners,
+            overwritten,
+        }
+    }
+
+    /// One column of the result, from that of each batch.
+    pub(crate) fn column(&self, name: &str, arrays: &[ArrayRef]) -> Result<ArrayRef> {
+        let arrays: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
+        let overwritten = self.overwritten.iter();
+        Ok(match name {
+            _ if arrays.iter().all(|own| own.null_count() == own.len()) => {
+                new_null_array(arrays[0].data_type(), self.len())
+            }
+            ROW_CREATED if overwritten.len() > 0 => {
+                let mut firsts = self.winners.clone();
+                overwritten.for_each(|&(place, first)| firsts[place] = first.place());
                 interleave(&arrays, &firsts)?
             }
-            WAS_UPDATED if !overwritten.is_empty() => {
-                let own = interleave(&arrays, &winners)?;
+            WAS_UPDATED if overwritten.len() > 0 => {
+                let own = interleave(&arrays, &self.winners)?;
                 let mut flags: Vec<bool> = own.as_boolean().values().iter().collect();
-                overwritten
-                    .iter()
-                    .for_each(|&(place, _)| flags[place] = true);
+                overwritten.for_each(|&(place, _)| flags[place] = true);
                 Arc::new(BooleanArray::from(flags))
             }
-            _ => interleave(&arrays, &winners)?,
-        });
+            _ => interleave(&arrays, &self.winners)?,
+        })
     }
-    Ok(RecordBatch::try_new(schema, columns)?)
 }
 
 /// Each entity's rows that no later part erases, oldest first.

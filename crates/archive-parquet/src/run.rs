@@ -1,32 +1,28 @@
 //! One Parquet file, with distinct keys in the order of entity and time.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow_select::concat::concat_batches;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
 };
-use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
-use sluicedb_archive::backend::{Keys, Table};
-use sluicedb_archive::{ColumnType, Error, Result};
+use sluicedb_archive::Result;
+use sluicedb_archive::backend::Keys;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::checksums::{self, Checked};
+use crate::encode;
 use crate::files::{self, File, Folder, RUN};
 use crate::state::{Extent, Header};
-
-/// A query for one entity reads whole pages.
-const PAGE_ROWS: usize = 16_384;
 
 pub(crate) struct Run {
     pub(crate) listing: Listing,
@@ -50,39 +46,6 @@ pub(crate) struct Listing {
     pub(crate) checksums: Vec<u32>,
 }
 
-fn properties(table: &Table) -> WriterProperties {
-    let mut builder = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_data_page_row_count_limit(PAGE_ROWS)
-        .set_statistics_enabled(EnabledStatistics::None);
-    for (place, column) in table.columns.iter().enumerate() {
-        let path = || ColumnPath::new(vec![column.name.clone()]);
-        let is_key = place < table.key().len();
-        if is_key || column.is_indexed {
-            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::Page);
-        }
-        // These take over where a dictionary is off, or grows too large.
-        builder = match column.column_type {
-            ColumnType::Double => builder.set_column_encoding(path(), Encoding::BYTE_STREAM_SPLIT),
-            ColumnType::Int32 | ColumnType::Int64 | ColumnType::Time | ColumnType::Duration => {
-                builder
-                    .set_column_dictionary_enabled(path(), false)
-                    .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED)
-            }
-            _ => builder,
-        };
-    }
-    builder.build()
-}
-
-pub(crate) fn decoded_bytes(rows: &RecordBatch) -> usize {
-    let sizes = rows
-        .columns()
-        .iter()
-        .map(|own| own.to_data().get_slice_memory_size());
-    sizes.map(Result::unwrap_or_default).sum()
-}
-
 impl Run {
     pub(crate) fn new(listing: Listing, file: File) -> Arc<Self> {
         Arc::new(Self {
@@ -93,20 +56,16 @@ impl Run {
         })
     }
 
+    /// `column` gives each one that is not of the key.
     pub(crate) fn write(
         header: &Header,
         folder: &Arc<Folder>,
         number: u64,
-        rows: &RecordBatch,
+        keys: &RecordBatch,
+        column: impl Fn(&String) -> Result<ArrayRef> + Sync,
     ) -> Result<Arc<Self>> {
-        let encode = || {
-            let properties = Some(properties(&header.table));
-            let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), properties)?;
-            writer.write(rows)?;
-            writer.into_inner()
-        };
-        let bytes = encode().map_err(|error| Error::Storage(error.to_string()))?;
-        let keys = Keys::of(rows);
+        let (bytes, decoded_bytes) = encode::file(&header.table, keys, column)?;
+        let keys = Keys::of(keys);
         let (mut entities, mut last) = (Xxh3::new(), "");
         for entity in keys.entities.iter().flatten() {
             if entity != last {
@@ -118,14 +77,17 @@ impl Run {
         let listing = Listing {
             number,
             shape: header.shape,
-            rows: rows.num_rows(),
+            rows: keys.starts.len(),
             bytes: bytes.len(),
-            decoded_bytes: decoded_bytes(rows),
+            decoded_bytes,
             extent: Extent::of(keys.starts, keys.ends),
             entities: entities.digest128(),
             checksums: checksums::of(&bytes),
         };
-        Ok(Self::new(listing, folder.write(number, RUN, &bytes)?))
+        Ok(Self::new(
+            listing,
+            folder.write(number, RUN, |out| out.write_all(&bytes))?,
+        ))
     }
 
     /// Some columns of all rows, or of the pages that may hold some entities.

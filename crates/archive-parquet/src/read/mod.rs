@@ -18,8 +18,8 @@ pub(crate) use self::rows::{count_all, scan, select};
 pub(crate) use self::times::{count_times, earliest, newest};
 pub(crate) use self::unit::Unit;
 
-/// Each of them holds a slice in memory.
-static READERS: LazyLock<usize> =
+/// For one query, in which each holds a slice in memory, or for writing one run.
+pub(crate) static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get().min(4)));
 
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -13,7 +13,7 @@ use sluicedb_archive::{Batches, Result};
 
 use super::filter::comparable;
 use super::unit::{Unit, with_key};
-use super::{READERS, blocking, each};
+use super::{THREADS, blocking, each};
 use crate::state::{Stored, column};
 
 /// Ordered rows are copied out in batches of this many, so that a slice is not held twice.
@@ -25,7 +25,7 @@ pub(crate) fn scan(stored: &Stored, scan: Scan) -> Result<Batches<'static>> {
     let units = Unit::all(stored, &scan.selection);
     let (readers, limit) = scan
         .limit
-        .map_or((*READERS, usize::MAX), |limit| (1, limit));
+        .map_or((*THREADS, usize::MAX), |limit| (1, limit));
     let batches = if scan.is_ordered {
         let needed = with_key(&scan.selection, &scan.columns);
         let sorted = each(units, readers, move |unit| {
@@ -72,7 +72,7 @@ async fn counts(units: &[Unit], selection: &Selection) -> Result<Vec<usize>> {
         .cloned()
         .collect();
     let own = selection.clone();
-    let counted = each(unknown, *READERS, move |unit| {
+    let counted = each(unknown, *THREADS, move |unit| {
         Ok(unit.read(&own, &[])?.num_rows())
     });
     let mut counted = counted.try_collect::<Vec<usize>>().await?.into_iter();
@@ -119,7 +119,7 @@ pub(crate) async fn select(stored: &Stored, select: Select) -> Result<(RecordBat
     let needed = with_key(&select.selection, sort_keys.chain(&select.columns));
     let (schema, own, end) = (header.table.schema_of(&needed)?, select.clone(), page.end);
     let units = units.into_iter().map(|(unit, _)| unit).collect();
-    let mut firsts = each(units, *READERS, move |unit| {
+    let mut firsts = each(units, *THREADS, move |unit| {
         first_rows(&unit.read(&own.selection, &needed)?, &own.order, end)
     });
     let (mut held, mut is_done) = (Vec::new(), false);

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use sluicedb_archive::Result;
 use sluicedb_archive::backend::{Selection, WriteMode};
 
 use super::filter::selected;
 use crate::buffer::{Buffered, Entry};
-use crate::merge::{Part, merge};
+use crate::merge::{Merged, Part};
 use crate::run::Run;
 use crate::state::{Extent, Header, Stored, slices_in};
 
@@ -98,28 +98,52 @@ impl Unit {
     }
 
     /// The columns must begin with the key.
-    pub(crate) fn merged(&self, columns: &[String], entities: &[String]) -> Result<RecordBatch> {
-        let mut parts = Vec::new();
-        for run in &self.runs {
-            parts.push(Part::Rows(
-                run.read(&self.header, columns, entities)?,
-                WriteMode::Upsert,
-            ));
+    fn merged(&self, columns: &[String], entities: &[String]) -> Result<RecordBatch> {
+        let batches = self.batches(columns, entities)?;
+        let merged = self.merge(&batches, entities);
+        let mut arrays = Vec::new();
+        for (place, name) in columns.iter().enumerate() {
+            let parts: Vec<ArrayRef> = batches
+                .iter()
+                .map(|own| own.column(place).clone())
+                .collect();
+            arrays.push(merged.column(name, &parts)?);
         }
-        for entry in &self.entries {
-            parts.push(match &entry.change {
-                Buffered::Erasure(erasure) => Part::Erasure(erasure),
-                Buffered::Rows {
-                    rows, mode, shape, ..
-                } => Part::Rows(self.header.project(rows, *shape, columns)?, *mode),
-            });
-        }
-        merge(
+        Ok(RecordBatch::try_new(
             self.header.table.schema_of(columns)?,
-            &parts,
-            &self.starts,
-            entities,
-        )
+            arrays,
+        )?)
+    }
+
+    /// Some columns of each run, and then of each buffered write.
+    pub(crate) fn batches(
+        &self,
+        columns: &[String],
+        entities: &[String],
+    ) -> Result<Vec<RecordBatch>> {
+        let stored = self
+            .runs
+            .iter()
+            .map(|run| run.read(&self.header, columns, entities));
+        let buffered = self.entries.iter().filter_map(|entry| match &entry.change {
+            Buffered::Rows { rows, shape, .. } => Some(self.header.project(rows, *shape, columns)),
+            Buffered::Erasure(_) => None,
+        });
+        stored.chain(buffered).collect()
+    }
+
+    /// Takes such batches, which must begin with the key.
+    pub(crate) fn merge(&self, batches: &[RecordBatch], entities: &[String]) -> Merged {
+        let mut batches = batches.iter();
+        let stored = batches.by_ref().take(self.runs.len());
+        let mut parts: Vec<Part<'_>> = stored
+            .map(|own| Part::Rows(own, WriteMode::Upsert))
+            .collect();
+        parts.extend(self.entries.iter().filter_map(|entry| match &entry.change {
+            Buffered::Rows { mode, .. } => Some(Part::Rows(batches.next()?, *mode)),
+            Buffered::Erasure(erasure) => Some(Part::Erasure(erasure)),
+        }));
+        Merged::new(&parts, &self.starts, entities)
     }
 }
 

@@ -18,7 +18,7 @@ use sluicedb_archive::backend::{Aggregate, Keys, MeasureKind};
 
 use self::groups::Partials;
 use super::unit::{Unit, with_key};
-use super::{READERS, blocking, each};
+use super::{THREADS, blocking, each};
 use crate::state::Stored;
 
 /// Each entity's last row in a slice, and the time of its first.
@@ -40,7 +40,7 @@ pub(crate) async fn aggregate(stored: &Stored, plan: Aggregate) -> Result<Record
     let columns = with_key(&plan.selection, plan.groups.iter().chain(named.flatten()));
     let plan = Arc::new(plan);
     let own = plan.clone();
-    let mut folded = each(units, *READERS, move |unit| {
+    let mut folded = each(units, *THREADS, move |unit| {
         fold_slice(&own, &unit.read(&own.selection, &columns)?)
     });
 
