@@ -47,6 +47,7 @@ struct Workload {
 enum Step {
     Generate,
     Ingest,
+    Compact,
     Export,
 }
 
@@ -74,6 +75,7 @@ pub(crate) fn run(options: &Options) -> Result {
         return match step {
             Step::Generate => input::write(&points, workload),
             Step::Ingest => Api::open(&data)?.ingest(&points),
+            Step::Compact => Api::open(&data)?.compact(),
             Step::Export => Api::open(&data)?.export(workload),
         };
     }
@@ -89,7 +91,8 @@ pub(crate) fn run(options: &Options) -> Result {
         Usage::of(command.arg(scratch.path()))
     };
     child("generate")?;
-    let (ingest, bytes, export) = (child("ingest")?, size_of(&data)?, child("export")?);
+    let (ingest, compaction) = (child("ingest")?, child("compact")?);
+    let (bytes, export) = (size_of(&data)?, child("export")?);
     let peer = peer(scratch.path(), &points, options.runs)?;
     let timed = |query: &mut dyn FnMut() -> Result<Vec<RecordBatch>>| -> Result<Duration> {
         let mut times = Vec::new();
@@ -105,9 +108,11 @@ pub(crate) fn run(options: &Options) -> Result {
     let raw = timed(&mut || api.downsample("m", workload))?;
     api.roll_up()?;
     let rolled = timed(&mut || api.downsample("hourly", workload))?;
-    let started = Instant::now();
-    let mut sql = Sql::ingest(&scratch.path().join("sql"), &points)?;
-    let (sql_ingest, sql_raw) = (started.elapsed(), timed(&mut || sql.downsample(false))?);
+    let (started, sql_data) = (Instant::now(), scratch.path().join("sql"));
+    Sql::ingest(&sql_data, &points)?;
+    let (sql_ingest, mut sql) = (started.elapsed(), Sql::compact(&sql_data)?);
+    let (sql_whole, sql_raw) = (started.elapsed(), timed(&mut || sql.downsample(false))?);
+    let whole = ingest.wall + compaction.wall;
     sql.roll_up()?;
     let sql_rolled = timed(&mut || sql.downsample(true))?;
 
@@ -118,6 +123,7 @@ pub(crate) fn run(options: &Options) -> Result {
     println!("{:<22}{:>12}{:>12}{:>12}", "", "DuckDB", "trait", "SQL");
     for (label, times) in [
         ("durable ingest", [peer.ingest, ingest.wall, sql_ingest]),
+        ("with full compaction", [peer.ingest, whole, sql_whole]),
         ("hourly downsample", [peer.query, raw, sql_raw]),
         ("the same, by rollup", [peer.query, rolled, sql_rolled]),
     ] {
@@ -135,6 +141,8 @@ pub(crate) fn run(options: &Options) -> Result {
     println!(
         "ingest:      {own:.2} times DuckDB's rate, and {by_sql:.2} by SQL; the target is 3 or more"
     );
+    let [own, by_sql] = speed(peer.ingest, [whole, sql_whole]);
+    println!("             {own:.2} and {by_sql:.2} with full compaction");
     let [own, by_sql] = speed(peer.query, [raw, sql_raw]).map(f64::recip);
     println!(
         "downsample:  {own:.2} times DuckDB's time, and {by_sql:.2} by SQL; the target is 2 or less"
@@ -149,7 +157,7 @@ pub(crate) fn run(options: &Options) -> Result {
     );
     println!(
         "peak memory: {} MiB in the ingest, {} MiB in an export of {:.1} s; the target is under 512",
-        ingest.peak_rss_bytes / MIB,
+        ingest.peak_rss_bytes.max(compaction.peak_rss_bytes) / MIB,
         export.peak_rss_bytes / MIB,
         export.wall.as_secs_f64()
     );

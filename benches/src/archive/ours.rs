@@ -36,7 +36,7 @@ impl Api {
         })
     }
 
-    /// Each batch is durable before the next is given. At the end all is compacted.
+    /// Each batch is durable before the next is given. At the end all rows are in Parquet files.
     pub(super) fn ingest(&self, points: &Path) -> Result {
         let columns = metrics().map(|name| Column::new(name, ColumnType::Double));
         let definition = columns.fold(Definition::raw("m"), Definition::column);
@@ -46,8 +46,13 @@ impl Api {
             for batch in input::read(points)? {
                 self.archives.insert_batches("m", &[batch?]).await?;
             }
-            Ok(self.archives.compact("m").await?)
+            Ok(self.archives.flush("m").await?)
         })
+    }
+
+    /// What the background does a minute later: merges the late rows in.
+    pub(super) fn compact(&self) -> Result {
+        Ok(self.runtime.block_on(self.archives.compact("m"))?)
     }
 
     pub(super) fn export(&self, workload: Workload) -> Result {
@@ -93,7 +98,8 @@ fn listed(form: impl Fn(String) -> String) -> String {
 }
 
 impl Sql {
-    pub(super) fn ingest(directory: &Path, points: &Path) -> Result<Self> {
+    /// Closing moves the last rows into Parquet files.
+    pub(super) fn ingest(directory: &Path, points: &Path) -> Result {
         let mut connection = Database::open(directory)?.connect();
         connection.execute(format!(
             "CREATE ARCHIVE m ({})",
@@ -102,6 +108,11 @@ impl Sql {
         for batch in input::read(points)? {
             connection.append("m", [batch?])?;
         }
+        Ok(())
+    }
+
+    pub(super) fn compact(directory: &Path) -> Result<Self> {
+        let mut connection = Database::open(directory)?.connect();
         connection.execute("VACUUM m")?;
         Ok(Self(connection))
     }

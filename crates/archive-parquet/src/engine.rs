@@ -40,8 +40,11 @@ impl Engine {
         manifest::check_format(&*store, &root)?;
         let (databases, highest) = manifest::load(&store.snapshot().map_err(store_error)?, &root)?;
         let tables = || databases.values().flat_map(|own| own.tables.values());
-        // A damaged table may have files that could not be listed, and that somebody can still mend.
-        if tables().all(|own| own.damage.is_none()) {
+        // Beside damage, or an older manifest, the files that are not listed may be the only copy.
+        let is_whole = |own: &Arc<Stored>| {
+            own.damage.is_none() && own.runs().all(|run| run.file.path.exists())
+        };
+        if tables().all(is_whole) {
             let mut listed: HashSet<&Path> = tables().map(|own| &*own.folder.path).collect();
             for stored in tables() {
                 let buffered = stored.buffer.iter().filter_map(|entry| entry.file.as_ref());
@@ -50,6 +53,7 @@ impl Engine {
             }
             files::sweep(&root, &listed);
         }
+        let highest = highest.max(files::highest_number(&root).unwrap_or(0));
         Ok(Self {
             root,
             store,

@@ -136,24 +136,29 @@ fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
-/// Leaves out whatever else people have put there.
+/// None for whatever else people have put there.
+fn number_of(path: &Path) -> Option<u64> {
+    let (number, extension) = path.file_name()?.to_str()?.split_once('.')?;
+    number
+        .parse()
+        .ok()
+        .filter(|_| number.len() >= 8 && [RUN, BUFFER].contains(&extension))
+}
+
 fn own_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    children(folder).filter(|path| {
-        let name = path
-            .file_name()
-            .and_then(|name| name.to_str()?.split_once('.'));
-        name.is_some_and(|(number, extension)| {
-            number.len() >= 8 && number.parse::<u64>().is_ok() && [RUN, BUFFER].contains(&extension)
-        })
-    })
+    children(folder).filter(|path| number_of(path).is_some())
 }
 
 fn folders(root: &Path) -> impl Iterator<Item = PathBuf> {
     children(root).flat_map(|tenant| children(&tenant))
 }
 
-pub(crate) fn has_any(root: &Path) -> bool {
-    folders(root).any(|folder| own_files(&folder).next().is_some())
+/// None if there is no file.
+pub(crate) fn highest_number(root: &Path) -> Option<u64> {
+    folders(root)
+        .flat_map(|own| children(&own))
+        .filter_map(|path| number_of(&path))
+        .max()
 }
 
 /// Removes the files and folders that a crash has left behind.

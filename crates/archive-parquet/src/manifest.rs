@@ -109,8 +109,8 @@ pub(crate) fn check_format(store: &dyn Store, root: &Path) -> Result<()> {
             "the archives in {} have format {newer}, and this release reads up to {FORMAT}",
             root.display()
         ))),
-        None if files::has_any(root) => Err(Error::Damaged(format!(
-            "{} has rows, but their manifest is missing; restore it from a backup",
+        None if files::highest_number(root).is_some() => Err(Error::Damaged(format!(
+            "{} has rows, but their manifest is missing; restore the whole directory from a copy",
             root.display()
         ))),
         None => {

@@ -170,7 +170,18 @@ impl Backend for Tenant {
     }
 
     async fn aggregate(&self, aggregate: Aggregate) -> Result<RecordBatch> {
-        let rows = self.pool.query(&self.schema.aggregate(&aggregate)?).await?;
+        let rows = match self
+            .pool
+            .query(&self.schema.aggregate(&aggregate, false)?)
+            .await
+        {
+            Err(Error::InvalidQuery(_)) => {
+                self.pool
+                    .query(&self.schema.aggregate(&aggregate, true)?)
+                    .await?
+            }
+            other => other?,
+        };
         if rows.len() > aggregate.rows_max {
             return Err(Error::TooManyRows(aggregate.rows_max));
         }

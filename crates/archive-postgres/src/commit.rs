@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use sluicedb_archive::backend::{Change, Keys, Table, WriteMode};
 use sluicedb_archive::{Error, Result};
 
-use crate::dialect::Schema;
+use crate::dialect::{IMPATIENT, Schema};
 use crate::pool::Lease;
 
 /// What one statement carries, at most or with its last row.
@@ -34,7 +34,7 @@ pub(crate) async fn apply(lease: &Lease, schema: &Schema, change: Change) -> Res
         Change::DropColumn(id, name) => schema.drop_column(&id, &name),
         other => return Err(Error::Storage(format!("this backend can't do {other:?}"))),
     };
-    lease.script(&script).await
+    lease.script(&format!("{IMPATIENT}; {script}")).await
 }
 
 async fn write(

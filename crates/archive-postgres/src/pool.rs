@@ -56,6 +56,7 @@ pub(crate) fn failure(error: tokio_postgres::Error) -> Error {
         SqlState::NUMERIC_VALUE_OUT_OF_RANGE => {
             Error::InvalidQuery(format!("a sum is out of range ({message})"))
         }
+        SqlState::LOCK_NOT_AVAILABLE => Error::Busy(format!("the archive is in use ({message})")),
         _ => Error::Storage(message),
     }
 }

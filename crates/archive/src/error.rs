@@ -63,6 +63,9 @@ pub enum Error {
     /// The backend failed. A write is either wholly stored or not at all, and can be repeated.
     #[error("{0}")]
     Storage(String),
+    /// A long query or another program holds the table. Nothing changed.
+    #[error("{0}")]
+    Busy(String),
     /// Stored data is missing, or is not what was written.
     #[error("{0}")]
     Damaged(String),

@@ -80,6 +80,8 @@ pub enum ImportMode {
 pub struct Imported {
     /// The rows that it had.
     pub rows: u64,
+    /// Those of them that were left out, as older than the archive's retention.
+    pub expired: u64,
     /// The rows that its first line announced. Fewer than that suggest a file that was cut short.
     pub announced: Option<u64>,
 }

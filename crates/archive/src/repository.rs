@@ -99,8 +99,8 @@ pub trait Repository: Send + Sync {
     ) -> Result<Batches<'static>>;
 
     /// Stores rows such as an export has, with their flags and times, a batch at a time. Computed
-    /// columns are evaluated anew, and a rollup is frozen up to its last imported window. Returns the
-    /// number of rows.
+    /// columns are evaluated anew, and a rollup is frozen up to its last imported window that has
+    /// ended. Rows beyond the retention are left out, and the number of the others is returned.
     async fn import_rows(&self, archive: &str, rows: Batches<'_>, mode: ImportMode) -> Result<u64>;
 
     /// Computes one bucket of a rollup from the source that covers it, and returns the number of its

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use std::{panic, thread};
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray, new_null_array,
+    Array, ArrayRef, AsArray, DurationMicrosecondArray, RecordBatch, TimestampMicrosecondArray,
+    new_null_array,
 };
 use datafusion::arrow::compute::{cast, concat};
-use datafusion::arrow::datatypes::{DataType, Float64Type, Schema, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{
+    DataType, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, Schema,
+    TimestampMicrosecondType,
+};
 use datafusion::common::DFSchema;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
@@ -115,7 +119,10 @@ impl Formula {
         let compute = || -> Result<ArrayRef> {
             let now = TimestampMicrosecondArray::from(vec![now]).with_timezone(ColumnType::UTC);
             let inputs = rows.columns().iter().zip(&self.inputs);
-            let inputs = inputs.map(|(array, own)| cast(array, &own.to_arrow()));
+            let inputs = inputs.map(|(array, own)| match array.as_primitive_opt() {
+                Some(lengths) => Ok(intervals(lengths)),
+                None => cast(array, &own.to_arrow()),
+            });
             let batch =
                 ChangeBatch::new(inputs.collect::<Result<_, _>>()?, vec![1; rows.num_rows()]);
             let mut parts = Vec::new();
@@ -186,6 +193,13 @@ impl Formula {
         }
         Ok(out.trim().to_owned())
     }
+}
+
+/// Lengths of time as intervals, with their whole days as days.
+pub fn intervals(lengths: &DurationMicrosecondArray) -> ArrayRef {
+    const DAY: i64 = MICROS_PER_DAY as i64;
+    let interval = |own: i64| IntervalMonthDayNano::new(0, (own / DAY) as i32, own % DAY * 1000);
+    Arc::new(lengths.unary::<_, IntervalMonthDayNanoType>(interval))
 }
 
 fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {

@@ -42,7 +42,7 @@ pub use dialect::Postgres;
 pub use error::{Error, Result, type_name};
 pub use evaluator::Evaluator;
 pub use expr::Expr;
-pub use formula::Formula;
+pub use formula::{Formula, intervals};
 pub use key_filter::{KeyFilter, KeySpans};
 pub use literal::Literal;
 pub use planning::{

@@ -309,6 +309,9 @@ fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signa
                 crate::kernels::bucket::zone(zone)?;
                 declared(operands, &[Interval, TimestampTz, Text], 0, TimestampTz)
             }
+            _ if third.column_type == Some(Text) => {
+                declared(operands, &[Interval, TimestampTz, Text], 0, TimestampTz)
+            }
             _ => {
                 let own = moment(source);
                 declared(operands, &[Interval, own, own], 0, own)

@@ -53,6 +53,8 @@ static CLOSING: Mutex<Vec<Arc<Opened>>> = Mutex::new(Vec::new());
 
 impl Opened {
     pub(crate) fn new(engine: Engine, planner: Planner, dir: Option<&Path>) -> Result<Self> {
+        let engine = Arc::new(engine);
+        let archives = Keeper::open(dir, engine.clone())?;
         let queries = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(engine.settings().workers)
             .thread_name("sluice-query")
@@ -63,8 +65,6 @@ impl Opened {
                 Error::new(ErrorKind::Storage, message)
             })?;
         let (alive, backend_alive) = bounded(0);
-        let engine = Arc::new(engine);
-        let archives = Keeper::open(dir, engine.clone())?;
         let backend = Backend {
             archives,
             engine,

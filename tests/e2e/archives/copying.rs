@@ -100,3 +100,27 @@ fn copy_takes_a_window_and_a_mode_and_says_what_is_wrong() {
     );
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 3);
 }
+
+#[test]
+fn an_import_keeps_to_the_declared_types() {
+    let dir = tempfile::tempdir().unwrap();
+    for (wide, narrow, value) in [
+        ("TEXT", "VARCHAR(2)", "'abc'"),
+        ("INTEGER", "SMALLINT", "32768"),
+        ("DOUBLE PRECISION", "REAL", "'1e39'"),
+        ("DOUBLE PRECISION", "REAL", "'1e-50'"),
+        ("TIMESTAMPTZ", "DATE", "'2026-01-01 01:00'"),
+    ] {
+        let (_database, mut sql) = database(&format!(
+            "CREATE ARCHIVE a (v {wide}); CREATE ARCHIVE b (v {narrow}); INSERT INTO a VALUES (now(), 'a', NULL), (now(), 'b', {value})"
+        ));
+        sql.set_base_dir(dir.path());
+        sql.run("COPY a TO 'out'");
+        assert_refused(
+            &mut sql,
+            "COPY b FROM 'out'",
+            ErrorKind::Constraint,
+            "index 1: \"v\"",
+        );
+    }
+}

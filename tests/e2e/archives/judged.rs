@@ -160,7 +160,7 @@ fn conditions_and_functions_give_postgresqls_rows() {
     let hours = "FROM (SELECT TIMESTAMPTZ '2025-10-25 22:10Z' + n * INTERVAL '30 minutes' AS ts FROM generate_series(0, 9) n) t";
     for zone in ["Europe/Vienna", "Asia/Kolkata"] {
         check(
-            &format!("SELECT time_bucket('1 hour', ts, '{zone}') {hours}"),
+            &format!("SELECT time_bucket('1 hour', ts, z) {hours}, (SELECT '{zone}'::text AS z) u"),
             &format!("SELECT date_trunc('hour', ts, '{zone}') {hours}"),
         );
     }

@@ -108,6 +108,21 @@ fn every_type_comes_back() {
 }
 
 #[test]
+fn a_rollup_on_a_rollup_has_the_types_of_the_original_columns() {
+    let (_database, mut sql) = database(
+        "CREATE ARCHIVE m (v REAL, n INTERVAL, hours INT GENERATED ALWAYS AS (extract(hour FROM n)));
+         INSERT INTO m VALUES ('9999-12-31 23:00', 'a', 2.7, '36 hours');
+         CREATE ROLLUP r ON m (count(v) AS v, max(v), max(hours) AS n) WITH (bucket = '1 day');
+         CREATE ROLLUP s ON r (max(v), min(n)) WITH (bucket = '1 year')",
+    );
+    assert_eq!(text(&mut sql, "SELECT v_max, n_min FROM s"), "2.7,12");
+    assert_eq!(
+        text(&mut sql, "SELECT max(latest) FROM system.archives"),
+        "10000-01-01 00:00:00+00"
+    );
+}
+
+#[test]
 fn computed_columns_are_added_changed_and_dropped() {
     let (_database, mut sql) = database(
         "CREATE ARCHIVE m (v INT, twice BIGINT GENERATED ALWAYS AS (v * 2) STORED); INSERT INTO m VALUES ('2026-01-01', 'a', 3);
@@ -330,6 +345,26 @@ fn what_cannot_be_done_is_refused_by_name() {
             Execution,
             "can't mix",
         ),
+        (
+            "SELECT twavg(kwh, ts ORDER BY ts) FROM meters",
+            Unsupported,
+            "ORDER BY in twavg",
+        ),
+        (
+            "SELECT last(kwh, ts) OVER (ORDER BY ts ROWS 1 PRECEDING) FROM meters",
+            Unsupported,
+            "whose start moves",
+        ),
+        (
+            &rollup("(state_duration(state, NULL)) WITH (bucket = '1 day')"),
+            Unsupported,
+            "NULL",
+        ),
+        (
+            "CREATE ROLLUP x ON daily (max(kwh)) WITH (bucket = '1 year', look_back = '1 day')",
+            Invalid,
+            "of its source",
+        ),
         ("COPY t TO 'x'", Unsupported, "only for archives"),
     ] {
         assert_refused(&mut sql, statement, kind, words);
@@ -364,6 +399,22 @@ fn a_hook_can_keep_an_archive_and_a_lost_folder_is_noticed() {
     sql.execute_script(METERS).unwrap();
     assert_refused(&mut sql, "DROP ROLLUP daily", ErrorKind::Vetoed, "it stays");
     drop(sql);
+    let other = tempfile::tempdir().unwrap();
+    fs::rename(dir.path().join("archives"), other.path().join("archives")).unwrap();
+    assert!(
+        Database::open(&other)
+            .unwrap_err()
+            .to_string()
+            .contains("is newer than the rest")
+    );
+    fs::rename(other.path().join("archives"), dir.path().join("archives")).unwrap();
+    assert_eq!(
+        text(
+            &mut Database::open(&dir).unwrap().connect(),
+            "SELECT count(*) FROM meters"
+        ),
+        "4"
+    );
     for part in ["archives/manifest", "archives"] {
         fs::remove_dir_all(dir.path().join(part)).unwrap();
         assert!(
@@ -393,6 +444,8 @@ fn an_archive_on_a_server_hides_its_password_and_goes_when_dropped() {
         on_server(&format!("{url}_missing")),
         on_server(&format!("{url}?x")),
         format!("url '{url}'"),
+        format!("'{url}'"),
+        format!("backend = 'postgres' '{url}'"),
         format!("url = \"{url}\""),
     ] {
         let error = sql.execute(create(&options)).unwrap_err();

@@ -1,6 +1,7 @@
 //! Damaged files and failing writes.
 
 use std::fs;
+use std::process::Command;
 use std::sync::Arc;
 
 use sluicedb_archive::{Archives, Definition, Error, Health, Repository, Scope, State};
@@ -115,4 +116,52 @@ async fn a_commit_of_unknown_outcome_keeps_its_files() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn an_older_manifest_costs_no_file() {
+    let directory = tempfile::tempdir().unwrap();
+    let (manifest, older) = (
+        directory.path().join("manifest"),
+        directory.path().join("older"),
+    );
+    fill(&open(&directory).await, 0..1, 1.0).await.unwrap();
+    assert!(
+        Command::new("cp")
+            .arg("-R")
+            .args([&manifest, &older])
+            .status()
+            .unwrap()
+            .success()
+    );
+    fill(&open(&directory).await, 1..2, 1.0).await.unwrap();
+    let newer = files(&directory, "parquet");
+    fs::remove_dir_all(&manifest).unwrap();
+    fs::rename(older, manifest).unwrap();
+    assert_eq!(health(&open(&directory).await).await, Health::Critical);
+    assert_eq!(files(&directory, "parquet"), newer);
+}
+
+#[tokio::test]
+async fn a_damaged_buffer_fails_only_its_archive() {
+    let (directory, store) = (tempfile::tempdir().unwrap(), Arc::new(FaultyStore::new()));
+    let archives = meters(ParquetArchives::with_store(&directory, store.clone()).unwrap()).await;
+    fill(&archives, 0..200, 1.0).await.unwrap();
+    let after = Arc::new(store.crash());
+    drop(archives);
+    let path = files(&directory, "arrows").remove(0);
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[9000] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    let archives = meters(ParquetArchives::with_store(&directory, after).unwrap()).await;
+    assert!(matches!(
+        sum(&archives, Scope::all()).await,
+        Err(Error::Damaged(_))
+    ));
+    assert_eq!(health(&archives).await, Health::Critical);
+    archives
+        .ensure_archive_created(&Definition::raw("other"))
+        .await
+        .unwrap();
+    archives.delete_archive("m").await.unwrap();
 }

@@ -16,7 +16,8 @@ fn micros_between(start: &str, end: &str) -> String {
 
 impl Schema {
     /// It gives one row more than is allowed, if there are that many.
-    pub(crate) fn aggregate(&self, plan: &Aggregate) -> Result<Statement> {
+    /// The server refuses a float that overflows, so `may_overflow` adds them as decimals, slowly.
+    pub(crate) fn aggregate(&self, plan: &Aggregate, may_overflow: bool) -> Result<Statement> {
         let mut statement = Statement::default();
         let edges: Vec<_> = plan.edges.iter().map(|&own| values::time(own)).collect();
         let edges = statement.bind(edges, Type::TIMESTAMPTZ_ARRAY);
@@ -48,7 +49,10 @@ impl Schema {
                      (PARTITION BY {keys}, {counts} ORDER BY {key}{way}) END AS {rank}"
                 );
             }
-            let result = statement.measured(plan, measure, &rank)?;
+            let result = match unbounded(measure).filter(|_| may_overflow) {
+                Some(sum) => sum,
+                None => statement.measured(plan, measure, &rank)?,
+            };
             let result = format!("({result})::{}", type_name(measure.result));
             results += &format!(", {}", fetched(&result, measure.result));
         }
@@ -120,6 +124,20 @@ impl Schema {
             ) AS "Bin""#
         ))
     }
+}
+
+/// A sum of floats that becomes an infinity where it is too large. None for other measures.
+fn unbounded(measure: &Measure) -> Option<String> {
+    let value = format!("{}::text::numeric", column(&measure.column));
+    let sum = match (&measure.kind, measure.result) {
+        (MeasureKind::Sum, ColumnType::Double) => format!(r#"sum({value}) FILTER (WHERE "Own")"#),
+        (MeasureKind::Integral, _) => format!(r#"sum({value} * "Weight")"#),
+        _ => return None,
+    };
+    Some(format!(
+        "CASE WHEN abs({sum}) > {:e} THEN sign({sum})::float8 * 'Infinity' ELSE {sum}::float8 END",
+        f64::MAX
+    ))
 }
 
 impl Statement {

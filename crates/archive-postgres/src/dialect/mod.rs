@@ -19,6 +19,8 @@ pub(crate) const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SELECT set_config('synchronous_commit', 'on', true) \
     WHERE current_setting('synchronous_commit') = 'off'";
 pub(crate) const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+/// All writers of a tenant wait behind a change of definitions, so that gives way to a reader soon.
+pub(crate) const IMPATIENT: &str = "SET LOCAL lock_timeout = '200ms'";
 pub(crate) const COMMIT: &str = "COMMIT";
 
 /// The columns that every table has by itself.

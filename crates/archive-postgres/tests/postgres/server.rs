@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sluicedb_archive::{
-    AggregateQuery, Aggregation, Archives, Buckets, Column, ColumnType, Definition, Function,
-    Health, Point, Repository, Rollup, RowQuery, Scope, State,
+    AggregateQuery, Aggregation, Archives, Buckets, Column, ColumnType, ComputedColumn, Definition,
+    Function, Health, Point, Repository, Rollup, RowQuery, Scope, State,
 };
 use sluicedb_archive_postgres::PostgresArchives;
 use sluicedb_harness::{DEADLINE, Postgres};
@@ -197,4 +197,45 @@ async fn logins_are_encrypted_as_asked_and_no_error_shows_the_password() {
             .await
             .contains("can't be read")
     );
+}
+
+#[tokio::test]
+async fn a_change_of_formula_waits_for_a_reader_and_lets_inserts_pass() {
+    let Some((_server, client, archives)) = start().await else {
+        return;
+    };
+    archives.ensure_archive_created(&meters()).await.unwrap();
+    archives
+        .add_computed_column("m", &ComputedColumn::new("x", ColumnType::Int32, "v"))
+        .await
+        .unwrap();
+    archives
+        .add_pending_computed_column_storage("m", "x", "-v")
+        .await
+        .unwrap();
+    client
+        .batch_execute("BEGIN; SELECT FROM sluice_t.a_m")
+        .await
+        .unwrap();
+    let meanwhile = async {
+        until(
+            &client,
+            "SELECT count(*) = 1 FROM pg_locks WHERE NOT granted",
+        )
+        .await;
+        archives
+            .insert("m", &Point::new("a", Utc::now()).with("v", 7))
+            .await
+            .unwrap();
+        assert!(archives.tick().await.unwrap().is_empty());
+        client.batch_execute("COMMIT").await.unwrap();
+    };
+    tokio::join!(archives.backfill_computed_column("m", "x"), meanwhile)
+        .0
+        .unwrap();
+    let rows = archives
+        .query("m", &RowQuery::new(Scope::all()))
+        .await
+        .unwrap();
+    assert_eq!(rows.column("x").unwrap(), [(-7).into()]);
 }

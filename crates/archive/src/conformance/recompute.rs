@@ -202,3 +202,25 @@ pub async fn retention_keeps_the_rollups(s: &mut Subject) -> Result<()> {
     assert_eq!(s.settled("carried", "v_twavg").await?, carried);
     Ok(())
 }
+
+pub async fn a_freeze_loses_no_late_point(s: &mut Subject) -> Result<()> {
+    s.set_time(239);
+    s.raw("m", &[("a", 0, 1.0), ("a", 180, 3.0)]).await?;
+    s.rollup(
+        "r",
+        hourly(&[TimeWeightedAverage]).source("m").with_history(),
+    )
+    .await?;
+    assert_eq!(s.settled("r", "v_twavg").await?, "1, 1, 1, 3");
+    s.put("m", &[("a", 0, 2.0)]).await?;
+    s.disable("m").await?;
+    s.ticked().await?;
+    s.freeze("r", at(120)).await?;
+    s.activate("m").await?;
+    assert_eq!(s.settled("r", "v_twavg").await?, "1, 1, 2, 3");
+    s.put("m", &[("a", 60, 5.0)]).await?;
+    assert_eq!(s.settled("r", "v_twavg").await?, "1, 1, 5, 3");
+    s.unfreeze("r").await?;
+    assert_eq!(s.settled("r", "v_twavg").await?, "2, 5, 5, 3");
+    Ok(())
+}

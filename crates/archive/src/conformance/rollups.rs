@@ -209,3 +209,39 @@ pub async fn several_sources_share_the_time(s: &mut Subject) -> Result<()> {
     );
     Ok(())
 }
+
+pub async fn odd_times_and_values_stall_no_rollup(s: &mut Subject) -> Result<()> {
+    s.raw(
+        "m",
+        &[
+            ("a", 0, f64::MAX),
+            ("a", 1, f64::MAX),
+            ("b", 0, f64::MIN),
+            ("c", 0, 0.1),
+            ("d", 0, f64::NAN),
+        ],
+    )
+    .await?;
+    s.rollup(
+        "hours",
+        hourly(&[Sum, TimeWeightedAverage])
+            .source("m")
+            .look_back(minutes(0)),
+    )
+    .await?;
+    let least = f64::MIN;
+    assert_eq!(
+        s.settled("hours", "v_sum v_twavg").await?,
+        format!("inf inf, {least} -inf, 0.1 0.1, NaN NaN")
+    );
+
+    // Caracas was four and a half hours behind in 2010, so one hour lay across each midnight.
+    let days = over(Buckets::calendar(Period::Day, "America/Caracas"), &[Sum]);
+    s.rollup("days", days.source("hours")).await?;
+    s.put("m", &[("e", -5800 * DAY + 280, 1.0)]).await?;
+    refused(
+        s.settle("days").await,
+        "T04:30:00Z, inside one of \"hours\"",
+    );
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt};
 
 use super::rows::all_types;
-use super::subject::{Subject, at, double, hourly, refused, span};
+use super::subject::{Subject, asking, at, double, hourly, minutes, refused, span, text};
 use crate::Function::{Average, Sum};
 use crate::{
     ColumnType, ComputedColumn, Definition, Error, ImportMode, Repository, Result, RowQuery, Scope,
@@ -204,5 +204,52 @@ pub async fn an_export_is_one_snapshot(s: &mut Subject) -> Result<()> {
     let values = batches.iter().filter_map(|own| own.column_by_name("v"));
     let values = values.flat_map(|own| (0..own.len()).map(|row| crate::Value::of(own, row)));
     assert!(values.eq(std::iter::repeat_n(Some(1.0.into()), 80_000)));
+    Ok(())
+}
+
+pub async fn imports_keep_the_past_and_leave_the_present_open(s: &mut Subject) -> Result<()> {
+    // The last minute of the year 9999.
+    let (last, now) = (4_193_832_959, 1000 * 60);
+    let points: Vec<_> = (0..=1000)
+        .map(|hour| hour * 60)
+        .chain([last])
+        .map(|own| ("a", own, 1.0))
+        .collect();
+    s.set_time(now);
+    s.raw("m", &points).await?;
+    s.raw("n", &[]).await?;
+    for (id, source) in [("r", "m"), ("copy", "n")] {
+        s.rollup(id, hourly(&[Sum]).source(source).with_history())
+            .await?;
+    }
+    s.settle("r").await?;
+    s.disable("copy").await?;
+    s.import(
+        "copy",
+        exported(s, "r").await?.as_bytes(),
+        ImportMode::Default,
+    )
+    .await?;
+    s.activate("copy").await?;
+    // More separate buckets than are usually told apart, and the present one.
+    let late: Vec<_> = (0..300)
+        .map(|own| own * 120)
+        .chain([now])
+        .map(|own| ("a", own, 2.0))
+        .collect();
+    s.put("n", &late).await?;
+    let total = asking(Scope::all().to(at(now + 60)), &[Sum]);
+    for expected in ["1002", "1302"] {
+        s.settle("copy").await?;
+        assert_eq!(text(&s.aggregate("copy", &total).await?), expected);
+        s.unfreeze("copy").await?;
+    }
+
+    s.set_retention("n", Some(minutes(60))).await?;
+    let imported = s
+        .import("n", exported(s, "m").await?.as_bytes(), ImportMode::Upsert)
+        .await?;
+    assert_eq!((imported.rows, imported.expired), (1002, 999));
+    assert_eq!(s.shown("n", "v").await?, "1, 1, 1");
     Ok(())
 }

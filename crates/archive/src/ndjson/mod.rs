@@ -15,7 +15,7 @@ use self::lines::Lines;
 use self::metadata::Metadata;
 use self::read::Rows;
 use crate::time::{self, ALWAYS};
-use crate::{Archives, Error, ImportMode, Imported, Result};
+use crate::{Archives, Error, ImportMode, Imported, Result, Value};
 
 /// The rows that are turned into text at a time.
 const ROWS_PER_WRITE: usize = 1024;
@@ -58,23 +58,37 @@ impl Archives {
         from: impl AsyncRead + Unpin,
         mode: ImportMode,
     ) -> Result<Imported> {
+        self.import_checked(archive, from, mode, |_, _| None).await
+    }
+
+    /// The same, with rules of the caller's. `check` gets each value with its column's stored name,
+    /// and refuses its row by saying what is wrong.
+    pub async fn import_checked(
+        &self,
+        archive: &str,
+        from: impl AsyncRead + Unpin,
+        mode: ImportMode,
+        check: impl Fn(&str, &Value) -> Option<String> + Sync,
+    ) -> Result<Imported> {
         let status = self.status(archive).await?;
         self.check_import(archive, mode).await?;
         let mut lines = Lines::new(from);
         let metadata = Metadata::parse(lines.next().await?)?;
         metadata.compare(&status)?;
-        let (mut rows, mut done) = (Rows::new(&status, metadata.computed()), 0);
+        let mut rows = Rows::new(&status, metadata.computed(), &check);
+        let (mut read, mut done) = (0, 0);
         loop {
             let failed = |error: Error| Error::Import(done, Box::new(error));
-            let outcome = rows.fill(&mut lines, done).await;
+            let outcome = rows.fill(&mut lines, read).await;
             // What precedes a line that can't be read goes in, unless it has a fault of its own.
             let (batch, numbers) = rows.take().map_err(failed)?;
             let stored = self.import_batch(archive, &batch, mode).await;
-            stored.map_err(|error| failed(read::placed(error, done, &numbers)))?;
-            done += batch.num_rows() as u64;
+            done += stored.map_err(|error| failed(read::placed(error, read, &numbers)))?;
+            read += batch.num_rows() as u64;
             if !outcome.map_err(|error| Error::Import(done, Box::new(error)))? {
                 return Ok(Imported {
-                    rows: done,
+                    rows: read,
+                    expired: read - done,
                     announced: metadata.rows,
                 });
             }

@@ -20,8 +20,11 @@ use crate::{ColumnType, Error, InvalidRow, Problem, Result, Status, Value, physi
 /// A batch ends when its lines have this many bytes.
 const BATCH_BYTES: usize = 8 << 20;
 
+type Check<'a> = dyn Fn(&str, &Value) -> Option<String> + Sync + 'a;
+
 /// The next batch of an import.
-pub(super) struct Rows {
+pub(super) struct Rows<'a> {
+    check: &'a Check<'a>,
     columns: Vec<StoredColumn>,
     /// The computed columns of either side.
     ignored: Vec<String>,
@@ -51,8 +54,12 @@ impl<'de> Visitor<'de> for Fields {
     }
 }
 
-impl Rows {
-    pub(super) fn new<'a>(target: &Status, computed: impl Iterator<Item = &'a str>) -> Self {
+impl<'a> Rows<'a> {
+    pub(super) fn new(
+        target: &Status,
+        computed: impl Iterator<Item = &'a str>,
+        check: &'a Check<'a>,
+    ) -> Self {
         let mut ignored: Vec<String> = computed.map(physical_name).collect();
         ignored.extend(target.computed.iter().map(|own| own.column.name.clone()));
         let is_computed = |name: &str| target.computed.iter().any(|own| own.column.name == name);
@@ -69,6 +76,7 @@ impl Rows {
         };
         Self {
             columns: fields.filter_map(column).collect(),
+            check,
             ignored,
             cells: Vec::new(),
             numbers: Vec::new(),
@@ -132,6 +140,9 @@ impl Rows {
                     "must be of type {column_type}{form}, unlike {given}"
                 )));
             };
+            if let Some(detail) = (self.check)(&self.columns[place].name, &value) {
+                return Err(refuse(&detail));
+            }
             if self.cells[start + place].replace(value).is_some() {
                 return Err(refuse("is given twice"));
             }

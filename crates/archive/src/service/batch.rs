@@ -1,6 +1,7 @@
 //! Checks a batch whole, and gives it the columns of its table.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -18,7 +19,7 @@ use crate::backend::{
     ENTITY, Keys, ROW_CHANGED, ROW_CREATED, StoredColumn, WAS_UPDATED, WINDOW_END,
 };
 use crate::limits::{ENTITY_BYTES_MAX, TEXT_BYTES_MAX};
-use crate::time::{self, VALID};
+use crate::time::{self, ALWAYS, VALID};
 use crate::{ColumnType, Error, InvalidRow, Problem, Result, physical_name};
 
 /// Where rows come from. Only an import says when they were written.
@@ -77,13 +78,30 @@ pub(super) fn checked(
             let row = (0..rows).find(|&row| array.is_null(row)).unwrap_or(0);
             first.note(row, name, Problem::Missing, "is required, and has no value");
         }
-        check_values(&array, name, &mut first);
+        // The bucket of a valid time may reach beyond those.
+        let is_edge = shape.rollup().is_ok() && shape.table.key().contains(&name);
+        check_values(
+            &array,
+            name,
+            if is_edge { ALWAYS } else { VALID },
+            &mut first,
+        );
         arrays.push(array);
     }
     let key = shape.table.key();
     let keys = RecordBatch::try_new(shape.table.schema_of(key)?, arrays[..key.len()].to_vec())?;
     let sound = first.0.as_ref().map_or(rows, |own| own.index as usize);
-    check_keys(archive, Keys::of(&keys.slice(0, sound)), now, &mut first);
+    let kept_from = if origin == Origin::Insert {
+        archive.kept_from(now)
+    } else {
+        i64::MIN
+    };
+    check_keys(
+        archive,
+        Keys::of(&keys.slice(0, sound)),
+        kept_from,
+        &mut first,
+    );
     first
         .0
         .map_or(Ok(arrays), |fault| Err(Error::InvalidRow(fault)))
@@ -165,16 +183,16 @@ fn is_zero(array: &ArrayRef, row: usize) -> bool {
     value.and_then(|own| crate::Value::of(&own, 0)?.as_f64()) == Some(0.0)
 }
 
-fn check_values(array: &ArrayRef, name: &str, first: &mut FirstFault) {
+fn check_values(array: &ArrayRef, name: &str, valid: Range<i64>, first: &mut FirstFault) {
     let mut refuse = |is_wrong: &dyn Fn(usize) -> bool, detail: &str| {
         if let Some(row) = (0..array.len()).find(|&row| array.is_valid(row) && is_wrong(row)) {
             first.note(row, name, Problem::WrongValue, detail);
         }
     };
     if let Some(times) = array.as_primitive_opt::<TimestampMicrosecondType>() {
-        if !times.values().iter().all(|own| VALID.contains(own)) {
+        if !times.values().iter().all(|own| valid.contains(own)) {
             refuse(
-                &|row| !VALID.contains(&times.value(row)),
+                &|row| !valid.contains(&times.value(row)),
                 "lies outside the years 1 to 9999",
             );
         }
@@ -195,7 +213,7 @@ fn check_values(array: &ArrayRef, name: &str, first: &mut FirstFault) {
     }
 }
 
-fn check_keys(archive: &Archive, keys: Keys<'_>, now: i64, first: &mut FirstFault) {
+fn check_keys(archive: &Archive, keys: Keys<'_>, kept_from: i64, first: &mut FirstFault) {
     let shape = &archive.shape;
     let mut rows = 0..keys.starts.len();
     let needs_hex = shape.definition().has_hex_ids;
@@ -210,10 +228,14 @@ fn check_keys(archive: &Archive, keys: Keys<'_>, now: i64, first: &mut FirstFaul
         };
         first.note(row, ENTITY, Problem::WrongEntity, detail);
     }
-    let kept_from = archive.kept_from(now);
     if let Some(row) = keys.starts.iter().position(|&own| own < kept_from) {
         let (own, from) = (time::iso(keys.starts[row]), time::iso(kept_from));
-        let detail = format_args!("is {own}, and the retention keeps only rows from {from} on");
+        let detail = match archive.progress.expired_before == Some(kept_from) {
+            true => {
+                format!("is {own}, and a retention has dropped the rows before {from} for good")
+            }
+            false => format!("is {own}, and the retention keeps only rows from {from} on"),
+        };
         first.note(row, shape.table.key()[0], Problem::Expired, detail);
     }
     let window = |row: usize| keys.starts[row]..keys.ends[row];

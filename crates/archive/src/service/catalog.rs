@@ -16,6 +16,7 @@ use crate::time::ALWAYS;
 use crate::{Error, Job, Result, State, Transition};
 
 const FORMAT: u32 = 1;
+pub(super) const SPANS_MAX: usize = 256;
 
 pub(super) const DESCRIPTION: &str = "archive";
 pub(super) const PROGRESS: &str = "progress";
@@ -57,6 +58,8 @@ pub(super) struct Progress {
     /// The buckets whose source rows have expired.
     pub(super) sealed: Spans,
     pub(super) left_out: Spans,
+    /// Whether it may have rows that its sources can't give again.
+    pub(super) has_imports: bool,
     pub(super) job: Option<ActiveJob>,
     /// The revision at which anything last changed that a chunk in the making rests on.
     pub(super) stamp: u64,
@@ -160,6 +163,32 @@ impl Catalog {
     /// The rollups that list an archive as a source.
     pub(super) fn dependents<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Arc<Archive>> {
         (self.archives.values()).filter(move |own| own.shape.span_of(id).is_some())
+    }
+}
+
+impl Progress {
+    /// How many separate ranges are kept before the narrowest gaps are closed. A gap must stay where
+    /// a recompute could empty it.
+    pub(super) fn spans_max(&self) -> usize {
+        if self.has_imports {
+            usize::MAX
+        } else {
+            SPANS_MAX
+        }
+    }
+
+    /// Takes a range out of all work that writes have caused, and gives what was there.
+    pub(super) fn withdraw(&mut self, range: &Range<i64>) -> Vec<Range<i64>> {
+        let job = self.job.as_mut().map(|own| &mut own.automatic);
+        let all = [&mut self.stale, &mut self.taken, &mut self.open]
+            .into_iter()
+            .chain(job);
+        let take = |spans: &mut Spans| {
+            let parts = spans.within(range);
+            spans.remove(range);
+            parts
+        };
+        all.flat_map(take).collect()
     }
 }
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use arrow_array::RecordBatch;
 
-use super::Archives;
 use super::edit::Edit;
 use super::formulas::normalized;
 use super::rules::check_columns;
 use super::shape::{Shape, versioned};
+use super::{Archives, PATIENCE_SECONDS, Patience};
 use crate::backend::{Change, Keys, Scan, Selection, StoredColumn, WriteMode};
 use crate::error::{invalid_definition, not_allowed};
 use crate::time::ALWAYS;
@@ -26,7 +26,8 @@ impl Archives {
             edit.start_backfill(archive, &name)
         })
         .await?;
-        self.continue_backfill(archive, &name).await
+        self.continue_backfill(archive, &name, PATIENCE_SECONDS)
+            .await
     }
 
     /// Changes a formula and backfills it, in the same way. Readers see the old values until then.
@@ -37,7 +38,8 @@ impl Archives {
             edit.start_backfill(archive, &name)
         })
         .await?;
-        self.continue_backfill(archive, &name).await
+        self.continue_backfill(archive, &name, PATIENCE_SECONDS)
+            .await
     }
 
     /// Removes a computed column, if it is there. It is refused while a formula or a rollup uses it.
@@ -73,8 +75,13 @@ impl Archives {
     }
 
     /// Goes on with a backfill that has been started, to its end.
-    pub(super) async fn continue_backfill(&self, id: &str, name: &str) -> Result<()> {
-        let outcome = self.backfill_pages(id, name).await;
+    pub(super) async fn continue_backfill(
+        &self,
+        id: &str,
+        name: &str,
+        patience_seconds: u64,
+    ) -> Result<()> {
+        let outcome = self.backfill_pages(id, name, patience_seconds).await;
         if let Err(Error::Storage(_) | Error::Damaged(_)) = outcome {
             let failure = self.edit(|edit| {
                 if edit.progress(id)?.backfills.contains_key(name) {
@@ -93,7 +100,8 @@ impl Archives {
         outcome
     }
 
-    async fn backfill_pages(&self, id: &str, name: &str) -> Result<()> {
+    async fn backfill_pages(&self, id: &str, name: &str, patience_seconds: u64) -> Result<()> {
+        let (mut page_rows, mut patience) = (PAGE_ROWS, Patience::new(patience_seconds));
         loop {
             let mut edit = self.begin().await?;
             let archive = edit.catalog.activated(id)?.clone();
@@ -102,7 +110,7 @@ impl Archives {
             let Some(&from) = archive.progress.backfills.get(name) else {
                 return Ok(());
             };
-            let (rows, next) = self.page(shape, from).await?;
+            let (rows, next) = self.page(shape, from, page_rows).await?;
             if rows.num_rows() > 0 {
                 let version = own.version + u32::from(own.next_formula.is_some());
                 let stored = versioned(name, version);
@@ -127,23 +135,35 @@ impl Archives {
                     )?;
                 }
             }
-            self.commit(edit).await?;
+            // A page must be done between the commits of other processes.
+            match patience.with(self.commit(edit).await).await? {
+                true => {
+                    (page_rows, patience) = (
+                        PAGE_ROWS.min(2 * page_rows),
+                        Patience::new(patience_seconds),
+                    )
+                }
+                false => page_rows = (page_rows / 4).max(1),
+            }
         }
     }
 
     /// All rows of the next times, and the time after those if there may be more.
-    async fn page(&self, shape: &Shape, from: i64) -> Result<(RecordBatch, Option<i64>)> {
+    async fn page(
+        &self,
+        shape: &Shape,
+        from: i64,
+        count: usize,
+    ) -> Result<(RecordBatch, Option<i64>)> {
         let scan = |starts: Range<i64>, limit: Option<usize>| Scan {
             selection: Selection::new(shape.table.clone(), starts),
             columns: shape.table.names(),
             is_ordered: true,
             limit,
         };
-        let rows = self
-            .collect(scan(from..ALWAYS.end, Some(PAGE_ROWS)))
-            .await?;
+        let rows = self.collect(scan(from..ALWAYS.end, Some(count))).await?;
         let times = Keys::of(&rows).starts;
-        let Some(&last) = times.get(PAGE_ROWS - 1) else {
+        let Some(&last) = times.get(count - 1) else {
             return Ok((rows, None));
         };
         Ok(match times.partition_point(|&own| own < last) {

@@ -15,9 +15,6 @@ use crate::grid::Grid;
 use crate::time::overlap;
 use crate::{Error, Result};
 
-/// More separate stale ranges than this are joined across their narrowest gaps.
-pub(super) const SPANS_MAX: usize = 256;
-
 pub(super) struct Edit<'a> {
     _turn: MutexGuard<'a, ()>,
     pub(super) base: Arc<Catalog>,
@@ -125,10 +122,25 @@ impl<'a> Edit<'a> {
         let shapes: Vec<Arc<Shape>> = dependents.map(|own| own.shape.clone()).collect();
         for shape in shapes.iter().filter(|own| own.has_table()) {
             let span = shape.span_of(source).unwrap_or_default();
-            let buckets = buckets(shape, shape.rollup()?.1);
-            let stale = &mut self.progress(&shape.table.name)?.stale;
-            stale.add(buckets.iter().map(|own| overlap(own, &span)));
-            stale.widen_to(SPANS_MAX);
+            let ((rollup, grid), catalog) = (shape.rollup()?, &self.catalog);
+            let mut buckets = buckets(shape, grid);
+            // A frozen bucket's mark waits, but its values are carried into the thawed ones at once.
+            let edge = catalog.get(&shape.table.name)?.frozen_edge();
+            let frozen = buckets
+                .iter()
+                .map(|own| own.end)
+                .filter(|&end| end <= edge)
+                .max();
+            if let Some((end, look_back)) =
+                frozen.zip(rollup.carry_from(&catalog.get(source)?.shape))
+            {
+                buckets.push(edge..grid.ceil(end + look_back).min(grid.bucket(self.now).end));
+            }
+            let progress = self.progress(&shape.table.name)?;
+            progress
+                .stale
+                .add(buckets.iter().map(|own| overlap(own, &span)));
+            progress.stale.widen_to(progress.spans_max());
         }
         Ok(())
     }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_select::filter::filter_record_batch;
 
 use super::Archives;
 use super::batch::{Origin, checked};
 use super::catalog::Archive;
 use super::edit::Edit;
 use super::points::{When, gather};
-use crate::backend::WriteMode;
+use crate::backend::{Keys, WriteMode};
 use crate::error::not_allowed;
 use crate::{Error, Inserted, Kind, Point, Result};
 
@@ -78,10 +79,19 @@ impl Edit<'_> {
         mode: WriteMode,
     ) -> Result<RecordBatch> {
         let shape = &archive.shape;
-        let rows = match batch.num_rows() {
+        let mut rows = match batch.num_rows() {
             0 => RecordBatch::new_empty(shape.table.schema_of(&shape.table.names())?),
             _ => self.completed(shape, checked(archive, batch, origin, self.now)?)?,
         };
+        if origin == Origin::Import {
+            // An export begins with rows that are about to expire.
+            let kept_from = archive.kept_from(self.now);
+            let is_kept = Keys::of(&rows)
+                .starts
+                .iter()
+                .map(|&own| Some(own >= kept_from));
+            rows = filter_record_batch(&rows, &is_kept.collect())?;
+        }
         self.write(shape, rows.clone(), mode)?;
         Ok(rows)
     }

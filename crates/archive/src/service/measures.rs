@@ -162,7 +162,7 @@ fn direct(source: &Shape, own: &Aggregation) -> Result<Vec<Measure>> {
             Some(state) => vec![of(MeasureKind::DurationOf(state), ColumnType::Duration)],
             None => {
                 return invalid_query(format_args!(
-                    "\"{}\" needs a number, boolean or text that is of type {own_type}",
+                    "\"{}\" needs a state of type {own_type}, and a state is a number, boolean or text",
                     own.name()
                 ));
             }

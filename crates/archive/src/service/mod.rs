@@ -22,6 +22,7 @@ mod upkeep;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
@@ -30,6 +31,8 @@ use self::catalog::Catalog;
 use self::edit::Edit;
 use crate::backend::Backend;
 use crate::{Error, Result, time};
+
+const PATIENCE_SECONDS: u64 = 60;
 
 /// One tenant's archives. Most operations are those of [`Repository`](crate::Repository).
 ///
@@ -114,12 +117,32 @@ impl Archives {
     }
 
     async fn edit<T>(&self, mut work: impl FnMut(&mut Edit<'_>) -> Result<T>) -> Result<T> {
+        let patience = Patience::new(PATIENCE_SECONDS);
         loop {
             let mut edit = self.begin().await?;
             let outcome = work(&mut edit)?;
-            if self.commit(edit).await? {
+            if patience.with(self.commit(edit).await).await? {
                 return Ok(outcome);
             }
+        }
+    }
+}
+
+/// Until when a commit is tried again while its table is busy. Other writers go on in the pauses.
+struct Patience(Instant);
+
+impl Patience {
+    fn new(seconds: u64) -> Self {
+        Self(Instant::now() + Duration::from_secs(seconds))
+    }
+
+    async fn with(&self, commit: Result<bool>) -> Result<bool> {
+        match commit {
+            Err(Error::Busy(_)) if Instant::now() < self.0 => {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Ok(false)
+            }
+            other => other,
         }
     }
 }

@@ -70,7 +70,8 @@ impl Repository for Archives {
         let name = physical_name(column);
         self.edit(|edit| edit.start_backfill(archive, &name))
             .await?;
-        self.continue_backfill(archive, &name).await
+        self.continue_backfill(archive, &name, super::PATIENCE_SECONDS)
+            .await
     }
 
     async fn insert_many(&self, archive: &str, points: &[Point]) -> Result<Inserted> {

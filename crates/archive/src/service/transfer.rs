@@ -59,13 +59,13 @@ impl Archives {
         mode: ImportMode,
     ) -> Result<u64> {
         self.check_import(id, mode).await?;
-        let mut done = 0;
+        let (mut read, mut done) = (0, 0);
         while let Some(batch) = batches.next().await {
             let failed = |error: Error| Error::Import(done, Box::new(error));
             let batch = batch.map_err(failed)?;
             let outcome = self.import_batch(id, &batch, mode).await;
-            outcome.map_err(|error| failed(renumbered(error, |row| done + row)))?;
-            done += batch.num_rows() as u64;
+            done += outcome.map_err(|error| failed(renumbered(error, |row| read + row)))?;
+            read += batch.num_rows() as u64;
         }
         Ok(done)
     }
@@ -74,21 +74,29 @@ impl Archives {
         write_mode(self.catalog().await?.get(id)?, mode).map(drop)
     }
 
+    /// Returns the number of rows that had not expired.
     pub(crate) async fn import_batch(
         &self,
         id: &str,
         batch: &RecordBatch,
         mode: ImportMode,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         self.edit(|edit| {
             let archive = edit.catalog.get(id)?.clone();
             let rows = edit.store(&archive, batch, Origin::Import, write_mode(&archive, mode)?)?;
-            if archive.shape.rollup().is_ok() {
+            let keys = Keys::of(&rows);
+            if let Ok((_, grid)) = archive.shape.rollup()
+                && let Some((&first, &last)) = keys.starts.iter().min().zip(keys.ends.iter().max())
+            {
+                // The present bucket, and later ones, must go on taking points.
+                let frozen = first..last.min(grid.floor(edit.now));
                 let progress = edit.stamped(id)?;
-                let last = Keys::of(&rows).ends.iter().copied().max();
-                progress.frozen_until = progress.frozen_until.max(last);
+                progress.frozen_until = progress.frozen_until.max(Some(frozen.end));
+                progress.has_imports = true;
+                progress.withdraw(&frozen);
+                edit.complete_idle_job(id)?;
             }
-            Ok(())
+            Ok(rows.num_rows() as u64)
         })
         .await
     }

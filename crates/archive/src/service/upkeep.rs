@@ -37,6 +37,7 @@ impl Archives {
             Err(error) => failures.push((archive.id().to_owned(), error)),
         };
         for archive in &order {
+            note(archive, self.end_backfills(archive).await);
             note(archive, self.update(archive, Some(BUCKETS_PER_TICK)).await);
         }
         for archive in &order {
@@ -45,7 +46,7 @@ impl Archives {
         Ok(failures)
     }
 
-    /// Brings an archive and its sources wholly up to date. A rollup then has every point that was
+    /// Brings a rollup and its sources wholly up to date. It then has every point that was
     /// inserted before the call. This costs little when there is nothing to do.
     pub async fn settle(&self, archive: &str) -> Result<()> {
         let catalog = self.catalog().await?;
@@ -73,13 +74,17 @@ impl Archives {
         self.backend.compact(&archive.shape.table, true).await
     }
 
-    async fn update(&self, archive: &Archive, buckets_max: Option<usize>) -> Result<()> {
+    async fn end_backfills(&self, archive: &Archive) -> Result<()> {
         for column in archive.progress.backfills.keys() {
-            match self.continue_backfill(archive.id(), column).await {
-                Ok(()) | Err(Error::UnknownColumn(_)) => {}
+            match self.continue_backfill(archive.id(), column, 0).await {
+                Ok(()) | Err(Error::UnknownColumn(_) | Error::Busy(_)) => {}
                 Err(error) => return Err(error),
             }
         }
+        Ok(())
+    }
+
+    async fn update(&self, archive: &Archive, buckets_max: Option<usize>) -> Result<()> {
         if archive.shape.rollup().is_ok() {
             let _turn = archive.mending.lock().await;
             self.mend(archive.id(), buckets_max).await?;

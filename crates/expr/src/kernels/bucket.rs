@@ -1,5 +1,7 @@
 //! `time_bucket`, whose buckets are those of rollups.
 
+use std::cell::Cell;
+
 use chrono::{DateTime, NaiveDateTime, TimeZone};
 use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
 use datafusion::arrow::array::ArrayRef;
@@ -27,9 +29,13 @@ pub(super) fn compute(call: &Call) -> Result<ArrayRef> {
     match call.types.get(2) {
         None => call.exact(|row| floor(width(row), micros(row), ORIGIN)),
         Some(ColumnType::Text) => {
-            // It is a literal, so any row's will do.
-            let zone = zone(call.values[2].texts()(0))?;
-            call.exact(|row| local_floor(width(row), micros(row), zone))
+            let (name, last) = (call.values[2].texts(), Cell::new(Tz::UTC));
+            call.exact(|row| {
+                if !last.get().name().eq_ignore_ascii_case(name(row)) {
+                    last.set(zone(name(row))?);
+                }
+                local_floor(width(row), micros(row), last.get())
+            })
         }
         Some(_) => {
             let origin = call.values[2].exact();

@@ -107,9 +107,16 @@ impl AggregateUDFImpl for Timed {
             .collect())
     }
 
+    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Err(Error::unsupported(format_args!("{} over a frame whose start moves", self.name)).into())
+    }
+
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         if args.is_distinct {
             return Err(Error::unsupported(format_args!("DISTINCT in {}", self.name)).into());
+        }
+        if !args.order_bys.is_empty() {
+            return Err(Error::unsupported(format_args!("ORDER BY in {}", self.name)).into());
         }
         Ok(match self.kind {
             Kind::Weighted => Box::new(Weighted::default()),

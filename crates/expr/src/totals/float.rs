@@ -39,6 +39,29 @@ impl FloatSum {
         self.add_at(amount, exponent.saturating_sub(1));
     }
 
+    /// Adds each once. Values of like size are first added among themselves, which is faster.
+    pub(super) fn add_all(&mut self, values: &[f64]) {
+        let exponent = |value: f64| (value.to_bits() >> 52) as u32 & 0x7ff;
+        // 53 bits of mantissa, 62 of shift and 10 of count fit in 128.
+        for chunk in values.chunks(1 << 10) {
+            let (least, greatest) = chunk.iter().fold((0x7ff, 0), |(least, greatest), &own| {
+                let smallest = if own == 0.0 { 0x7ff } else { exponent(own) };
+                (smallest.min(least), exponent(own).max(greatest))
+            });
+            if least == 0 || greatest == 0x7ff || greatest.saturating_sub(least) > 62 {
+                chunk.iter().for_each(|&own| self.add(own, 1));
+                continue;
+            }
+            let amount = |&own: &f64| {
+                let mantissa =
+                    (own.to_bits() & ((1 << 52) - 1) | u64::from(own != 0.0) << 52) as i64;
+                let signed = if own < 0.0 { -mantissa } else { mantissa };
+                i128::from(signed) * i128::from(1_i64 << exponent(own).saturating_sub(least))
+            };
+            self.add_at(chunk.iter().map(amount).sum(), least - 1);
+        }
+    }
+
     /// Adds `amount * 2^position` units.
     #[inline]
     fn add_at(&mut self, amount: i128, position: u32) {

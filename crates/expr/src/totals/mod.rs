@@ -118,6 +118,14 @@ impl Totals {
                     sums[group] = sums[group].wrapping_add(amount);
                 });
             }
+            Sums::Float(sums) if rows.nulls.is_none() && are_sorted_inserts(groups, weights) => {
+                let (values, mut first) = (float_values(values), 0);
+                for same in groups.chunk_by(|a, b| a == b) {
+                    sums[same[0] as usize].add_all(&values[first..first + same.len()]);
+                    rows.counts[same[0] as usize] += same.len() as i64;
+                    first += same.len();
+                }
+            }
             Sums::Float(sums) => {
                 let values = float_values(values);
                 rows.for_each(|row, group, weight| sums[group].add(values[row], weight));
@@ -286,6 +294,16 @@ impl Totals {
         let sums = with_sums!(&self.sums, sums => size_of_val(sums.as_slice()), 0);
         size_of_val(self.counts.as_slice()) + sums + spilled
     }
+}
+
+/// Whether all weights are 1, and most rows have the group of the row before, as in time series.
+fn are_sorted_inserts(groups: &[u32], weights: &[i64]) -> bool {
+    let changes = groups
+        .iter()
+        .zip(groups.iter().skip(1))
+        .filter(|(a, b)| a != b)
+        .count();
+    16 * (changes + 1) <= groups.len() && weights.iter().fold(true, |all, &own| all & (own == 1))
 }
 
 struct Rows<'a> {

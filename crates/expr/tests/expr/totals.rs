@@ -113,6 +113,16 @@ proptest! {
     }
 
     #[test]
+    fn many_floats_at_once_add_up_as_their_weights_would(values in doubles(), copies in 2..300_usize) {
+        let repeated: ArrayRef = Arc::new(Float64Array::from(values.repeat(copies)));
+        let values: ArrayRef = Arc::new(Float64Array::from(values));
+        let (mut at_once, mut weighted) = (empty(Sum, &values), empty(Sum, &values));
+        add(&mut at_once, &repeated, &vec![1; repeated.len()]);
+        add(&mut weighted, &values, &vec![copies as i64; values.len()]);
+        prop_assert_eq!(written(&at_once), written(&weighted));
+    }
+
+    #[test]
     fn numeric_totals_are_exact_or_fail(
         units in vec((1 - 10_i128.pow(38)..10_i128.pow(38), 0..127), 10),
         scale in 0..=38_i8,

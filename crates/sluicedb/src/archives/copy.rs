@@ -1,18 +1,22 @@
 //! `COPY`, in the export format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use sluicedb_archive::ImportMode;
+use sluicedb_archive::{ImportMode, Value, physical_name};
+use sluicedb_catalog::Table;
 
+use super::types::misfit;
 use super::{Options, Stored};
 use crate::{Error, ErrorKind, Result};
 
 /// One `COPY`.
 pub(crate) struct Transfer<'a> {
+    pub(crate) table: Arc<Table>,
     pub(crate) stored: Stored,
     pub(crate) path: &'a Path,
     pub(crate) options: &'a BTreeMap<String, String>,
@@ -30,8 +34,8 @@ impl Transfer<'_> {
         self.in_file(Error::new(ErrorKind::Execution, cause))
     }
 
-    /// The rows, and a warning if there is one.
-    pub(crate) fn import(&self) -> Result<(u64, Option<String>)> {
+    /// The rows, and what to warn of.
+    pub(crate) fn import(&self) -> Result<(u64, Vec<String>)> {
         let mode = Options::new(self.options, &["mode"])?
             .text("mode")
             .map(str::to_lowercase);
@@ -47,9 +51,20 @@ impl Transfer<'_> {
         };
         let file =
             tokio::fs::File::from(File::open(self.path).map_err(|cause| self.failed(cause))?);
+        let table = self.table.clone();
+        let places: HashMap<String, usize> = (table
+            .columns
+            .iter()
+            .map(|own| physical_name(&own.name))
+            .zip(0..))
+        .collect();
+        let check = move |name: &str, value: &Value| {
+            let place = *places.get(name)?;
+            misfit(value, &table.columns[place], &table.rules[place])
+        };
         let imported = self
             .stored
-            .call(async move |archives, id| archives.import(&id, file, mode).await);
+            .call(async move |archives, id| archives.import_checked(&id, file, mode, check).await);
         let imported = imported.map_err(|error| self.in_file(error))?;
         let warning = imported
             .announced
@@ -58,7 +73,13 @@ impl Transfer<'_> {
                 let (path, found) = (self.path.display(), imported.rows);
                 format!("{path} announces {rows} rows and has {found}; it may have been cut short")
             });
-        Ok((imported.rows, warning))
+        let expired = imported.expired;
+        let left_out =
+            (expired > 0).then(|| format!("rows left out as older than the retention: {expired}"));
+        Ok((
+            imported.rows - expired,
+            warning.into_iter().chain(left_out).collect(),
+        ))
     }
 
     /// A file is replaced only by a whole export.

@@ -1,20 +1,21 @@
 //! Creates archives and rollups in their backends, and moves them.
 
-use std::collections::BTreeMap;
-
 use sluicedb_archive::{
     Aggregation, Column, ComputedColumn, Definition, Function, Repository, Rollup, Value,
+    physical_name,
 };
-use sluicedb_catalog::{Archived, Catalog, ColumnRules, NewColumn, NewKind, NewTable, Table};
+use sluicedb_catalog::{
+    Archived, Catalog, ColumnRules, NewColumn, NewKind, NewTable, ObjectKind, Table,
+};
 use sluicedb_rows::ColumnType;
 use sluicedb_sql::{NewArchive, RollupAggregate};
 use uuid::Uuid;
 
-use super::ledger::Location;
+use super::ledger::{Entries, Location, Owned};
 use super::options::literal;
 use super::types::{computed, sql_type, stored_type};
 use super::{Keeper, Options, Stored, listed};
-use crate::{Error, Result};
+use crate::{Done, Error, Result};
 
 /// An archive to be, for its backend and for the catalog.
 pub(crate) struct Draft {
@@ -107,6 +108,11 @@ impl Draft {
             .source(&stored.id)
             .with_history();
         if let Some(look_back) = options.length("look_back")? {
+            if source.object_kind() == ObjectKind::Rollup {
+                return Err(Error::invalid(
+                    "a rollup on a rollup has the look_back of its source",
+                ));
+            }
             rollup = rollup.look_back(look_back);
         }
         let mut results = Vec::new();
@@ -114,7 +120,8 @@ impl Draft {
             let column_type = own
                 .column
                 .as_deref()
-                .and_then(|name| type_of(catalog, source, name));
+                .map(|name| type_of(keeper, catalog, source, name))
+                .transpose()?;
             let aggregation = aggregation(own, column_type)?;
             let name = own.alias.clone().unwrap_or_else(|| match &own.column {
                 Some(column) => format!("{column}_{}", aggregation.function().token()),
@@ -136,28 +143,41 @@ impl Draft {
     }
 }
 
-/// That of a column of the source, or of one that the source is a rollup of.
-fn type_of(catalog: &Catalog, source: &Table, name: &str) -> Option<ColumnType> {
+/// That of a column that the source is a rollup of, or else of one of its own.
+fn type_of(keeper: &Keeper, catalog: &Catalog, source: &Table, name: &str) -> Result<ColumnType> {
+    if let Some(below) = source
+        .archived()
+        .and_then(|own| catalog.tables.get(&own.source?))
+    {
+        let status = keeper
+            .stored(source)?
+            .call(async |archives, id| archives.status(&id).await)?;
+        let mut read = status
+            .definition
+            .as_rollup()
+            .into_iter()
+            .flat_map(Rollup::aggregations);
+        if read.any(|own| own.column() == physical_name(name)) {
+            return type_of(keeper, catalog, below, name);
+        }
+    }
     let own = source.columns.iter().find(|column| column.name == name);
-    own.map(|column| column.column_type).or_else(|| {
-        type_of(
-            catalog,
-            catalog.tables.get(&source.archived()?.source?)?,
-            name,
-        )
+    own.map(|column| column.column_type).ok_or_else(|| {
+        Error::invalid(format_args!(
+            "column \"{name}\" of \"{}\" does not exist",
+            source.full_name()
+        ))
     })
 }
 
 fn aggregation(own: &RollupAggregate, column_type: Option<ColumnType>) -> Result<Aggregation> {
     let (function, argument) = (own.function.as_str(), own.argument.as_deref());
-    let Some(column) = &own.column else {
+    let Some((column, column_type)) = own.column.as_ref().zip(column_type) else {
         return match (function, argument) {
             ("count", None) => Ok(Aggregation::new(Function::Count, "entity")),
             _ => Err(Error::invalid(format_args!("{function}(*) needs a column"))),
         };
     };
-    let unknown = || Error::invalid(format_args!("column \"{column}\" does not exist"));
-    let column_type = column_type.ok_or_else(unknown)?;
     let function = match (function, argument) {
         ("count", None) => Function::Count,
         ("sum", None) => Function::Sum,
@@ -188,11 +208,11 @@ fn aggregation(own: &RollupAggregate, column_type: Option<ColumnType>) -> Result
 
 impl Keeper {
     /// Makes an archive in its backend, and has `list` enter it in the catalog.
-    pub(crate) fn create<T>(
+    pub(crate) fn create(
         &self,
         draft: Draft,
-        list: impl FnOnce(NewTable) -> Result<T>,
-    ) -> Result<(T, Stored)> {
+        list: impl FnOnce(NewTable) -> Result<Done>,
+    ) -> Result<(Done, Stored)> {
         let open = self.opened()?;
         let turn = open.defining.lock();
         let stored = Stored {
@@ -202,9 +222,15 @@ impl Keeper {
         };
         // First, so that a server that can't be reached leaves nothing to sweep.
         stored.call(async |archives, _| archives.ensure_database_created().await)?;
-        open.ledger
-            .lock()
-            .change(|all| drop(all.insert(stored.id.clone(), draft.location)))?;
+        open.ledger.lock().change(|all| {
+            drop(all.insert(
+                stored.id.clone(),
+                Owned {
+                    location: draft.location,
+                    listed_at: None,
+                },
+            ))
+        })?;
         let (definition, computed, mut table) = (draft.definition, draft.computed, draft.table);
         let made = stored.call(async move |archives, id| {
             archives.ensure_archive_created(&definition).await?;
@@ -215,12 +241,20 @@ impl Keeper {
         });
         let outcome = made.and_then(|schema| {
             for (name, column_type) in draft.results {
-                let field = schema.field_with_name(&sluicedb_archive::physical_name(&name));
+                let field = schema.field_with_name(&physical_name(&name));
                 let own = sql_type(field.map_err(Error::invalid)?.data_type());
                 table.columns.push(plain(&name, column_type.unwrap_or(own)));
             }
             list(table)
         });
+        let listed_at = outcome.as_ref().ok().and_then(Done::version);
+        let note = |all: &mut Entries| {
+            all.get_mut(&stored.id)
+                .into_iter()
+                .for_each(|own| own.listed_at = listed_at)
+        };
+        // The archive is whole without this note.
+        open.ledger.lock().change(note).ok();
         drop(turn);
         self.sweep_if_due();
         Ok((outcome?, stored))
@@ -242,18 +276,15 @@ impl Keeper {
         })?;
         let new = Stored { archives, ..old };
         new.call(async |archives, id| archives.status(&id).await)?;
-        new.open
-            .ledger
-            .lock()
-            .change(|all: &mut BTreeMap<String, Location>| {
-                for location in all.values_mut() {
-                    if let Location::Postgres { url: own, .. } = location
-                        && *own == old_url
-                    {
-                        url.clone_into(own);
-                    }
+        new.open.ledger.lock().change(|all| {
+            for Owned { location, .. } in all.values_mut() {
+                if let Location::Postgres { url: own, .. } = location
+                    && *own == old_url
+                {
+                    url.clone_into(own);
                 }
-            })
+            }
+        })
     }
 
     /// Keeps others from changing definitions while `work` runs.
@@ -277,14 +308,16 @@ impl Keeper {
                 wanted.push(table.id);
             }
         }
-        for id in wanted.iter().rev() {
+        let vacuum = |id: &u32| {
             self.stored(&catalog.tables[id])?
                 .call(async |archives, id| {
                     archives.settle(&id).await?;
                     archives.compact(&id).await
-                })?;
-        }
-        Ok(())
+                })
+        };
+        // One that fails keeps no other from its turn.
+        let outcomes: Vec<Result<()>> = wanted.iter().rev().map(vacuum).collect();
+        outcomes.into_iter().collect()
     }
 }
 

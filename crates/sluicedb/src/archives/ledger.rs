@@ -22,22 +22,29 @@ pub(super) enum Location {
     Postgres { url: String, tenant: String },
 }
 
-type Locations = BTreeMap<String, Location>;
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Owned {
+    pub(super) location: Location,
+    /// The commit that put it in the catalog. A catalog from before that has not dropped it.
+    pub(super) listed_at: Option<u64>,
+}
+
+pub(super) type Entries = BTreeMap<String, Owned>;
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
     format: u32,
-    archives: Locations,
+    archives: Entries,
 }
 
 pub(super) struct Ledger {
     directory: Option<PathBuf>,
-    archives: Locations,
+    archives: Entries,
 }
 
 impl Ledger {
     pub(super) fn load(directory: Option<&Path>) -> Result<Self> {
-        let mut archives = Locations::new();
+        let mut archives = Entries::new();
         if let Some(path) = directory.map(|own| own.join(FILE)) {
             let failed =
                 |why: String| storage(format_args!("cannot read {}: {why}", path.display()));
@@ -58,7 +65,13 @@ impl Ledger {
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Location> {
-        self.archives.get(id)
+        Some(&self.archives.get(id)?.location)
+    }
+
+    pub(super) fn is_newer_than(&self, version: u64) -> bool {
+        self.archives
+            .values()
+            .any(|own| own.listed_at > Some(version))
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = &str> {
@@ -66,7 +79,7 @@ impl Ledger {
     }
 
     /// The change is durable on return, or else not made.
-    pub(super) fn change(&mut self, change: impl FnOnce(&mut Locations)) -> Result<()> {
+    pub(super) fn change(&mut self, change: impl FnOnce(&mut Entries)) -> Result<()> {
         let (format, archives) = (FORMAT, self.archives.clone());
         let mut contents = Contents { format, archives };
         change(&mut contents.archives);

@@ -93,6 +93,12 @@ impl Keeper {
                     lost.full_name()
                 )));
             }
+            if ledger.is_newer_than(keeper.engine.statistics().version) {
+                return Err(storage(format_args!(
+                    "{} is newer than the rest of the database; restore the whole directory from one copy",
+                    directory.display()
+                )));
+            }
             if ledger.ids().next().is_some() {
                 keeper.opened()?;
             }
@@ -218,7 +224,7 @@ impl Open {
         };
         let kind = match cause {
             Archive::InvalidRow(_) => ErrorKind::Constraint,
-            Archive::InvalidQuery(_) | Archive::Io(_) => ErrorKind::Execution,
+            Archive::InvalidQuery(_) | Archive::Io(_) | Archive::Busy(_) => ErrorKind::Execution,
             Archive::TooManyRows(_) => ErrorKind::TooLarge,
             Archive::Storage(_) | Archive::Damaged(_) | Archive::NoDatabase(_) => {
                 ErrorKind::Storage

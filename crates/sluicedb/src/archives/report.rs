@@ -50,7 +50,9 @@ impl Keeper {
                 archives.coverage(&id).await?,
             ))
         })?;
-        let time = |time: Option<DateTime<Utc>>| time.map(|own| own.naive_utc().to_string());
+        let time = |time: Option<DateTime<Utc>>| {
+            time.map(|own| own.naive_utc().to_string().replace('+', ""))
+        };
         row.extend([
             status
                 .definition

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use chrono::NaiveTime;
 use datafusion::arrow::array::{ArrayRef, AsArray, DurationMicrosecondArray};
 use datafusion::arrow::datatypes::{
     DataType, DurationMicrosecondType, IntervalMonthDayNano, IntervalMonthDayNanoType,
 };
-use sluicedb_archive::{ColumnType as Stored, ComputedColumn};
-use sluicedb_catalog::NewColumn;
-use sluicedb_expr::assign;
+use sluicedb_archive::{ColumnType as Stored, ComputedColumn, Value};
+use sluicedb_catalog::{ColumnRules, NewColumn};
+use sluicedb_expr::{assign, type_name};
 use sluicedb_rows::{Column, ColumnType};
 
 use super::options::micros;
@@ -92,21 +93,39 @@ pub(super) fn for_storing(values: &ArrayRef, column: &Column) -> Result<ArrayRef
 
 /// Stored values in their column's type.
 pub(super) fn for_reading(values: ArrayRef, column: &Column) -> Result<ArrayRef> {
-    const DAY: i64 = 86_400_000_000;
     if *values.data_type() == column.column_type.to_arrow() {
         return Ok(values);
     }
     if let Some(lengths) = values.as_primitive_opt::<DurationMicrosecondType>() {
-        let interval =
-            |own: i64| IntervalMonthDayNano::new(0, (own / DAY) as i32, own % DAY * 1000);
-        return Ok(Arc::new(
-            lengths.unary::<_, IntervalMonthDayNanoType>(interval),
-        ));
+        return Ok(sluicedb_expr::intervals(lengths));
     }
     assign(&values, column.column_type).map_err(|cause| {
         Error::new(
             ErrorKind::Execution,
             format_args!("column \"{}\": {cause}", column.name),
+        )
+    })
+}
+
+/// Why a stored value can't be one of a column whose type is narrower than the stored one.
+pub(super) fn misfit(value: &Value, column: &Column, rules: &ColumnRules) -> Option<String> {
+    let fits = match (value, column.column_type) {
+        (&Value::Integer(own), ColumnType::SmallInt) => i16::try_from(own).is_ok(),
+        (&Value::Double(own), ColumnType::Real) => {
+            let narrow = own as f32;
+            (narrow.is_finite(), narrow == 0.0) == (own.is_finite(), own == 0.0)
+        }
+        (Value::Time(own), ColumnType::Date) => own.time() == NaiveTime::MIN,
+        (Value::Text(own), _) if let Some(limit) = rules.max_length => {
+            let is_long = own.chars().count() > limit as usize;
+            return is_long.then(|| format!("is too long for type character varying({limit})"));
+        }
+        _ => true,
+    };
+    (!fits).then(|| {
+        format!(
+            "must be of type {}, unlike {value}",
+            type_name(column.column_type)
         )
     })
 }

@@ -98,20 +98,21 @@ impl Session {
                 let path =
                     &std::path::absolute(self.base_dir.join(path)).map_err(Error::invalid)?;
                 let transfer = Transfer {
+                    table: table.clone(),
                     stored: keeper.stored(&table)?,
                     path,
                     options,
                 };
-                let (rows, warning) = if *is_import {
+                let (rows, warnings) = if *is_import {
                     transfer.import()?
                 } else {
-                    (transfer.export()?, None)
+                    (transfer.export()?, Vec::new())
                 };
                 let is_frozen = *is_import && rows > 0 && table.object_kind() == ObjectKind::Rollup;
                 let frozen = is_frozen.then(|| {
-                    format!("\"{name}\" ignores points up to its last imported bucket, until ALTER ROLLUP … UNFREEZE")
+                    format!("\"{name}\" ignores points for its imported past, until ALTER ROLLUP … UNFREEZE")
                 });
-                let done = Done::new(tag, warning.into_iter().chain(frozen).collect());
+                let done = Done::new(tag, warnings.into_iter().chain(frozen).collect());
                 Ok(Done {
                     row_count: Some(rows),
                     ..done
@@ -198,13 +199,15 @@ impl Session {
             ArchiveChange::Set(options) => {
                 let options = Options::new(options, &["retention", "url"])?;
                 let age = options.length("retention")?;
-                if let Some(url) = options.text("url") {
-                    backend.archives.set_url(&table, url)?;
-                }
-                if age.is_some() {
-                    let stored = backend.archives.stored(&table)?;
-                    stored
-                        .call(async move |archives, id| archives.set_retention(&id, age).await)?;
+                match (options.text("url"), age) {
+                    (Some(url), None) => backend.archives.set_url(&table, url)?,
+                    (None, _) => stored
+                        .call(async move |archives, id| archives.set_retention(&id, age).await)?,
+                    _ => {
+                        return Err(Error::invalid(
+                            "set the URL and the retention one after the other",
+                        ));
+                    }
                 }
                 return Ok(Done::new(tag, Vec::new()));
             }

@@ -136,6 +136,7 @@ fn aggregate(parser: &mut Parser) -> Parsed<RollupAggregate> {
 }
 
 fn argument(parser: &mut Parser) -> Parsed<String> {
+    refuse_next(parser, &["NULL"])?;
     if let Some(text) = string(parser) {
         return Ok(text);
     }

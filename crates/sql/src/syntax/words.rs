@@ -116,19 +116,22 @@ pub(super) fn is_among(word: &str, words: &str) -> bool {
 
 pub(super) fn options(parser: &mut Parser) -> Parsed<BTreeMap<String, String>> {
     let mut options = BTreeMap::new();
-    parser.expect_token(&Token::LParen)?;
+    let expect = |parser: &mut Parser, token: Token| match parser.consume_token(&token) {
+        true => Ok(()),
+        false => expected_unseen(parser, &token.to_string()),
+    };
+    expect(parser, Token::LParen)?;
     list(parser, |parser| {
-        let key = identifier(parser)?;
-        if !parser.consume_token(&Token::Eq) {
-            return expected_unseen(parser, "=");
-        }
+        let key =
+            identifier(parser).or_else(|_| expected_unseen(parser, "the name of an option"))?;
+        expect(parser, Token::Eq)?;
         if options.insert(fold(&key), option_value(parser)?).is_some() {
             let message = format!("option \"{}\" is given more than once", fold(&key));
             return Err(Error::invalid(message).at(key.span).into());
         }
         Ok(())
     })?;
-    parser.expect_token(&Token::RParen)?;
+    expect(parser, Token::RParen)?;
     Ok(options)
 }
 

@@ -13,6 +13,7 @@ use crate::backend::{
     Aggregate, Carry, Change, ENTITY, ENTITY_NAME, Keys, MeasureKind, ROW_CREATED, Scan, Selection,
     WAS_UPDATED, WINDOW_END, WINDOW_START, WriteMode,
 };
+use crate::error::invalid_definition;
 use crate::limits::RESULT_ROWS_MAX;
 use crate::service::Archives;
 use crate::service::batch::repeated_time;
@@ -20,7 +21,7 @@ use crate::service::catalog::{Archive, Catalog, Work};
 use crate::service::edit::Edit;
 use crate::service::measures::{Plan, measure};
 use crate::service::shape::{SOURCE_ROWS, Shape};
-use crate::{ColumnType, Error, Result};
+use crate::{ColumnType, Error, Result, time};
 
 const BUCKETS_MAX: usize = 2000;
 /// A chunk of several buckets shrinks until it has no more values than this.
@@ -143,6 +144,7 @@ impl Archives {
         let mut edges: Vec<i64> = edges.collect();
         edges.truncate(edges.partition_point(|&own| own < range.end) + 1);
         let computed = edges[0]..edges[edges.len() - 1];
+        self.check_edges(shape, source, &edges).await?;
         let select = |shape: &Shape, starts: Range<i64>| Selection {
             entities: chunk.work.entity.iter().cloned().collect(),
             ..Selection::new(shape.table.clone(), starts)
@@ -195,6 +197,29 @@ impl Archives {
         chunk.old_starts = Keys::of(&old).starts.to_vec();
         chunk.work.range.end = range.end.min(computed.end);
         chunk.computed = computed;
+        Ok(())
+    }
+
+    /// Activation compares the zones only as they are now. A row across an edge would count nowhere.
+    async fn check_edges(&self, shape: &Shape, source: &Shape, edges: &[i64]) -> Result<()> {
+        let Ok((_, finer)) = source.rollup() else {
+            return Ok(());
+        };
+        for &edge in edges.iter().filter(|&&own| finer.floor(own) != own) {
+            if self
+                .backend
+                .earliest(&source.table, finer.floor(edge)..edge)
+                .await?
+                .is_some()
+            {
+                return invalid_definition(format_args!(
+                    "a bucket of \"{}\" begins at {}, inside one of \"{}\"; give it a source with shorter buckets",
+                    shape.table.name,
+                    time::iso(edge),
+                    source.table.name
+                ));
+            }
+        }
         Ok(())
     }
 }

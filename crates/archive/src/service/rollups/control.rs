@@ -73,9 +73,11 @@ impl Archives {
     /// present one does nothing.
     pub async fn freeze(&self, rollup: &str, until: DateTime<Utc>) -> Result<()> {
         self.edit(|edit| {
-            let frozen_until = &mut edit.running(rollup)?.0.frozen_until;
-            *frozen_until = Some(time::micros(until)).max(*frozen_until);
-            Ok(())
+            let (progress, grid) = edit.running(rollup)?;
+            progress.frozen_until = Some(time::micros(until)).max(progress.frozen_until);
+            let waiting = progress.withdraw(&(i64::MIN..grid.floor(time::micros(until))));
+            progress.stale.add(waiting);
+            edit.complete_idle_job(rollup)
         })
         .await
     }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::chunk::Chunk;
-use crate::service::catalog::{ActiveJob, Work};
-use crate::service::edit::{Edit, SPANS_MAX};
+use crate::service::catalog::{ActiveJob, SPANS_MAX, Work};
+use crate::service::edit::Edit;
 use crate::spans::Spans;
 use crate::{Job, JobState, Result};
 
@@ -56,7 +56,7 @@ impl Edit<'_> {
         self.complete_idle_job(id)
     }
 
-    pub(super) fn complete_idle_job(&mut self, id: &str) -> Result<()> {
+    pub(in crate::service) fn complete_idle_job(&mut self, id: &str) -> Result<()> {
         let done = self.progress(id)?.job.take_if(|active| {
             active.manual.retain(|work| !work.range.is_empty());
             active.next().is_none()

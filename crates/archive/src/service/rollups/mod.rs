@@ -145,7 +145,7 @@ impl Archives {
 
 impl Archive {
     /// The buckets before this are frozen.
-    fn frozen_edge(&self) -> i64 {
+    pub(super) fn frozen_edge(&self) -> i64 {
         match (self.shape.rollup(), self.progress.frozen_until) {
             (Ok((_, grid)), Some(until)) => grid.floor(until),
             _ => i64::MIN,

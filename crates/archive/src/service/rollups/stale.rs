@@ -10,8 +10,8 @@ use arrow_array::types::TimestampMicrosecondType;
 use crate::backend::{Aggregate, ENTITY, MeasureKind, Selection, TS};
 use crate::limits::RESULT_ROWS_MAX;
 use crate::service::Archives;
-use crate::service::catalog::{Archive, Catalog};
-use crate::service::edit::{Edit, SPANS_MAX};
+use crate::service::catalog::{Archive, Catalog, SPANS_MAX};
+use crate::service::edit::Edit;
 use crate::service::measures::measure;
 use crate::service::shape::Shape;
 use crate::spans::Spans;
@@ -162,7 +162,7 @@ impl Edit<'_> {
         let (rollup, grid) = shape.rollup()?;
         let progress = self.stamped(id)?;
         buckets.add(mem::take(&mut progress.taken).iter());
-        let watermark = progress.watermark;
+        let (watermark, spans_max) = (progress.watermark, progress.spans_max());
         let reach = rollup
             .reach_micros
             .map_or(i64::MIN, |reach| grid.floor(now - reach));
@@ -175,7 +175,7 @@ impl Edit<'_> {
         if !finished.is_empty() {
             let automatic = &mut self.active_job(id)?.automatic;
             automatic.add(finished);
-            automatic.widen_to(SPANS_MAX);
+            automatic.widen_to(spans_max);
         }
         Ok(())
     }
