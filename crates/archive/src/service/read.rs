@@ -1,14 +1,15 @@
 //! Queries.
 
+use std::iter;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Int64Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array};
-use arrow_ord::sort::{SortColumn, SortOptions, lexsort_to_indices};
+use arrow_ord::sort::{LexicographicalComparator, SortColumn, SortOptions};
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
-use arrow_select::take::{take, take_record_batch};
+use arrow_select::take::take;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Archives;
@@ -140,10 +141,7 @@ impl Archives {
         self.read(id, |archive| async move {
             let (aggregate, plan) = self.plan(&archive, query, bins).await?;
             let edges = aggregate.edges.clone();
-            let mut found = sorted(
-                &self.backend.aggregate(aggregate).await?,
-                query.groups.len(),
-            )?;
+            let mut found = self.backend.aggregate(aggregate).await?;
             if bins.is_none() && query.groups.is_empty() && found.num_rows() == 0 {
                 let nulls = found
                     .columns()
@@ -155,9 +153,17 @@ impl Archives {
             let names = query.groups.iter().map(|own| physical_name(own));
             let mut columns: Vec<_> = names.zip(groups.iter().cloned()).collect();
             columns.extend(plan.results(measures)?);
-            if bins.is_some() {
-                columns = with_every_bin(found.column(0), &edges, columns)?;
+            let (starts, rows) = match (bins, order(&found, query.groups.len())?) {
+                (Some(_), order) => {
+                    let (starts, rows) = with_every_bin(found.column(0), &edges, order);
+                    (Some(("bin_start".to_owned(), starts)), rows)
+                }
+                (None, order) => (None, order.into()),
+            };
+            for (_, array) in &mut columns {
+                *array = take(array, &rows, None)?;
             }
+            columns.splice(..0, starts);
             let nullable = columns.into_iter().map(|(name, array)| (name, array, true));
             let rows = RecordBatch::try_from_iter_with_nullable(nullable)?;
             let total = rows.num_rows() as u64;
@@ -276,44 +282,38 @@ fn typed(condition: &Condition, name: &str, column: &StoredColumn) -> Result<Con
     })
 }
 
-/// By bin, then by group.
-fn sorted(found: &RecordBatch, groups: usize) -> Result<RecordBatch> {
+/// The places of the rows by bin, then by group. Backends give long stretches in the order of their
+/// groups, which a merge sort passes quickly.
+fn order(found: &RecordBatch, groups: usize) -> Result<Vec<u64>> {
     let key = |values: &ArrayRef| SortColumn {
         values: values.clone(),
         options: Some(SortOptions::default().nulls_last()),
     };
-    let keys: Vec<SortColumn> = found.columns()[..=groups].iter().map(key).collect();
-    Ok(take_record_batch(found, &lexsort_to_indices(&keys, None)?)?)
+    let keys: Vec<SortColumn> = found.columns()[1..=groups].iter().map(key).collect();
+    let groups = LexicographicalComparator::try_new(&keys)?;
+    let bins = found.column(0).as_primitive::<Int64Type>().values();
+    let mut order: Vec<u64> = (0..found.num_rows() as u64).collect();
+    order.sort_by(|&a, &b| groups.compare(a as usize, b as usize));
+    order.sort_by_key(|&row| bins[row as usize]);
+    Ok(order)
 }
 
-/// Puts each row's `bin_start` first, and a row of NULLs for each bin that has none.
-fn with_every_bin(
-    bins: &ArrayRef,
-    edges: &[i64],
-    columns: Vec<(String, ArrayRef)>,
-) -> Result<Vec<(String, ArrayRef)>> {
-    let mut bins = bins
-        .as_primitive::<Int64Type>()
-        .values()
-        .iter()
-        .zip(0..)
-        .peekable();
+/// Each result's `bin_start` and its row. A bin that has none gets a NULL.
+fn with_every_bin(bins: &ArrayRef, edges: &[i64], order: Vec<u64>) -> (ArrayRef, UInt64Array) {
+    let (bins, mut order) = (
+        bins.as_primitive::<Int64Type>().values(),
+        order.into_iter().peekable(),
+    );
     let (mut starts, mut rows) = (Vec::new(), Vec::new());
     for (bin, &start) in (0..).zip(&edges[..edges.len() - 1]) {
-        if bins.peek().is_none_or(|(own, _)| **own != bin) {
+        rows.extend(iter::from_fn(|| order.next_if(|&row| bins[row as usize] == bin)).map(Some));
+        if rows.len() == starts.len() {
             rows.push(None);
-        }
-        while let Some((_, row)) = bins.next_if(|(own, _)| **own == bin) {
-            rows.push(Some(row));
         }
         starts.resize(rows.len(), Some(start));
     }
-    let rows = UInt64Array::from(rows);
-    let starts = ColumnType::Time
-        .primitive::<arrow_array::types::TimestampMicrosecondType>(starts.into_iter());
-    let mut all = vec![("bin_start".to_owned(), starts)];
-    for (name, array) in columns {
-        all.push((name, take(&array, &rows, None)?));
-    }
-    Ok(all)
+    (
+        ColumnType::Time.primitive::<TimestampMicrosecondType>(starts.into_iter()),
+        rows.into(),
+    )
 }
