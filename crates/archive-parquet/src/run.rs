@@ -1,16 +1,15 @@
 //! One Parquet file, with distinct keys in the order of entity and time.
 
-use std::fmt::Display;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_select::concat::concat_batches;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
-    RowSelector,
+    ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
 };
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
@@ -98,41 +97,23 @@ impl Run {
         columns: &[String],
         entities: &[String],
     ) -> Result<RecordBatch> {
-        let mut batches = self.batches(header, columns, entities, self.listing.rows)?;
-        let none = || Ok(RecordBatch::new_empty(header.table.schema_of(columns)?));
-        batches.next().unwrap_or_else(none)
-    }
-
-    /// The same, so many rows at a time.
-    pub(crate) fn batches(
-        self: &Arc<Self>,
-        header: &Header,
-        columns: &[String],
-        entities: &[String],
-        rows: usize,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let path = &self.file.path;
-        let damaged = move |cause: &dyn Display| {
-            self.is_damaged.store(true, Ordering::Relaxed);
-            files::damaged(path, cause)
-        };
         let file = Checked::open(self.clone()).map_err(files::io_error(path))?;
-        let reader = self
-            .reader(file, header, columns, entities, rows)
-            .map_err(|e| damaged(&e))?;
-        Ok(reader.map(move |rows| {
-            header.project(&rows.map_err(|e| damaged(&e))?, self.listing.shape, columns)
-        }))
+        let rows = self.decode(file, header, columns, entities);
+        if rows.is_err() {
+            self.is_damaged.store(true, Ordering::Relaxed);
+        }
+        let rows = rows.map_err(|error| files::damaged(path, error))?;
+        header.project(&rows, self.listing.shape, columns)
     }
 
-    fn reader(
+    fn decode(
         &self,
         file: Checked,
         header: &Header,
         columns: &[String],
         entities: &[String],
-        rows: usize,
-    ) -> Result<ParquetRecordBatchReader, ParquetError> {
+    ) -> Result<RecordBatch, ParquetError> {
         let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
         let mut builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)?;
         let wanted = columns
@@ -144,7 +125,16 @@ impl Run {
         if let Some(pages) = pages_of(builder.metadata(), entity_column, entities) {
             builder = builder.with_row_selection(pages);
         }
-        builder.with_projection(mask).with_batch_size(rows).build()
+        let reader = builder
+            .with_projection(mask)
+            .with_batch_size(self.listing.rows)
+            .build()?;
+        let schema = reader.schema();
+        let mut batches = reader.collect::<Result<Vec<_>, _>>()?;
+        Ok(match batches.len() {
+            1 => batches.remove(0),
+            _ => concat_batches(&schema, &batches)?,
+        })
     }
 }
 

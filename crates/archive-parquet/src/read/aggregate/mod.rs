@@ -21,9 +21,6 @@ use super::unit::{Unit, with_key};
 use super::{THREADS, blocking, each};
 use crate::state::Stored;
 
-/// This many rows are folded while they are still in the processor's cache.
-const CACHED_ROWS: usize = 8192;
-
 /// Each entity's last row in a slice, and the time of its first.
 struct Borders {
     lasts: RecordBatch,
@@ -43,15 +40,7 @@ pub(crate) async fn aggregate(stored: &Stored, plan: Aggregate) -> Result<Record
     let columns = with_key(&plan.selection, plan.groups.iter().chain(named.flatten()));
     let plan = Arc::new(plan);
     let own = plan.clone();
-    // One more than there are threads, since results are taken in order.
-    let mut folded = each(units, *THREADS + 1, move |unit| {
-        if let (Some(run), None) = (unit.only_run(&own.selection), own.carry) {
-            let mut partials = Partials::new(own.clone());
-            for rows in run.batches(&unit.header, &columns, &[], CACHED_ROWS)? {
-                pieces::whole(&own, &rows?, &mut partials)?;
-            }
-            return Ok((partials, None));
-        }
+    let mut folded = each(units, *THREADS, move |unit| {
         fold_slice(&own, &unit.read(&own.selection, &columns)?)
     });
 
