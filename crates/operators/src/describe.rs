@@ -35,6 +35,7 @@ impl fmt::Display for Operator {
                     list(columns.iter().map(|own| &own.name))
                 )
             }
+            Self::Union => f.write_str("Union"),
             Self::Filter(condition) => write!(f, "Filter {condition}"),
             Self::Project(expressions) => write!(f, "Project {}", list(expressions)),
             Self::Join(join) => {

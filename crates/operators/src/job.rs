@@ -334,6 +334,12 @@ impl Builder {
                 let inputs = vec![self.spread_by(input, &aggregate.group_by)];
                 (node, inputs, plan.operator.output_key(0), true)
             }
+            // Inputs that lie in different ways can't share a fragment.
+            (Operator::Union, [_, ..]) => {
+                let key: Vec<usize> = (0..plan.types.len()).collect();
+                let inputs = inputs.iter().map(|input| self.spread_by(input, &key));
+                (node, inputs.collect(), Some(key), false)
+            }
             _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
         };
         Ok(Placed {

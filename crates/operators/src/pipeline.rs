@@ -243,7 +243,7 @@ fn compile(
         }
     };
     Ok(match (operator, inputs) {
-        (Operator::Scan { .. }, []) => Box::new(PassThrough),
+        (Operator::Scan { .. }, []) | (Operator::Union, [_, ..]) => Box::new(PassThrough),
         (Operator::Filter(predicate), [input]) => Box::new(Filter(Evaluator::new(
             std::slice::from_ref(predicate),
             input,

@@ -9,7 +9,7 @@ use sluicedb_rows::{Column, ColumnType};
 pub struct Plan {
     /// The operator at the root.
     pub operator: Operator,
-    /// Its inputs: none for a scan, left and right for a join, otherwise one.
+    /// Its inputs: none for a scan, left and right for a join, several for a union, otherwise one.
     pub inputs: Vec<Plan>,
     /// The types of its output columns.
     pub types: Vec<ColumnType>,
@@ -34,6 +34,8 @@ pub enum Operator {
     Join(Join),
     /// The grouping columns, then one column for each call.
     Aggregate(Aggregate),
+    /// The rows of all inputs, which have the same types.
+    Union,
 }
 
 impl Operator {
@@ -49,7 +51,7 @@ impl Operator {
                 };
                 join.keys.iter().map(column).collect()
             }),
-            Self::Scan { .. } | Self::Filter(_) | Self::Project(_) => None,
+            Self::Scan { .. } | Self::Filter(_) | Self::Project(_) | Self::Union => None,
         }
     }
 }

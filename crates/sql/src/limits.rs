@@ -20,6 +20,9 @@ pub const MAX_EXPRESSION_TOKENS: usize = 50_000;
 /// `SELECT`s and tables in a query. Those of a `WITH` query count each time that it is used.
 pub const MAX_QUERY_PARTS: usize = 250;
 
+/// In a view: queries around a subquery of an expression. Each doubles the time that planning takes.
+pub const MAX_VIEW_SUBQUERY_DEPTH: usize = 12;
+
 /// Tables that one `FROM` joins.
 pub const MAX_JOINED_TABLES: usize = 64;
 

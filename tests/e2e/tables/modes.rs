@@ -18,7 +18,7 @@ const TABLES: &str = "
     CREATE TABLE teams (id INTEGER PRIMARY KEY, name TEXT);
     CREATE TABLE visits (team INTEGER, note TEXT)";
 
-const QUERIES: [&str; 7] = [
+const QUERIES: [&str; 13] = [
     "SELECT team, amount * 2 AS twice FROM items WHERE amount % 3 <> 0",
     "SELECT team, count(*) AS n, sum(amount) AS total, min(amount) AS low FROM items GROUP BY team",
     "SELECT count(*) AS n, max(amount) AS high FROM items",
@@ -27,6 +27,12 @@ const QUERIES: [&str; 7] = [
     "SELECT a.id AS one, b.id AS other FROM items a JOIN items b ON a.team = b.team AND a.amount < b.amount",
     // Over an earlier view, whose mode is always transactional.
     "SELECT t.name, sum(v.n) AS n FROM now_1 v JOIN teams t ON v.team = t.id GROUP BY t.name",
+    "SELECT team FROM items UNION ALL SELECT team FROM visits UNION ALL SELECT count(*)::int FROM teams",
+    "SELECT amount % 11 AS rest FROM items EXCEPT SELECT id FROM teams INTERSECT SELECT team FROM visits",
+    "SELECT id FROM items i WHERE amount > (SELECT min(amount) FROM items WHERE team = i.team) OR team NOT IN (SELECT team FROM visits)",
+    "SELECT id, (SELECT count(*) FROM items WHERE team = t.id) AS n, EXISTS (SELECT 1 FROM visits WHERE team = t.id)::int AS seen FROM teams t",
+    "SELECT team, id % 2 AS odd, sum(amount) AS total, bool_or(amount > 50)::int AS high FROM items GROUP BY ROLLUP (team, id % 2)",
+    "SELECT count(*) AS n FROM (SELECT id FROM items UNION ALL SELECT id FROM teams) s",
 ];
 
 /// A commit's version, and statements that repeat it when commits run one after another.

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Visit, Visitor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::scope::Scope;
 use crate::syntax::fold;
 use crate::{Error, Result};
 
@@ -44,6 +45,30 @@ pub(super) fn refuse_aggregates(node: &impl Visit, place: &str) -> Result<()> {
     Err(Error::invalid(format!("{kind} functions are not allowed in {place}")).at(span))
 }
 
+/// PostgreSQL computes such a call in the outer query, and DataFusion in the subquery.
+pub(super) fn refuse_outer_aggregate(bound: &Expr, scopes: &[Scope]) -> Result<()> {
+    let (Some((own, outer)), Some(Found::Aggregate(span))) = (scopes.split_last(), found_at(bound))
+    else {
+        return Ok(());
+    };
+    if outer.iter().any(|scope| scope.is_read_by(bound)) && !own.is_read_by(bound) {
+        let feature = "an aggregate of only the outer query's columns";
+        return Err(Error::unsupported(feature).at(span));
+    }
+    Ok(())
+}
+
+fn found_at(expr: &Expr) -> Option<Found> {
+    let Expr::Function(call) = expr else {
+        return None;
+    };
+    let name: &Ident = call.name.0.last()?.as_ident()?;
+    match call.over {
+        Some(_) => Some(Found::Window(name.span)),
+        None => (AGGREGATES.contains(&&*fold(name))).then_some(Found::Aggregate(name.span)),
+    }
+}
+
 fn find(node: &impl Visit) -> Option<Found> {
     node.visit(&mut Finder { open_queries: 0 }).break_value()
 }
@@ -66,13 +91,8 @@ impl Visitor for Finder {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Found> {
-        let (0, Expr::Function(call)) = (self.open_queries, expr) else {
-            return ControlFlow::Continue(());
-        };
-        let is_aggregate = |name: &Ident| AGGREGATES.contains(&&*fold(name));
-        match call.name.0.last().and_then(|part| part.as_ident()) {
-            Some(name) if call.over.is_some() => ControlFlow::Break(Found::Window(name.span)),
-            Some(name) if is_aggregate(name) => ControlFlow::Break(Found::Aggregate(name.span)),
+        match found_at(expr) {
+            Some(found) if self.open_queries == 0 => ControlFlow::Break(found),
             _ => ControlFlow::Continue(()),
         }
     }

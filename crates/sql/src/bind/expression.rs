@@ -4,13 +4,14 @@ use std::ops::ControlFlow;
 use std::slice;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query,
-    Spanned, Value, VisitMut, VisitorMut, visit_expressions,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    Ident, Query, Spanned, Value, VisitMut, VisitorMut, visit_expressions,
 };
 
-use super::aggregates::has_aggregate;
+use super::aggregates::{has_aggregate, refuse_outer_aggregate};
 use super::scope::find_column;
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite};
+use crate::limits::MAX_VIEW_SUBQUERY_DEPTH;
 use crate::{Error, Result};
 
 /// Where an expression stands, which decides what becomes of its subqueries.
@@ -58,6 +59,13 @@ impl Binder<'_> {
         });
         let is_aggregated = (query.body.as_select())
             .is_some_and(|select| select.having.is_some() || has_aggregate(&select.projection));
+        if self.purpose == Purpose::View {
+            let is_grouped = (query.body.as_select()).is_some_and(|select| {
+                !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+            });
+            let total = (!is_aggregated || is_grouped).then(|| self.unique("subquery"));
+            return Ok(total.map(|alias| rewrite::only_row_at_once(query, column, &alias)));
+        }
         if outer_column.is_continue() || is_aggregated {
             return Ok(None);
         }
@@ -183,7 +191,6 @@ impl Visitor<'_, '_> {
             return Ok(());
         };
         let feature = format!("{op} {} with a subquery", if any { "ANY" } else { "ALL" });
-        self.binder.only_one_off(&feature, expr.span())?;
         match (op, any) {
             (BinaryOperator::Eq, true) | (BinaryOperator::NotEq, false) => {
                 *expr = Expr::InSubquery {
@@ -192,7 +199,9 @@ impl Visitor<'_, '_> {
                     negated: !any,
                 };
             }
-            _ if self.clause == Clause::Filter => self.quantified.push(&raw const **right),
+            _ if self.clause == Clause::Filter || self.binder.purpose == Purpose::View => {
+                self.quantified.push(&raw const **right)
+            }
             _ => {
                 let feature = format!("{feature} outside WHERE and HAVING");
                 return Err(Error::unsupported(feature).at(expr.span()));
@@ -204,6 +213,9 @@ impl Visitor<'_, '_> {
     fn check_call(&mut self, function: &Function) -> Result<()> {
         let path = names::parts(&function.name)?;
         let (name, span) = (names::dotted(&path), path[0].span);
+        if name.eq_ignore_ascii_case("grouping") {
+            self.binder.only_one_off("grouping()", span)?;
+        }
         if function.over.is_some() {
             let feature = format_args!("the window function {name}() OVER");
             self.binder.only_one_off(feature, span)?;
@@ -245,9 +257,10 @@ impl Visitor<'_, '_> {
                 *expr = find_column(scopes, slice::from_ref(name))?.value.clone();
             }
             Expr::CompoundIdentifier(path) => *expr = find_column(scopes, path)?.value.clone(),
+            Expr::Function(_) => refuse_outer_aggregate(expr, scopes)?,
             Expr::Subquery(query) => {
                 let start = self.binder.mark();
-                let column = self.single_column(query, "a scalar subquery")?;
+                let column = self.single_column(query)?;
                 if !is_quantified
                     && let Some(checked) = self.binder.only_row(query, &column.unique, start)?
                 {
@@ -255,8 +268,8 @@ impl Visitor<'_, '_> {
                 }
             }
             Expr::Exists { subquery, negated } => {
-                self.subquery(subquery, "EXISTS")?;
-                if self.clause != Clause::Filter {
+                self.subquery(subquery)?;
+                if self.clause != Clause::Filter && self.binder.purpose == Purpose::OneOff {
                     *expr = rewrite::exists(subquery, *negated, self.binder.unique("subquery"));
                 }
             }
@@ -268,14 +281,15 @@ impl Visitor<'_, '_> {
                 let row = matches!(**operand, Expr::Tuple(_));
                 refuse_any([(row, "IN with a row and a subquery")], operand.span())?;
                 let parts = self.binder.parts;
-                let column = self.single_column(subquery, "IN with a subquery")?;
+                let column = self.single_column(subquery)?;
                 let alias = self.binder.unique("subquery");
                 let test = rewrite::Membership {
                     operand,
                     subquery,
                     column: &column.unique,
                     negated: *negated,
-                    in_filter: self.clause == Clause::Filter,
+                    in_filter: self.clause == Clause::Filter
+                        || self.binder.purpose == Purpose::View,
                 };
                 *expr = if *negated || !self.only_truth_matters() {
                     self.binder.add_parts(2 * (self.binder.parts - parts))?;
@@ -289,15 +303,19 @@ impl Visitor<'_, '_> {
         Ok(())
     }
 
-    fn subquery(&mut self, query: &mut Query, kind: &str) -> Result<Vec<Output>> {
-        if self.binder.purpose == Purpose::View {
-            return Err(Error::not_in_views(kind).at(query.span()));
+    fn subquery(&mut self, query: &mut Query) -> Result<Vec<Output>> {
+        if self.binder.purpose == Purpose::View
+            && self.binder.scopes.len() > MAX_VIEW_SUBQUERY_DEPTH
+        {
+            return Err(Error::TooLarge(format!(
+                "a view's subqueries can be nested at most {MAX_VIEW_SUBQUERY_DEPTH} levels deep"
+            )));
         }
         self.binder.query(query)
     }
 
-    fn single_column(&mut self, query: &mut Query, kind: &str) -> Result<Output> {
-        match <[Output; 1]>::try_from(self.subquery(query, kind)?) {
+    fn single_column(&mut self, query: &mut Query) -> Result<Output> {
+        match <[Output; 1]>::try_from(self.subquery(query)?) {
             Ok([column]) => Ok(column),
             Err(_) => Err(Error::invalid("the subquery must give one column").at(query.span())),
         }

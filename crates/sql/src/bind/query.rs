@@ -186,7 +186,9 @@ impl Binder<'_> {
                     ],
                     Span::empty(),
                 )?;
-                self.only_one_off(op, Span::empty())?;
+                if all && op != SetOperator::Union {
+                    self.only_one_off(format_args!("{op} ALL"), Span::empty())?;
+                }
                 let mut outputs = self.set_expression(left)?;
                 let parts = self.parts;
                 let others = self.set_expression(right)?;

@@ -95,6 +95,12 @@ pub(super) fn only_row(subquery: &Query, column: &Ident, alias: &Ident) -> Expr 
     fill(&template, Parser::parse_expr, &[], &[subquery])
 }
 
+/// The same as one grand total, for a view.
+pub(super) fn only_row_at_once(subquery: &Query, column: &Ident, alias: &Ident) -> Expr {
+    let template = format!("(SELECT \"only row\"(count(*), min({column})) FROM first AS {alias})");
+    fill(&template, Parser::parse_expr, &[], &[subquery])
+}
+
 /// One of the columns of a query.
 pub(super) fn column_of(query: &Query, column: &Ident, alias: &Ident) -> Query {
     let template = format!("SELECT {column} FROM first AS {alias}");

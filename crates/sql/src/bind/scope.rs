@@ -1,8 +1,9 @@
 //! The names that a `FROM` clause brings into sight.
 
+use std::ops::ControlFlow;
 use std::rc::Rc;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, visit_expressions};
 use sluicedb_rows::ColumnType;
 
 use super::Output;
@@ -75,6 +76,19 @@ impl Scope {
         }
         self.columns.extend(other.columns);
         Ok(())
+    }
+
+    /// Whether an expression that is already bound uses one of these columns.
+    pub(super) fn is_read_by(&self, bound: &Expr) -> bool {
+        let of_tables = || self.tables.iter().flat_map(|table| &table.columns);
+        let read = visit_expressions(bound, |expr| {
+            let mut columns = self.columns.iter().chain(of_tables());
+            if columns.any(|column| column.value == *expr) {
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        });
+        read.is_break()
     }
 
     pub(super) fn has_column(&self, name: &Ident, rule: Match) -> bool {

@@ -7,8 +7,6 @@ use datafusion::sql::sqlparser::ast::{
 use std::rc::Rc;
 use std::{mem, slice};
 
-use datafusion::sql::sqlparser::tokenizer::Span;
-
 use super::expression::Clause;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
@@ -142,10 +140,9 @@ impl Binder<'_> {
             })
             .collect();
         for key in keys {
-            let (feature, sets) = match key {
-                Expr::Rollup(sets) => ("ROLLUP", sets),
-                Expr::Cube(sets) => ("CUBE", sets),
-                Expr::GroupingSets(sets) => ("GROUPING SETS", sets),
+            let is_expanded = matches!(key, Expr::Rollup(_) | Expr::Cube(_));
+            let sets = match key {
+                Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => sets,
                 Expr::Tuple(_) => return Err(Error::unsupported("GROUP BY ()")),
                 _ => {
                     if let Some(position) = self.group_key(key, scope, outputs, values)? {
@@ -154,11 +151,16 @@ impl Binder<'_> {
                     continue;
                 }
             };
-            self.only_one_off(feature, Span::empty())?;
             for key in sets.iter_mut().flatten() {
                 if let Some(position) = self.group_key(key, scope, outputs, values)? {
                     *key = values[position].clone();
                 }
+            }
+            // DataFusion drops the repeat, and with it some of the sets.
+            if is_expanded && (1..sets.len()).any(|at| sets[..at].contains(&sets[at])) {
+                return Err(Error::unsupported(
+                    "a key that is repeated in ROLLUP or CUBE",
+                ));
             }
         }
         Ok(())

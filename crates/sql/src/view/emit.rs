@@ -96,6 +96,28 @@ fn emit(node: &Node, needed: &Ids, columns: &Columns) -> Result<Emitted> {
             let calls: Vec<_> = calls.iter().filter(|(id, _)| needed.contains(id)).collect();
             aggregate(input, groups, &calls, columns)
         }
+        Node::Union { inputs, ids } => {
+            let kept: Vec<usize> = (0..ids.len())
+                .filter(|&at| needed.contains(&ids[at]))
+                .collect();
+            let input = |(node, values): &(Node, Vec<Expr>)| {
+                project(
+                    node,
+                    &Vec::from_iter(kept.iter().map(|&at| values[at].clone())),
+                    columns,
+                )
+            };
+            let plan = Plan {
+                operator: Operator::Union,
+                inputs: inputs.iter().map(input).collect::<Result<_>>()?,
+                types: kept
+                    .iter()
+                    .map(|&at| columns.column_type(ids[at]))
+                    .collect(),
+            };
+            let layout = kept.iter().map(|&at| Some(ids[at])).collect();
+            Ok(Emitted { plan, layout })
+        }
     }
 }
 

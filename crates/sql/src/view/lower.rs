@@ -3,18 +3,20 @@
 //! A projection makes no node. Its expressions are put in wherever they are used, so each is
 //! computed as late as can be, on the rows that have passed all conditions and joins.
 
-use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunction_owned};
+use std::iter;
+
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Case, Distinct, Expr, Join, JoinType, LogicalPlan, TableScan, cast, lit,
+    Case, Distinct, Expr, Join, JoinType, LogicalPlan, TableScan, cast, lit,
 };
-use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::JoinKind;
 use sluicedb_rows::ColumnType;
 
-use super::tree::{Call, Columns, Id, Node};
+use super::groups::{lower_aggregate, lower_distinct};
+use super::subqueries::{Outer, Over, has_subquery, inline_columns, same};
+use super::tree::{Columns, Id, Node};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -22,171 +24,242 @@ use crate::{Error, Result};
 /// One that outgrows this many parts is computed where it stands.
 const MAX_INLINED_PARTS: usize = 64;
 
+#[derive(Default)]
 pub(super) struct Lowered {
     pub(super) node: Node,
     /// The plan's columns, as expressions over those of `node`.
     pub(super) outputs: Vec<Expr>,
+    /// In a correlated subquery: the values of the outer row that each row is for. It is empty if
+    /// the rows are the same for all.
+    pub(super) domain: Vec<Expr>,
 }
 
-pub(super) fn lower(plan: &LogicalPlan, columns: &mut Columns) -> Result<Lowered> {
+pub(super) fn lower(
+    plan: &LogicalPlan,
+    outer: Outer<'_>,
+    columns: &mut Columns,
+) -> Result<Lowered> {
     match plan {
         LogicalPlan::TableScan(scan) => lower_scan(scan, columns),
-        LogicalPlan::SubqueryAlias(alias) => lower(&alias.input, columns)?.kept_small(columns),
-        LogicalPlan::Sort(sort) => lower(&sort.input, columns),
+        LogicalPlan::SubqueryAlias(alias) => {
+            lower(&alias.input, outer, columns)?.kept_small(columns)
+        }
+        LogicalPlan::Subquery(subquery) => lower(&subquery.subquery, outer, columns),
+        LogicalPlan::Sort(sort) => lower(&sort.input, outer, columns),
         LogicalPlan::Projection(projection) => {
-            let input = lower(&projection.input, columns)?;
-            let inline = |expr| inline(expr, projection.input.schema(), &input.outputs);
+            let mut input = Over::new(&projection.input, outer, columns)?;
+            let outputs = input.inline_all(&projection.expr, columns)?;
             Ok(Lowered {
-                outputs: projection.expr.iter().map(inline).collect::<Result<_>>()?,
-                node: input.node,
+                outputs,
+                ..input.rows
             })
         }
         LogicalPlan::Filter(filter) => {
-            let Lowered { node, outputs } = lower(&filter.input, columns)?;
-            let condition = inline(&filter.predicate, filter.input.schema(), &outputs)?;
-            let node = node.filtered(split_conjunction_owned(condition));
-            Ok(Lowered { node, outputs })
+            let mut input = Over::new(&filter.input, outer, columns)?;
+            input.filter(split_conjunction(&filter.predicate), columns)?;
+            Ok(input.rows)
         }
-        LogicalPlan::Join(join) => lower_join(join, columns),
-        LogicalPlan::Aggregate(aggregate) => lower_aggregate(aggregate, columns),
+        LogicalPlan::Join(join) => lower_join(join, outer, columns),
+        LogicalPlan::Aggregate(aggregate) => lower_aggregate(aggregate, outer, columns),
         LogicalPlan::Distinct(Distinct::All(input)) => {
-            let Lowered { node, outputs } = lower(input, columns)?;
-            grouped(node, outputs, Vec::new(), plan.schema(), columns)
+            lower_distinct(lower(input, outer, columns)?, plan.schema(), columns)
+        }
+        LogicalPlan::Union(all) => {
+            let inputs = all.inputs.iter().map(|input| lower(input, outer, columns));
+            union(inputs.collect::<Result<_>>()?, outer, columns)
         }
         other => Err(Error::not_in_views(other.display())),
     }
 }
 
 fn lower_scan(scan: &TableScan, columns: &mut Columns) -> Result<Lowered> {
+    columns.count_scan()?;
     let stored = Table::of(scan).and_then(|table| Some((table.relation_id()?, table)));
     let (relation, table) = stored.ok_or_else(|| Error::not_in_views(&scan.table_name))?;
     let scanned: Vec<_> = (table.columns.iter())
         .map(|column| (columns.add(column.column_type), column.clone()))
         .collect();
-    Ok(Lowered {
-        outputs: scanned.iter().map(|(id, _)| id.expr()).collect(),
-        node: Node::Scan {
+    let outputs = scanned.iter().map(|(id, _)| id.expr()).collect();
+    Ok(Lowered::new(
+        Node::Scan {
             relation,
             columns: scanned,
         },
-    })
+        outputs,
+    ))
 }
 
-fn lower_join(join: &Join, columns: &mut Columns) -> Result<Lowered> {
+fn lower_join(join: &Join, outer: Outer<'_>, columns: &mut Columns) -> Result<Lowered> {
+    let (mut left, mut right) = (
+        lower(&join.left, outer, columns)?,
+        lower(&join.right, outer, columns)?,
+    );
     let kind = match join.join_type {
         JoinType::Inner => JoinKind::Inner,
         JoinType::Left => JoinKind::Left,
         JoinType::Right => JoinKind::Right,
         JoinType::Full => JoinKind::Full,
+        JoinType::LeftSemi | JoinType::LeftAnti => {
+            return set_operation(join, [left, right], outer, columns);
+        }
         other => return Err(Error::not_in_views(format_args!("a {other} join"))),
     };
     assert!(join.on.is_empty(), "USING was turned into ON");
-    let (mut left, mut right) = (lower(&join.left, columns)?, lower(&join.right, columns)?);
-    let conditions = match &join.filter {
-        Some(condition) => {
-            let pair = [&left.outputs[..], &right.outputs[..]].concat();
-            split_conjunction_owned(inline(condition, &join.schema, &pair)?)
+    let written = join.filter.iter().flat_map(split_conjunction);
+    let (later, written): (Vec<&Expr>, Vec<&Expr>) = written.partition(|own| has_subquery(own));
+    if kind != JoinKind::Inner && !later.is_empty() {
+        return Err(Error::not_in_views("a subquery in the ON of an outer join"));
+    }
+    // A side that is kept whole is so for each outer row.
+    let is_correlated = !(left.domain.is_empty() && right.domain.is_empty());
+    if written.iter().any(|own| own.contains_outer()) || (is_correlated && kind != JoinKind::Inner)
+    {
+        match kind {
+            JoinKind::Full => return Err(Error::not_in_views("a correlated FULL JOIN")),
+            JoinKind::Right => right.correlate(outer, columns)?,
+            _ => left.correlate(outer, columns)?,
         }
-        None => Vec::new(),
+    }
+    let is_rights = left.domain.is_empty() || kind == JoinKind::Right;
+    let domain = if is_rights {
+        right.domain.clone()
+    } else {
+        left.domain.clone()
     };
+    let mut conditions: Vec<Expr> = iter::zip(&left.domain, &right.domain).map(same).collect();
+    let pair = [&left.outputs[..], &right.outputs[..]].concat();
+    for condition in &written {
+        conditions.push(inline_columns(
+            condition,
+            &join.schema,
+            &pair,
+            outer,
+            &domain,
+        )?);
+    }
     if matches!(kind, JoinKind::Right | JoinKind::Full) {
         left = left.padded(columns);
     }
     if matches!(kind, JoinKind::Left | JoinKind::Full) {
         right = right.padded(columns);
     }
-    Ok(Lowered {
+    let rows = Lowered {
         outputs: [left.outputs, right.outputs].concat(),
-        node: Node::Join {
-            kind,
-            left: Box::new(left.node),
-            right: Box::new(right.node),
-            conditions,
-        },
-    })
-}
-
-fn lower_aggregate(aggregate: &Aggregate, columns: &mut Columns) -> Result<Lowered> {
-    let input = lower(&aggregate.input, columns)?;
-    let inline = |expr| inline(expr, aggregate.input.schema(), &input.outputs);
-    // A key that is written twice is one column of the plan.
-    let groups = grouping_set_to_exprlist(&aggregate.group_expr)?;
-    let groups = groups.into_iter().map(inline).collect::<Result<_>>()?;
-    let calls = (aggregate.aggr_expr.iter())
-        .map(|expr| call(inline(expr)?))
-        .collect::<Result<_>>()?;
-    grouped(input.node, groups, calls, &aggregate.schema, columns)
-}
-
-fn call(expr: Expr) -> Result<Call> {
-    let Expr::AggregateFunction(aggregate) = expr else {
-        return Err(Error::not_in_views("an aggregate of this form"));
+        node: left.node.joined(kind, right.node, conditions),
+        domain,
     };
-    let (name, mut parameters) = (aggregate.func.name(), aggregate.params);
-    let function = AggregateFunction::from_name(name)
-        .ok_or_else(|| Error::not_in_views(format_args!("the aggregate {name}()")))?;
-    if parameters.args.len() != 1 || parameters.null_treatment.is_some() {
-        return Err(Error::not_in_views(format_args!(
-            "{name}() with these arguments"
-        )));
+    if later.is_empty() {
+        return Ok(rows);
     }
-    // The order of its input means nothing to any of these functions.
-    let argument = parameters.args.remove(0);
-    let distinct = parameters.distinct && !matches!(name, "min" | "max");
-    let counts_rows = name == "count"
-        && !distinct
-        && matches!(&argument, Expr::Literal(value, _) if !value.is_null());
-    let argument = match parameters.filter {
-        Some(condition) => Some(only_when(*condition, argument)),
-        None => (!counts_rows).then_some(argument),
-    };
-    Ok(Call {
-        function,
-        argument,
-        distinct,
-    })
+    let filter = written.into_iter().cloned().reduce(Expr::and);
+    let plain = LogicalPlan::Join(Join {
+        filter,
+        ..join.clone()
+    });
+    let mut input = Over::lowered(&plain, outer, rows);
+    input.filter(later, columns)?;
+    Ok(input.rows)
 }
 
-/// An aggregate node whose outputs have the types in `schema`.
-fn grouped(
-    input: Node,
-    groups: Vec<Expr>,
-    calls: Vec<Call>,
-    schema: &DFSchema,
+/// `INTERSECT` or `EXCEPT`, whose left side is distinct already.
+fn set_operation(
+    join: &Join,
+    [mut left, right]: [Lowered; 2],
+    outer: Outer<'_>,
     columns: &mut Columns,
 ) -> Result<Lowered> {
-    let mut types = Vec::new();
-    for group in &groups {
-        types.push(columns.type_of(group)?);
+    if !right.domain.is_empty() {
+        left.correlate(outer, columns)?;
     }
-    for call in &calls {
-        let argument = call.argument.as_ref().map(|expr| columns.type_of(expr));
-        types.push(call.function.result_type(argument.transpose()?)?);
+    let (mut own, mut keys) = (Vec::new(), Vec::new());
+    for (one, other) in &join.on {
+        own.push(inline_columns(
+            one,
+            join.left.schema(),
+            &left.outputs,
+            None,
+            &[],
+        )?);
+        keys.push(inline_columns(
+            other,
+            join.right.schema(),
+            &right.outputs,
+            None,
+            &[],
+        )?);
     }
-    assert_eq!(types.len(), schema.fields().len());
-    let ids: Vec<Id> = types
-        .iter()
-        .map(|column_type| columns.add(*column_type))
-        .collect();
-    let outputs = (ids.iter().zip(types).zip(schema.fields()))
-        .map(|((id, stored), field)| match field.data_type() {
-            DataType::Null => lit(ScalarValue::Null),
-            planned if *planned == stored.to_arrow() => id.expr(),
-            planned => cast(id.expr(), planned.clone()),
-        })
-        .collect();
-    let (group_ids, call_ids) = ids.split_at(groups.len());
-    let node = Node::Aggregate {
-        input: Box::new(input),
-        groups: group_ids.iter().copied().zip(groups).collect(),
-        calls: call_ids.iter().copied().zip(calls).collect(),
+    own.extend(left.domain.iter().take(right.domain.len()).cloned());
+    keys.extend(right.domain);
+    let (found, _) = left.look_up(
+        right.node,
+        iter::zip(own, keys).collect(),
+        None,
+        Vec::new(),
+        columns,
+    )?;
+    let wanted = match join.join_type {
+        JoinType::LeftSemi => found.is_not_null(),
+        _ => found.is_null(),
     };
-    Ok(Lowered { node, outputs })
+    left.node = left.node.filtered(vec![wanted]);
+    Ok(left)
+}
+
+/// The inputs' columns have the same Arrow types, or are plain NULLs.
+pub(super) fn union(
+    mut inputs: Vec<Lowered>,
+    outer: Outer<'_>,
+    columns: &mut Columns,
+) -> Result<Lowered> {
+    if inputs.iter().any(|input| !input.domain.is_empty()) {
+        inputs
+            .iter_mut()
+            .try_for_each(|input| input.correlate(outer, columns))?;
+    }
+    let width = inputs[0].outputs.len();
+    let values = |input: Lowered| (input.node, [input.outputs, input.domain].concat());
+    let mut inputs: Vec<(Node, Vec<Expr>)> = inputs.into_iter().map(values).collect();
+    let (mut ids, mut outputs) = (Vec::new(), Vec::new());
+    for place in 0..inputs[0].1.len() {
+        let values = inputs.iter().map(|(_, values)| &values[place]);
+        let typed = values.filter(|own| !matches!(own, Expr::Literal(ScalarValue::Null, _)));
+        let types = typed
+            .map(|own| columns.type_of(own))
+            .collect::<Result<Vec<_>>>()?;
+        // Only JSON and text can differ.
+        let common = types
+            .iter()
+            .copied()
+            .reduce(|a, b| if a == b { a } else { ColumnType::Text });
+        let stored = common.unwrap_or(ColumnType::Text);
+        for (_, values) in &mut inputs {
+            if columns.type_of(&values[place])? != stored {
+                values[place] = cast(values[place].clone(), stored.to_arrow());
+            }
+        }
+        ids.push(columns.add(stored));
+        outputs.push(common.map_or(lit(ScalarValue::Null), |_| ids[place].expr()));
+    }
+    let (node, domain) = (Node::Union { inputs, ids }, outputs.split_off(width));
+    Ok(Lowered {
+        node,
+        outputs,
+        domain,
+    })
 }
 
 impl Lowered {
+    pub(super) fn new(node: Node, outputs: Vec<Expr>) -> Self {
+        let domain = Vec::new();
+        Self {
+            node,
+            outputs,
+            domain,
+        }
+    }
+
     /// For the side of an outer join that is padded: there, even `coalesce(x, 0)` must be NULL.
-    fn padded(mut self, columns: &mut Columns) -> Self {
+    pub(super) fn padded(mut self, columns: &mut Columns) -> Self {
         let present = columns.add(ColumnType::Boolean);
         for output in &mut self.outputs {
             let is_null = matches!(output, Expr::Literal(value, _) if value.is_null());
@@ -213,7 +286,7 @@ impl Lowered {
         Ok(self.extended(values))
     }
 
-    fn extended(mut self, values: Vec<(Id, Expr)>) -> Self {
+    pub(super) fn extended(mut self, values: Vec<(Id, Expr)>) -> Self {
         if !values.is_empty() {
             let input = Box::new(self.node);
             self.node = Node::Extend { input, values };
@@ -226,18 +299,4 @@ impl Lowered {
 pub(super) fn only_when(condition: Expr, value: Expr) -> Expr {
     let branch = (Box::new(condition), Box::new(value));
     Expr::Case(Case::new(None, vec![branch], None))
-}
-
-/// `expr` without aliases, and with `values` in place of the columns of `schema`.
-fn inline(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Result<Expr> {
-    let inlined = expr.clone().transform_up(|expr| {
-        Ok(match expr {
-            Expr::Column(column) => {
-                Transformed::yes(values[schema.index_of_column(&column)?].clone())
-            }
-            Expr::Alias(alias) => Transformed::yes(*alias.expr),
-            other => Transformed::no(other),
-        })
-    })?;
-    Ok(inlined.data)
 }

@@ -7,8 +7,10 @@
 
 mod conditions;
 mod emit;
+mod groups;
 mod lower;
 mod place;
+mod subqueries;
 mod tree;
 
 use std::collections::HashSet;
@@ -46,10 +48,14 @@ pub(crate) fn plan(
             "the view has more than one column named \"{name}\"; rename one with AS"
         )));
     }
-    let typed = logical::with_types(session, plan)?;
+    // Not `logical::with_types`, which also refuses the subqueries that DataFusion can't run.
+    let mut rules = session.analyzer().rules.iter();
+    let typed = rules.try_fold(plan, |plan, rule| {
+        rule.analyze(plan, session.config_options())
+    })?;
 
     let mut columns = Columns::default();
-    let lowered = lower::lower(&typed, &mut columns)?;
+    let lowered = lower::lower(&typed, None, &mut columns)?;
     let tree = place::conditions(lowered.node, &columns);
     let plan = emit::project(&tree, &lowered.outputs, &columns)?;
     check_storable(&plan)?;

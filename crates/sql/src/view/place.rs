@@ -63,6 +63,17 @@ impl Placer<'_> {
                 }
                 .filtered(above)
             }
+            Node::Union { inputs, ids } => {
+                let is_safe = |condition: &mut Expr| !can_fail(condition, self.columns);
+                let below: Vec<Expr> = above.extract_if(.., is_safe).collect();
+                let place = |(input, values): (Node, Vec<Expr>)| {
+                    let named: Vec<_> = ids.iter().copied().zip(values.iter().cloned()).collect();
+                    let below = below.iter().map(|own| substitute(own.clone(), &named));
+                    (self.place(input, below.collect()), values)
+                };
+                let inputs = inputs.into_iter().map(place).collect();
+                Node::Union { inputs, ids }.filtered(above)
+            }
             Node::Join {
                 kind: JoinKind::Inner,
                 ..
@@ -184,6 +195,9 @@ fn has_risky_key(node: &Node, columns: &Columns) -> bool {
     };
     match node {
         Node::Scan { .. } => false,
+        Node::Union { inputs, .. } => inputs
+            .iter()
+            .any(|(input, _)| has_risky_key(input, columns)),
         Node::Extend { input, .. } | Node::Aggregate { input, .. } => has_risky_key(input, columns),
         Node::Filter { input, conditions } => {
             conditions.iter().any(is_risky_key) || has_risky_key(input, columns)

@@ -10,7 +10,8 @@ use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::JoinKind;
 use sluicedb_rows::{Column, ColumnType};
 
-use crate::Result;
+use crate::limits::MAX_QUERY_PARTS;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Id(usize);
@@ -75,8 +76,22 @@ pub(super) enum Node {
         groups: Vec<(Id, Expr)>,
         calls: Vec<(Id, Call)>,
     },
+    /// The rows of all inputs. Each has a value for each of the ids.
+    Union {
+        inputs: Vec<(Node, Vec<Expr>)>,
+        ids: Vec<Id>,
+    },
 }
 
+/// What stands in while a node is taken to build another.
+impl Default for Node {
+    fn default() -> Self {
+        let (inputs, ids) = (Vec::new(), Vec::new());
+        Self::Union { inputs, ids }
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Call {
     pub(super) function: AggregateFunction,
     pub(super) argument: Option<Expr>,
@@ -101,6 +116,17 @@ impl Node {
             Self::Extend { input, values } => &input.columns() | &ids(values),
             Self::Join { left, right, .. } => &left.columns() | &right.columns(),
             Self::Aggregate { groups, calls, .. } => &ids(groups) | &ids(calls),
+            Self::Union { ids, .. } => ids.iter().copied().collect(),
+        }
+    }
+
+    pub(super) fn joined(self, kind: JoinKind, right: Self, conditions: Vec<Expr>) -> Self {
+        let (left, right) = (Box::new(self), Box::new(right));
+        Self::Join {
+            kind,
+            left,
+            right,
+            conditions,
         }
     }
 }
@@ -109,9 +135,9 @@ pub(super) fn ids<T>(columns: &[(Id, T)]) -> Ids {
     columns.iter().map(|(id, _)| *id).collect()
 }
 
-/// The types of all columns of a tree.
+/// The types of all columns of a tree, and the number of its scans.
 #[derive(Debug, Default)]
-pub(super) struct Columns(Vec<(ColumnType, FieldRef)>);
+pub(super) struct Columns(Vec<(ColumnType, FieldRef)>, usize);
 
 impl Columns {
     pub(super) fn add(&mut self, column_type: ColumnType) -> Id {
@@ -119,6 +145,17 @@ impl Columns {
         let field = Column::new(0, id.to_string(), column_type).to_arrow();
         self.0.push((column_type, field.into()));
         Id(id)
+    }
+
+    /// Subqueries and grouping sets read their inputs again, so a short query may have a vast tree.
+    pub(super) fn count_scan(&mut self) -> Result<()> {
+        self.1 += 1;
+        if self.1 > MAX_QUERY_PARTS {
+            return Err(Error::TooLarge(format!(
+                "the view would read tables more than {MAX_QUERY_PARTS} times; move some of its subqueries to another view"
+            )));
+        }
+        Ok(())
     }
 
     pub(super) fn column_type(&self, id: Id) -> ColumnType {

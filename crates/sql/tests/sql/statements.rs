@@ -100,7 +100,7 @@ fn other_statements_are_refused_by_name() {
         ),
         ("CREATE VIEW v AS SELECT 1", "CREATE VIEW"),
         ("DROP INDEX i", "DROP INDEX"),
-        ("COPY t TO 'f'", "COPY"),
+        ("COPY t TO STDOUT", "STDOUT"),
         ("SET datafusion.execution.batch_size = 1", "SET"),
         ("EXPLAIN SELECT 1", "EXPLAIN"),
         ("SELECT 1 INTO t", "SELECT INTO"),

@@ -15,6 +15,7 @@ fn shape(plan: &Plan) -> String {
             let (_, table) = TABLES[*relation as usize].0.split_once('.').unwrap();
             format!("{table}[{}]", names.join(" "))
         }
+        Operator::Union => format!("union({inputs})"),
         Operator::Filter(_) => format!("filter({inputs})"),
         Operator::Project(values) => format!("project{}({inputs})", values.len()),
         Operator::Join(join) => {
@@ -119,6 +120,33 @@ fn conditions_go_down_only_where_they_keep_their_meaning() {
 }
 
 #[test]
+fn a_correlated_equality_is_a_key() {
+    let plan = view("SELECT y FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.x = a.x)")
+        .unwrap()
+        .plan;
+    let shape = shape(&plan);
+    assert!(
+        !shape.contains('?') && !shape.contains("Inner[]") && !shape.contains("Left[]"),
+        "{shape}"
+    );
+}
+
+#[test]
+fn a_plan_that_would_be_vast_is_refused() {
+    let keys: Vec<_> = (1..=12).map(|own| format!("x + {own}")).collect();
+    let cube = format!("SELECT count(*) FROM a GROUP BY CUBE ({})", keys.join(", "));
+    let nested = (1..30).rev().fold("true".to_owned(), |inner, level| {
+        format!(
+            "(SELECT count(*) FROM a a{level} WHERE a{level}.x = a{}.y AND {inner}) > 0",
+            level - 1
+        )
+    });
+    for sql in [cube, format!("SELECT x FROM a a0 WHERE {nested}")] {
+        assert!(matches!(view(&sql), Err(Error::TooLarge(_))), "{sql}");
+    }
+}
+
+#[test]
 fn columns_are_named_and_typed() {
     let sql = "CREATE MATERIALIZED VIEW v (key) AS SELECT k, count(*), max(s), k + 1, NULL AS nothing FROM t GROUP BY k";
     let columns = [
@@ -153,19 +181,25 @@ fn the_rest_is_refused_by_name() {
         ("SELECT x FROM a ORDER BY x LIMIT 1", "LIMIT"),
         ("SELECT x FROM (SELECT x FROM a OFFSET 1) s", "OFFSET"),
         ("SELECT x FROM a FETCH FIRST ROW ONLY", "FETCH"),
-        ("SELECT x FROM a UNION ALL SELECT x FROM b", "UNION"),
-        ("SELECT x FROM a EXCEPT SELECT x FROM b", "EXCEPT"),
-        ("SELECT x FROM a INTERSECT SELECT x FROM b", "INTERSECT"),
+        ("SELECT x FROM a EXCEPT ALL SELECT x FROM b", "EXCEPT ALL"),
+        (
+            "SELECT x FROM a INTERSECT ALL SELECT x FROM b",
+            "INTERSECT ALL",
+        ),
         ("SELECT DISTINCT ON (x) y FROM a", "DISTINCT ON"),
         ("SELECT rank() OVER (ORDER BY x) FROM a", "rank() OVER"),
-        ("SELECT x FROM a GROUP BY ROLLUP (x)", "ROLLUP"),
         (
-            "SELECT x FROM a WHERE x IN (SELECT x FROM b)",
-            "IN with a subquery",
+            "SELECT grouping(x) FROM a GROUP BY ROLLUP (x)",
+            "grouping()",
         ),
-        ("SELECT x FROM a WHERE x > ALL (SELECT x FROM b)", "> ALL"),
-        ("SELECT x FROM a WHERE EXISTS (SELECT FROM b)", "EXISTS"),
-        ("SELECT (SELECT max(x) FROM b) FROM a", "scalar subquery"),
+        (
+            "SELECT (SELECT max(a.x) FROM b) FROM a",
+            "the outer query's columns",
+        ),
+        (
+            "SELECT 1 FROM a LEFT JOIN b ON EXISTS (SELECT 1 FROM c)",
+            "ON of an outer join",
+        ),
         (
             "WITH RECURSIVE r AS (SELECT x FROM a) SELECT x FROM r",
             "WITH RECURSIVE",
@@ -173,7 +207,6 @@ fn the_rest_is_refused_by_name() {
         ("SELECT * FROM (VALUES (1)) v", "VALUES"),
         ("SELECT * FROM generate_series(1, 2)", "generate_series"),
         ("SELECT 1", "without FROM"),
-        ("SELECT bool_or(x > 1) FROM c", "bool_or"),
         ("SELECT now() FROM a", "now"),
         (
             "SELECT x FROM a WHERE current_date > DATE '2000-01-01'",

@@ -5,7 +5,7 @@ mod random;
 
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use sluicedb_harness::{Postgres, seed};
-use sluicedb_sql::{Planner, Script};
+use sluicedb_sql::{Error, Planner, Script};
 
 use crate::fixture::{Rows, answer_with, as_text, tables, view};
 
@@ -47,9 +47,24 @@ fn answers_are_those_of_postgresql() {
         compare("view", &sql, as_view(&sql), &theirs);
         compare("query", &sql, one_off(&sql), &theirs);
     }
-    for sql in statements(include_str!("late.sql")) {
+    for sql in [include_str!("late.sql"), include_str!("nested.sql")]
+        .into_iter()
+        .flat_map(statements)
+    {
         compare("view", &sql, as_view(&sql), &ask(&mut client, &sql));
     }
+    let (mut nested, mut refused) = (random::Generator::new(seed(1)), 0);
+    nested.nested = true;
+    let cases =
+        std::env::var("SLUICEDB_CASES").map_or(3 * RANDOM_QUERIES, |own| own.parse().unwrap());
+    for sql in (0..cases).map(|_| nested.query(2)) {
+        match view(&sql) {
+            Err(Error::Unsupported { .. } | Error::TooLarge(_)) => refused += 1,
+            _ => compare("view", &sql, as_view(&sql), &ask(&mut client, &sql)),
+        }
+    }
+    println!("{refused} of {cases} nested queries were refused");
+    assert!(refused < cases / 4);
     generator.one_off = true;
     let generated = (0..RANDOM_QUERIES)
         .map(|_| format!("SELECT * FROM ({}) s ORDER BY 1, 2", generator.query(2)));

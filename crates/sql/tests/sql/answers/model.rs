@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use datafusion::arrow::array::{ArrayRef, UInt32Array};
-use datafusion::arrow::compute::{SortOptions, rank, take};
+use datafusion::arrow::compute::{SortOptions, concat, rank, take};
 use sluicedb_expr::{AggregateFunction, Evaluator, Expr, Totals};
 use sluicedb_operators::{Aggregate, Join, JoinKind, Operator, Plan};
 use sluicedb_rows::{ChangeBatch, ColumnType, Failures};
@@ -30,6 +30,18 @@ pub(super) fn compute(plan: &Plan) -> Result<ChangeBatch, String> {
             evaluator.evaluate(&inputs[0], &mut failures)
         }
         Operator::Join(spec) => join(spec, plan, &inputs[0], &inputs[1], &mut failures),
+        Operator::Union => {
+            assert!(plan.inputs.iter().all(|input| input.types == plan.types));
+            let column = |place: usize| {
+                let parts: Vec<_> = inputs
+                    .iter()
+                    .map(|own| own.columns()[place].as_ref())
+                    .collect();
+                concat(&parts).unwrap()
+            };
+            let rows = inputs.iter().map(ChangeBatch::len).sum();
+            ChangeBatch::new((0..plan.types.len()).map(column).collect(), vec![1; rows])
+        }
         Operator::Aggregate(spec) => aggregate(spec, &plan.inputs[0].types, &inputs[0]),
     };
     let types = output

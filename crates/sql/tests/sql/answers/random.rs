@@ -9,6 +9,10 @@ pub(super) struct Generator {
     aliases: usize,
     /// Whether to use what only one-off queries can.
     pub(super) one_off: bool,
+    /// Whether to nest subqueries, and correlate them anywhere, as only views can.
+    pub(super) nested: bool,
+    /// The columns of the queries around the present one.
+    outer: Vec<String>,
 }
 
 impl Generator {
@@ -18,13 +22,16 @@ impl Generator {
             random,
             aliases: 0,
             one_off: false,
+            nested: false,
+            outer: Vec::new(),
         }
     }
 
     /// A query with the integer columns `x` and `y`.
     pub(super) fn query(&mut self, depth: usize) -> String {
         let (mut from, columns) = self.table(depth);
-        if self.random.random_bool(0.6) {
+        let is_filtered = self.random.random_bool(0.6);
+        if is_filtered {
             from += &format!(" WHERE {}", self.condition(&columns));
             if self.one_off && self.random.random_bool(0.4) {
                 from += &format!(
@@ -35,6 +42,14 @@ impl Generator {
             }
         }
         let (x, y) = (self.value(&columns), self.value(&columns));
+        if self.nested && depth > 0 && self.random.random_bool(0.5) {
+            let test = self.nested_test(&columns, depth - 1);
+            match (self.pick(&["", "AND", "OR"]), is_filtered) {
+                ("", _) => return format!("SELECT ({test})::int AS x, {y} AS y FROM {from}"),
+                (word, true) => from += &format!(" {word} {test}"),
+                (_, false) => from += &format!(" WHERE {test}"),
+            }
+        }
         let function = self.pick(&["count(", "sum(", "min(", "max(", "count(DISTINCT "]);
         let total = format!("{function}{y})::int");
         match self.random.random_range(0..8) {
@@ -46,10 +61,46 @@ impl Generator {
                 let (all, other) = (self.pick(&["", "ALL"]), self.query(0));
                 format!("SELECT {x} AS x, {y} AS y FROM {from} {op} {all} ({other})")
             }
+            3 if self.nested => {
+                let op = self.pick(&["UNION", "UNION ALL", "EXCEPT", "INTERSECT"]);
+                format!(
+                    "SELECT {x} AS x, {y} AS y FROM {from} {op} ({})",
+                    self.query(0)
+                )
+            }
+            4 if self.nested => {
+                let (key, other) = (&columns[0], self.pick(&columns[1..]));
+                let sets = match self.random.random_range(0..3) {
+                    0 => format!("ROLLUP ({key}, {other})"),
+                    1 => format!("{other}, CUBE ({key})"),
+                    _ => format!("GROUPING SETS (({key}), ({key}), ({other}, {key}), ())"),
+                };
+                format!("SELECT {key} AS x, {total} AS y FROM {from} GROUP BY {sets}")
+            }
             4 if self.one_off => {
                 format!("SELECT {x} AS x, {y} AS y FROM {from} ORDER BY 1, 2 LIMIT 2")
             }
             _ => format!("SELECT {x} AS x, {y} AS y FROM {from}"),
+        }
+    }
+
+    fn nested_test(&mut self, columns: &[String], depth: usize) -> String {
+        let (operand, known) = (self.value(columns), self.outer.len());
+        self.outer.extend_from_slice(columns);
+        let from = format!("FROM ({}) s", self.query(depth));
+        self.outer.truncate(known);
+        let (not, op) = (self.pick(&["", "NOT"]), self.pick(&["=", "<>", "<", ">="]));
+        match self.random.random_range(0..4) {
+            0 => format!("{not} EXISTS (SELECT 1 {from})"),
+            1 => format!("{operand} {not} IN (SELECT s.y {from})"),
+            2 => format!(
+                "{not} {operand} {op} {} (SELECT s.x {from})",
+                self.pick(&["ANY", "ALL"])
+            ),
+            _ => format!(
+                "{operand} {op} (SELECT {}(s.y) {from})",
+                self.pick(&["count", "max"])
+            ),
         }
     }
 
@@ -100,7 +151,13 @@ impl Generator {
     }
 
     fn value(&mut self, columns: &[String]) -> String {
-        let (column, other) = (self.pick(columns), self.pick(columns));
+        let (column, mut other) = (self.pick(columns), self.pick(columns));
+        if !self.outer.is_empty() && self.random.random_bool(0.3) {
+            other = self.pick(&self.outer.clone());
+            if self.random.random_bool(0.5) {
+                return other;
+            }
+        }
         match self.random.random_range(0..9) {
             0 => self.random.random_range(1..4).to_string(),
             1 => format!("coalesce({column}, 2)"),
