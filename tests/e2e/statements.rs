@@ -106,8 +106,8 @@ fn a_refused_create_leaves_nothing() {
             "now",
         ),
         (
-            "CREATE MATERIALIZED VIEW w AS SELECT id FROM shop.t LIMIT 1".into(),
-            "LIMIT",
+            "CREATE MATERIALIZED VIEW w AS SELECT sum(id) OVER () FROM shop.t".into(),
+            "sum() OVER",
         ),
     ] {
         db.fails(&statement, &[cause]);

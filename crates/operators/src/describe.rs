@@ -5,7 +5,7 @@ use std::fmt;
 use sluicedb_flow::{FlowNodeId, Merge, TableLayout};
 use sluicedb_graph::{Fragment, FragmentId};
 
-use crate::{Job, JobOperator, Operator, Result};
+use crate::{Job, JobOperator, Operator, Result, SortKey};
 
 fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
@@ -36,6 +36,25 @@ impl fmt::Display for Operator {
                 )
             }
             Self::Union => f.write_str("Union"),
+            Self::Top(top) => {
+                let key = |key: &SortKey| {
+                    let direction = if key.descending { " desc" } else { "" };
+                    let nulls = match (key.nulls_first, key.descending) {
+                        (true, false) => " nulls first",
+                        (false, true) => " nulls last",
+                        _ => "",
+                    };
+                    format!("#{}{direction}{nulls}", key.column)
+                };
+                let (order, groups) = (list(top.order.iter().map(key)), columns(&top.group_by));
+                let limit = top.limit.map_or("all".to_owned(), |own| own.to_string());
+                write!(
+                    f,
+                    "Top {limit} after {} in order ({order}) by ({groups})",
+                    top.offset
+                )?;
+                (top.ranking.iter()).try_for_each(|ranking| write!(f, " with {ranking:?}"))
+            }
             Self::Filter(condition) => write!(f, "Filter {condition}"),
             Self::Project(expressions) => write!(f, "Project {}", list(expressions)),
             Self::Join(join) => {

@@ -11,7 +11,7 @@ use sluicedb_rows::{Column, ColumnType};
 
 use crate::materialize::ViewShape;
 use crate::state::StateTables;
-use crate::{Error, JoinKind, Operator, Plan, Result};
+use crate::{Error, JoinKind, Operator, Plan, Ranking, Result};
 
 /// A node of a job's fragment graph.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -333,6 +333,19 @@ impl Builder {
                     .state_table("values", input_layout(0));
                 let inputs = vec![self.spread_by(input, &aggregate.group_by)];
                 (node, inputs, plan.operator.output_key(0), true)
+            }
+            (Operator::Top(top), [input]) => {
+                let node = node.state_table("rows", input_layout(0));
+                let inputs = vec![self.spread_by(input, &top.group_by)];
+                // Rows keep their own form of a key, so it must have only one.
+                let has_forms = |&column: &usize| {
+                    use ColumnType::{Double, Interval, Real};
+                    matches!(plan.types[column], Real | Double | Interval)
+                };
+                let is_unique = top.limit == Some(1)
+                    && !top.group_by.iter().any(has_forms)
+                    && matches!(top.ranking, None | Some(Ranking::RowNumber));
+                (node, inputs, plan.operator.output_key(0), is_unique)
             }
             // Inputs that lie in different ways can't share a fragment.
             (Operator::Union, [_, ..]) => {

@@ -18,12 +18,13 @@ mod reuse;
 mod stage;
 mod state;
 mod stateless;
+mod top;
 
 pub use error::{Error, Result};
 pub use inline::InlineJob;
 pub use job::{Job, JobOperator, Parallelism};
 pub use materialize::RowGate;
 pub use pipeline::{Pipeline, PipelineInput};
-pub use plan::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan};
+pub use plan::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan, Ranking, SortKey, Top};
 pub use reuse::StoredOutput;
 pub use stage::Output;

@@ -12,6 +12,7 @@ use crate::reuse::first_table;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::stateless::{Filter, PassThrough, Project};
+use crate::top::TopRows;
 use crate::{Error, Job, JobOperator, Operator, Result, RowGate};
 
 /// Where one input of a [`Pipeline`] comes from.
@@ -32,7 +33,7 @@ struct Link {
     stage: Box<dyn Stage>,
     /// How many links further on its consumer is, and which of that one's inputs it feeds.
     consumer: Option<(usize, usize)>,
-    /// The first table of a join or an aggregate.
+    /// The first table of an operator with state.
     table: Option<u32>,
 }
 
@@ -257,6 +258,7 @@ fn compile(
         (Operator::Aggregate(aggregate), [input]) => {
             Box::new(HashAggregate::new(aggregate, input, tables)?)
         }
+        (Operator::Top(top), [input]) => Box::new(TopRows::new(top, input, tables)?),
         _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
     })
 }

@@ -36,13 +36,16 @@ pub enum Operator {
     Aggregate(Aggregate),
     /// The rows of all inputs, which have the same types.
     Union,
+    /// The first rows of each group: the input's columns, then any rank.
+    Top(Top),
 }
 
 impl Operator {
-    /// The output columns by whose vnode a join or an aggregate leaves its rows, if there are such.
+    /// The output columns by whose vnode an operator with state leaves its rows, if there are such.
     pub(crate) fn output_key(&self, left_width: usize) -> Option<Vec<usize>> {
         match self {
             Self::Aggregate(aggregate) => Some((0..aggregate.group_by.len()).collect()),
+            Self::Top(top) => Some(top.group_by.clone()),
             // The key of a side that can be padded no longer says where a row is.
             Self::Join(join) => (join.kind != JoinKind::Full).then(|| {
                 let column = |&(left, right): &(usize, usize)| match join.kind {
@@ -90,6 +93,44 @@ pub struct Aggregate {
     pub group_by: Vec<usize>,
     /// The aggregates; with none, this is `DISTINCT`.
     pub calls: Vec<AggregateCall>,
+}
+
+/// `LIMIT` and `OFFSET` within each group. Rows that tie go by the order of all their columns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Top {
+    /// The grouping columns.
+    pub group_by: Vec<usize>,
+    /// The order within a group.
+    pub order: Vec<SortKey>,
+    /// How many places are skipped. It is not negative.
+    pub offset: i64,
+    /// How many places are kept. It is not negative.
+    pub limit: Option<i64>,
+    /// Gives each row a `BIGINT` from 1 on, which is then its place.
+    pub ranking: Option<Ranking>,
+}
+
+/// One key of an order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SortKey {
+    /// The column.
+    pub column: usize,
+    /// Whether greater values come first.
+    pub descending: bool,
+    /// Whether NULL comes before all values.
+    pub nulls_first: bool,
+}
+
+/// How rows that tie are numbered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ranking {
+    /// Each has a number of its own.
+    RowNumber,
+    /// They share the first one's number, and leave a gap.
+    Rank,
+    /// They share a number, and leave no gap.
+    DenseRank,
 }
 
 /// One aggregate function over a column.

@@ -18,6 +18,7 @@ use crate::aggregate::HashAggregate;
 use crate::join::HashJoin;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
+use crate::top::TopRows;
 use crate::{Error, Job, JobOperator, Join, Operator, Result};
 
 /// A job's operators as a tree, with no regard to fragments.
@@ -142,7 +143,7 @@ impl Job {
         })
     }
 
-    /// The join or aggregate whose first table has the given id.
+    /// The operator whose first table has the given id.
     pub fn stored_output(&self, table: u32) -> Result<StoredOutput> {
         let tree = Part::of(self, self.graph.root_fragment_id())?;
         let Some(Part::Node(node, fragment, inputs)) = tree.find(table) else {
@@ -159,7 +160,7 @@ impl Job {
     }
 }
 
-/// All that a join or an aggregate has emitted so far, as its state tells.
+/// All that an operator with state has emitted so far, as its state tells.
 pub struct StoredOutput {
     operator: Operator,
     inputs: Vec<Vec<ColumnType>>,
@@ -180,6 +181,10 @@ impl StoredOutput {
                 let aggregate =
                     HashAggregate::new(aggregate, &self.inputs[0], self.tables.clone())?;
                 aggregate.emit_stored(snapshot, vnode, &mut output)?;
+            }
+            Operator::Top(top) => {
+                let top = TopRows::new(top, &self.inputs[0], self.tables.clone())?;
+                top.emit_stored(snapshot, vnode, &mut output)?;
             }
             Operator::Join(join) => self.join_again(join, snapshot, vnode, &mut output)?,
             _ => return Err(Error::Plan("an operator has no state to read")),

@@ -11,7 +11,7 @@ pub trait Output {
     /// Takes the rows that could not be computed.
     fn failures(&mut self) -> &mut Failures;
 
-    /// Sees what a join or an aggregate emits. `operator` is the id of its first table.
+    /// Sees what an operator with state emits. `operator` is the id of its first table.
     fn observe(&mut self, _operator: u32, _batch: &ChangeBatch) {}
 }
 

@@ -18,7 +18,7 @@ const TABLES: &str = "
     CREATE TABLE teams (id INTEGER PRIMARY KEY, name TEXT);
     CREATE TABLE visits (team INTEGER, note TEXT)";
 
-const QUERIES: [&str; 13] = [
+const QUERIES: [&str; 18] = [
     "SELECT team, amount * 2 AS twice FROM items WHERE amount % 3 <> 0",
     "SELECT team, count(*) AS n, sum(amount) AS total, min(amount) AS low FROM items GROUP BY team",
     "SELECT count(*) AS n, max(amount) AS high FROM items",
@@ -33,6 +33,11 @@ const QUERIES: [&str; 13] = [
     "SELECT id, (SELECT count(*) FROM items WHERE team = t.id) AS n, EXISTS (SELECT 1 FROM visits WHERE team = t.id)::int AS seen FROM teams t",
     "SELECT team, id % 2 AS odd, sum(amount) AS total, bool_or(amount > 50)::int AS high FROM items GROUP BY ROLLUP (team, id % 2)",
     "SELECT count(*) AS n FROM (SELECT id FROM items UNION ALL SELECT id FROM teams) s",
+    "SELECT id, amount FROM items ORDER BY amount DESC, id LIMIT 4 OFFSET 1",
+    "SELECT team FROM visits ORDER BY team NULLS FIRST OFFSET 3",
+    "SELECT DISTINCT ON (team) team, id FROM items ORDER BY team, amount DESC, id",
+    "SELECT id, n FROM (SELECT id, rank() OVER (PARTITION BY team ORDER BY amount / 20) AS n FROM items) s WHERE n <= 2",
+    "SELECT id, (SELECT amount FROM items WHERE team = t.id ORDER BY id DESC LIMIT 1) AS last FROM teams t",
 ];
 
 /// A commit's version, and statements that repeat it when commits run one after another.
@@ -58,7 +63,7 @@ fn concurrent_transactions_with_rollbacks_and_restarts_agree_with_postgresql() {
         let mut followers = Vec::new();
         let (commits, lost) = with_writers(&database, seed + 100 * round as u64, |is_over| {
             // Views are created and subscribed to while writers run. Some come only after a restart.
-            for (number, query) in QUERIES.iter().enumerate().take(4 + 3 * round) {
+            for (number, query) in QUERIES.iter().enumerate().take(4 + 5 * round) {
                 for (name, mode) in [("now", "transactional"), ("later", "deferred")] {
                     db.run(&format!(
                         "CREATE MATERIALIZED VIEW IF NOT EXISTS {name}_{number} WITH (mode = '{mode}') AS {query}"

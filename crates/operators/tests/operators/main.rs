@@ -3,4 +3,5 @@
 mod gates;
 mod inline;
 mod plans;
+mod top;
 mod view;

@@ -4,7 +4,7 @@ use sluicedb_operators::{Aggregate, AggregateCall, Job, Join, JoinKind, Operator
 use sluicedb_rows::Column;
 use sluicedb_rows::ColumnType::BigInt;
 
-fn plan(operator: Operator, inputs: Vec<Plan>, width: usize) -> Plan {
+pub(crate) fn plan(operator: Operator, inputs: Vec<Plan>, width: usize) -> Plan {
     let types = vec![BigInt; width];
     Plan {
         operator,

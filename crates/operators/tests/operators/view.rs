@@ -130,6 +130,20 @@ impl View {
         stored
     }
 
+    /// What the state of its only operator tells a replacement.
+    pub(crate) fn operator_output(&self) -> Rows {
+        let mut tables = self.job.table_ids();
+        let stored = (tables.find_map(|id| self.job.stored_output(id).ok())).unwrap();
+        let (snapshot, mut sum) = (self.store.snapshot().unwrap(), Sum::default());
+        for vnode in 0..stored.vnode_count() {
+            for batch in stored.read(&snapshot, vnode).unwrap() {
+                assert!(stored.vnodes_of(&batch).iter().all(|&own| own == vnode));
+                sum.emit(batch).unwrap();
+            }
+        }
+        sum.rows
+    }
+
     pub(crate) fn failures(&self) -> Vec<(&str, i64)> {
         self.output.failures.iter().collect()
     }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, Function, Ident, Query, Visit, Visitor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::scope::Scope;
@@ -24,6 +24,8 @@ const AGGREGATES: [&str; 13] = [
     "time_weighted_avg",
     "twavg",
 ];
+
+const RANKS: [&str; 3] = ["dense_rank", "rank", "row_number"];
 
 enum Found {
     Aggregate(Span),
@@ -56,6 +58,11 @@ pub(super) fn refuse_outer_aggregate(bound: &Expr, scopes: &[Scope]) -> Result<(
         return Err(Error::unsupported(feature).at(span));
     }
     Ok(())
+}
+
+pub(super) fn is_rank(call: &Function) -> bool {
+    let name = call.name.0.last().and_then(|part| part.as_ident());
+    call.over.is_some() && name.is_some_and(|name| RANKS.contains(&&*fold(name)))
 }
 
 fn found_at(expr: &Expr) -> Option<Found> {

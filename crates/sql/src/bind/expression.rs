@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Ident, Query, Spanned, Value, VisitMut, VisitorMut, visit_expressions,
 };
 
-use super::aggregates::{has_aggregate, refuse_outer_aggregate};
+use super::aggregates::{has_aggregate, is_rank, refuse_outer_aggregate};
 use super::scope::find_column;
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite};
 use crate::limits::MAX_VIEW_SUBQUERY_DEPTH;
@@ -216,7 +216,7 @@ impl Visitor<'_, '_> {
         if name.eq_ignore_ascii_case("grouping") {
             self.binder.only_one_off("grouping()", span)?;
         }
-        if function.over.is_some() {
+        if function.over.is_some() && !is_rank(function) {
             let feature = format_args!("the window function {name}() OVER");
             self.binder.only_one_off(feature, span)?;
         }
@@ -257,6 +257,7 @@ impl Visitor<'_, '_> {
                 *expr = find_column(scopes, slice::from_ref(name))?.value.clone();
             }
             Expr::CompoundIdentifier(path) => *expr = find_column(scopes, path)?.value.clone(),
+            Expr::Function(call) if is_rank(call) => *expr = rewrite::as_bigint(expr),
             Expr::Function(_) => refuse_outer_aggregate(expr, scopes)?,
             Expr::Subquery(query) => {
                 let start = self.binder.mark();

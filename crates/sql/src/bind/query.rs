@@ -128,7 +128,6 @@ impl Binder<'_> {
             }
         };
         if let Some(fetch) = query.fetch.take() {
-            self.only_one_off("FETCH", fetch.span())?;
             refuse_any(
                 [
                     (fetch.with_ties, "FETCH WITH TIES"),
@@ -139,15 +138,9 @@ impl Binder<'_> {
             )?;
             limit = Some(fetch.quantity.unwrap_or_else(|| rewrite::number(1)));
         }
-        let counts = [
-            ("LIMIT", limit.as_mut()),
-            ("OFFSET", offset.as_mut().map(|offset| &mut offset.value)),
-        ];
-        for (clause, count) in counts {
-            if let Some(count) = count {
-                self.only_one_off(clause, count.span())?;
-                self.expression(count, Clause::Other)?;
-            }
+        let skipped = offset.as_mut().map(|offset| &mut offset.value);
+        for count in limit.iter_mut().chain(skipped) {
+            self.expression(count, Clause::Other)?;
         }
         if limit.is_some() || offset.is_some() {
             query.limit_clause = Some(LimitClause::LimitOffset {

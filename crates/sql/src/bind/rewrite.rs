@@ -101,6 +101,10 @@ pub(super) fn only_row_at_once(subquery: &Query, column: &Ident, alias: &Ident) 
     fill(&template, Parser::parse_expr, &[], &[subquery])
 }
 
+pub(super) fn as_bigint(value: &Expr) -> Expr {
+    fill("CAST($1 AS BIGINT)", Parser::parse_expr, &[value], &[])
+}
+
 /// One of the columns of a query.
 pub(super) fn column_of(query: &Query, column: &Ident, alias: &Ident) -> Query {
     let template = format!("SELECT {column} FROM first AS {alias}");

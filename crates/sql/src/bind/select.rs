@@ -72,7 +72,6 @@ impl Binder<'_> {
         self.expression(&mut select.named_window, Clause::Other)?;
         self.group_by(&mut select.group_by, scope, &outputs, &values)?;
         if let Some(Distinct::On(keys)) = &mut select.distinct {
-            self.only_one_off("DISTINCT ON", select.select_token.0.span)?;
             for key in keys {
                 if let Some(position) = self.sort_key(key, "DISTINCT ON", &outputs, &values)? {
                     *key = values[position].clone();

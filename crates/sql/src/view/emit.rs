@@ -1,13 +1,13 @@
 //! A tree to a stream plan in which every operator carries only the columns that are needed.
 
 use datafusion::logical_expr::{Expr, Operator as Comparison};
-use sluicedb_operators::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan};
+use sluicedb_operators::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan, SortKey};
 use sluicedb_rows::ColumnType;
 
 use super::conditions::{all_of, can_fail};
 use super::lower::only_when;
 use super::place::key;
-use super::tree::{Call, Columns, Id, Ids, Node, ids, read_by};
+use super::tree::{Call, Columns, Id, Ids, Node, Top, ids, read_by};
 use crate::limits::MAX_QUERY_PARTS;
 use crate::{Error, Result};
 
@@ -96,6 +96,13 @@ fn emit(node: &Node, needed: &Ids, columns: &Columns) -> Result<Emitted> {
             let calls: Vec<_> = calls.iter().filter(|(id, _)| needed.contains(id)).collect();
             aggregate(input, groups, &calls, columns)
         }
+        Node::Top { input, top } => match (top.rank, top.limit) {
+            (Some((rank, _)), None) if needed.contains(&rank) => Err(Error::not_in_views(
+                "a rank, row_number() OVER for one, that no condition such as `WHERE n <= 10` limits",
+            )),
+            (Some(_), None) => emit(input, needed, columns),
+            _ => first_rows(input, top, columns),
+        },
         Node::Union { inputs, ids } => {
             let kept: Vec<usize> = (0..ids.len())
                 .filter(|&at| needed.contains(&ids[at]))
@@ -119,6 +126,38 @@ fn emit(node: &Node, needed: &Ids, columns: &Columns) -> Result<Emitted> {
             Ok(Emitted { plan, layout })
         }
     }
+}
+
+fn first_rows(input: &Node, top: &Top, columns: &Columns) -> Result<Emitted> {
+    let mut values: Vec<Expr> = top.carried.iter().map(|id| id.expr()).collect();
+    let mut position = |value: &Expr| position_in(&mut values, value.clone());
+    let group_by = top.groups.iter().map(&mut position).collect();
+    let order = top.order.iter().map(|key| SortKey {
+        column: position(&key.expr),
+        descending: !key.asc,
+        nulls_first: key.nulls_first,
+    });
+    let operator = Operator::Top(sluicedb_operators::Top {
+        group_by,
+        order: order.collect(),
+        offset: top.offset,
+        limit: top.limit,
+        ranking: top.rank.map(|(_, ranking)| ranking),
+    });
+    let input = project(input, &values, columns)?;
+    let (mut types, mut layout) = (input.types.clone(), Vec::new());
+    layout.extend(top.carried.iter().copied().map(Some));
+    layout.resize(values.len(), None);
+    if let Some((rank, _)) = top.rank {
+        types.push(columns.column_type(rank));
+        layout.push(Some(rank));
+    }
+    let plan = Plan {
+        operator,
+        inputs: vec![input],
+        types,
+    };
+    Ok(Emitted { plan, layout })
 }
 
 fn condition(

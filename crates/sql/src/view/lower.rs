@@ -16,6 +16,7 @@ use sluicedb_rows::ColumnType;
 
 use super::groups::{lower_aggregate, lower_distinct};
 use super::subqueries::{Outer, Over, has_subquery, inline_columns, same};
+use super::top::{lower_ordered, lower_window};
 use super::tree::{Columns, Id, Node};
 use crate::table::Table;
 use crate::{Error, Result};
@@ -59,6 +60,10 @@ pub(super) fn lower(
             input.filter(split_conjunction(&filter.predicate), columns)?;
             Ok(input.rows)
         }
+        LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) => {
+            Ok(lower_ordered(plan, outer, columns)?.0)
+        }
+        LogicalPlan::Window(window) => lower_window(window, outer, columns),
         LogicalPlan::Join(join) => lower_join(join, outer, columns),
         LogicalPlan::Aggregate(aggregate) => lower_aggregate(aggregate, outer, columns),
         LogicalPlan::Distinct(Distinct::All(input)) => {
@@ -270,7 +275,7 @@ impl Lowered {
         self.extended(vec![(present, lit(true))])
     }
 
-    fn kept_small(mut self, columns: &mut Columns) -> Result<Self> {
+    pub(super) fn kept_small(mut self, columns: &mut Columns) -> Result<Self> {
         let mut values = Vec::new();
         for output in &mut self.outputs {
             let mut parts = 0;

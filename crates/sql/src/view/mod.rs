@@ -11,6 +11,7 @@ mod groups;
 mod lower;
 mod place;
 mod subqueries;
+mod top;
 mod tree;
 
 use std::collections::HashSet;

@@ -3,10 +3,12 @@
 //! A condition that can't fail goes as far down as it can. One that can fail stays above the joins
 //! that it was written above, so it never sees a row that they would drop.
 
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, Operator};
 use sluicedb_operators::JoinKind;
 
 use super::conditions::can_fail;
+use super::top::last_rank;
 use super::tree::{Columns, Ids, Node, ids, read_by, substitute};
 
 pub(super) fn conditions(tree: Node, columns: &Columns) -> Node {
@@ -62,6 +64,18 @@ impl Placer<'_> {
                     calls,
                 }
                 .filtered(above)
+            }
+            Node::Top { input, mut top } => {
+                if let Some((rank, _)) = top.rank {
+                    let last = |own| last_rank(rank, own, self.columns);
+                    top.limit = above
+                        .iter()
+                        .flat_map(split_conjunction)
+                        .filter_map(last)
+                        .min();
+                }
+                let input = Box::new(self.place(*input, Vec::new()));
+                Node::Top { input, top }.filtered(above)
             }
             Node::Union { inputs, ids } => {
                 let is_safe = |condition: &mut Expr| !can_fail(condition, self.columns);
@@ -198,7 +212,9 @@ fn has_risky_key(node: &Node, columns: &Columns) -> bool {
         Node::Union { inputs, .. } => inputs
             .iter()
             .any(|(input, _)| has_risky_key(input, columns)),
-        Node::Extend { input, .. } | Node::Aggregate { input, .. } => has_risky_key(input, columns),
+        Node::Extend { input, .. } | Node::Aggregate { input, .. } | Node::Top { input, .. } => {
+            has_risky_key(input, columns)
+        }
         Node::Filter { input, conditions } => {
             conditions.iter().any(is_risky_key) || has_risky_key(input, columns)
         }

@@ -17,6 +17,7 @@ use sluicedb_operators::JoinKind;
 use super::conditions::can_fail;
 use super::groups::aggregated;
 use super::lower::{Lowered, lower};
+use super::top::plain_rank;
 use super::tree::{Call, Columns, Node};
 use crate::{Error, Result};
 
@@ -237,7 +238,7 @@ impl<'a> Over<'a> {
                     columns,
                 )?,
                 Expr::SetComparison(test) => self.quantified(test, columns)?,
-                other => other,
+                other => plain_rank(other),
             })
         })
     }
@@ -359,6 +360,7 @@ fn is_total(plan: &LogicalPlan) -> bool {
         LogicalPlan::Projection(_)
         | LogicalPlan::Filter(_)
         | LogicalPlan::Sort(_)
+        | LogicalPlan::Limit(_)
         | LogicalPlan::Distinct(_)
         | LogicalPlan::SubqueryAlias(_) => plan.inputs().into_iter().all(is_total),
         _ => false,

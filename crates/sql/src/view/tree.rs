@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{self, DFSchema, ExprSchema};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, SortExpr};
 use sluicedb_expr::AggregateFunction;
-use sluicedb_operators::JoinKind;
+use sluicedb_operators::{JoinKind, Ranking};
 use sluicedb_rows::{Column, ColumnType};
 
 use crate::limits::MAX_QUERY_PARTS;
@@ -81,6 +81,21 @@ pub(super) enum Node {
         inputs: Vec<(Node, Vec<Expr>)>,
         ids: Vec<Id>,
     },
+    Top {
+        input: Box<Node>,
+        top: Top,
+    },
+}
+
+/// Keeps the first rows of each group.
+pub(super) struct Top {
+    /// The columns of the input that come out.
+    pub(super) carried: Ids,
+    pub(super) groups: Vec<Expr>,
+    pub(super) order: Vec<SortExpr>,
+    pub(super) offset: i64,
+    pub(super) limit: Option<i64>,
+    pub(super) rank: Option<(Id, Ranking)>,
 }
 
 /// What stands in while a node is taken to build another.
@@ -117,6 +132,7 @@ impl Node {
             Self::Join { left, right, .. } => &left.columns() | &right.columns(),
             Self::Aggregate { groups, calls, .. } => &ids(groups) | &ids(calls),
             Self::Union { ids, .. } => ids.iter().copied().collect(),
+            Self::Top { top, .. } => &top.carried | &ids(top.rank.as_slice()),
         }
     }
 

@@ -16,6 +16,7 @@ fn shape(plan: &Plan) -> String {
             format!("{table}[{}]", names.join(" "))
         }
         Operator::Union => format!("union({inputs})"),
+        Operator::Top(top) => format!("top{:?}{:?}({inputs})", top.limit, top.group_by),
         Operator::Filter(_) => format!("filter({inputs})"),
         Operator::Project(values) => format!("project{}({inputs})", values.len()),
         Operator::Join(join) => {
@@ -178,16 +179,18 @@ fn columns_are_named_and_typed() {
 #[test]
 fn the_rest_is_refused_by_name() {
     for (sql, feature) in [
-        ("SELECT x FROM a ORDER BY x LIMIT 1", "LIMIT"),
-        ("SELECT x FROM (SELECT x FROM a OFFSET 1) s", "OFFSET"),
-        ("SELECT x FROM a FETCH FIRST ROW ONLY", "FETCH"),
+        ("SELECT x FROM a LIMIT (SELECT max(x) FROM b)", "LIMIT"),
         ("SELECT x FROM a EXCEPT ALL SELECT x FROM b", "EXCEPT ALL"),
         (
             "SELECT x FROM a INTERSECT ALL SELECT x FROM b",
             "INTERSECT ALL",
         ),
-        ("SELECT DISTINCT ON (x) y FROM a", "DISTINCT ON"),
-        ("SELECT rank() OVER (ORDER BY x) FROM a", "rank() OVER"),
+        ("SELECT sum(x) OVER (ORDER BY x) FROM a", "sum() OVER"),
+        ("SELECT rank() OVER (ORDER BY x) FROM a", "WHERE n <= 10"),
+        (
+            "SELECT x FROM (SELECT x, rank() OVER (ORDER BY x) AS n FROM a) s WHERE n > 1",
+            "WHERE n <= 10",
+        ),
         (
             "SELECT grouping(x) FROM a GROUP BY ROLLUP (x)",
             "grouping()",

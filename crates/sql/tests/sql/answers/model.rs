@@ -1,12 +1,14 @@
 //! Computes a stream plan from scratch, in the plainest way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::slice;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
-use datafusion::arrow::compute::{SortOptions, concat, rank, take};
+use datafusion::arrow::array::{ArrayRef, Int64Array, UInt32Array};
+use datafusion::arrow::compute::{SortOptions, cast, concat, rank, take};
+use datafusion::arrow::datatypes::DataType;
 use sluicedb_expr::{AggregateFunction, Evaluator, Expr, Totals};
-use sluicedb_operators::{Aggregate, Join, JoinKind, Operator, Plan};
+use sluicedb_operators::{Aggregate, Join, JoinKind, Operator, Plan, Ranking, Top};
 use sluicedb_rows::{ChangeBatch, ColumnType, Failures};
 
 use crate::fixture::{as_text, tables};
@@ -42,6 +44,7 @@ pub(super) fn compute(plan: &Plan) -> Result<ChangeBatch, String> {
             let rows = inputs.iter().map(ChangeBatch::len).sum();
             ChangeBatch::new((0..plan.types.len()).map(column).collect(), vec![1; rows])
         }
+        Operator::Top(spec) => top(spec, &inputs[0]),
         Operator::Aggregate(spec) => aggregate(spec, &plan.inputs[0].types, &inputs[0]),
     };
     let types = output
@@ -112,6 +115,50 @@ fn join(
         pairs.extend(all.filter(|alone| matched.iter().all(|pair| pair.1 != alone.1)));
     }
     rows_of(&pairs)
+}
+
+fn top(spec: &Top, input: &ChangeBatch) -> ChangeBatch {
+    let ranks = |column: usize, options| match &input.columns()[column] {
+        flags if flags.data_type() == &DataType::Boolean => {
+            rank(&cast(flags, &DataType::Int8).unwrap(), Some(options)).unwrap()
+        }
+        values => rank(values, Some(options)).unwrap(),
+    };
+    let by = |keys: &[Vec<u32>], row: usize| Vec::from_iter(keys.iter().map(|own| own[row]));
+    let order: Vec<_> = (spec.order.iter())
+        .map(|key| {
+            ranks(
+                key.column,
+                SortOptions::new(key.descending, key.nulls_first),
+            )
+        })
+        .collect();
+    let (groups, whole) = (
+        as_text(&input.select(&spec.group_by), input.len()),
+        as_text(input.columns(), input.len()),
+    );
+    let kept = (0..input.len()).filter_map(|row| {
+        let group = (0..input.len()).filter(|&other| groups[other] == groups[row]);
+        let ahead = group.clone().map(|other| by(&order, other));
+        let ahead = ahead.filter(|key| *key < by(&order, row));
+        let strict = |own: usize| (by(&order, own), &whole[own], own);
+        let place = match spec.ranking {
+            Some(Ranking::Rank) => ahead.count(),
+            Some(Ranking::DenseRank) => BTreeSet::from_iter(ahead).len(),
+            _ => group.filter(|&other| strict(other) < strict(row)).count(),
+        } as i64;
+        (place >= spec.offset && spec.limit.is_none_or(|limit| place - spec.offset < limit))
+            .then_some((row, place + 1))
+    });
+    let (rows, places): (Vec<usize>, Vec<i64>) = kept.unzip();
+    let mut columns: Vec<_> = (input.columns().iter())
+        .map(|column| pick(column, rows.iter().copied().map(Some)))
+        .collect();
+    columns.extend(
+        spec.ranking
+            .map(|_| Arc::new(Int64Array::from(places)) as ArrayRef),
+    );
+    ChangeBatch::new(columns, vec![1; rows.len()])
 }
 
 fn aggregate(spec: &Aggregate, types: &[ColumnType], input: &ChangeBatch) -> ChangeBatch {

@@ -77,11 +77,34 @@ impl Generator {
                 };
                 format!("SELECT {key} AS x, {total} AS y FROM {from} GROUP BY {sets}")
             }
+            5 if self.nested => self.first_rows(&format!("SELECT {x} AS x, {y} AS y FROM {from}")),
             4 if self.one_off => {
                 format!("SELECT {x} AS x, {y} AS y FROM {from} ORDER BY 1, 2 LIMIT 2")
             }
             _ => format!("SELECT {x} AS x, {y} AS y FROM {from}"),
         }
+    }
+
+    /// Rows that tie are equal, or are all kept, so there is one right answer.
+    fn first_rows(&mut self, query: &str) -> String {
+        let ways = ["", "DESC", "NULLS FIRST", "DESC NULLS LAST"];
+        let (first, second) = (self.pick(&ways), self.pick(&ways));
+        let (count, skipped) = (
+            self.random.random_range(0..4),
+            self.random.random_range(0..3),
+        );
+        let order = format!("ORDER BY x {first}, y {second}");
+        let rows = match self.random.random_range(0..5) {
+            0 => format!("SELECT x, y FROM ({query}) q {order} OFFSET {skipped}"),
+            1 => format!("SELECT x, y FROM ({query}) q {order} LIMIT {count} OFFSET {skipped}"),
+            2 => format!("SELECT DISTINCT ON (x) x, y FROM ({query}) q {order}"),
+            _ => format!(
+                "SELECT x, coalesce(y, 9) * 10 + n::int AS y FROM (SELECT *, {}() OVER (PARTITION BY x ORDER BY y {second}) AS n FROM ({query}) q) q WHERE n {} {count}",
+                self.pick(&["row_number", "rank", "dense_rank"]),
+                self.pick(&["<", "<=", "="])
+            ),
+        };
+        format!("SELECT x, y FROM ({rows}) q")
     }
 
     fn nested_test(&mut self, columns: &[String], depth: usize) -> String {

@@ -1,0 +1,75 @@
+use std::collections::BTreeSet;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use sluicedb_operators::{Operator, Ranking, SortKey, Top};
+
+use crate::inline::random_changes;
+use crate::plans::{plan, scan};
+use crate::view::{Rows, View, add};
+
+fn from_scratch(top: &Top, table: &Rows) -> Rows {
+    let key = |row: &Vec<i64>| {
+        if top.order[0].descending {
+            -row[1]
+        } else {
+            row[1]
+        }
+    };
+    let copies = table
+        .iter()
+        .flat_map(|(row, &count)| vec![row; count as usize]);
+    let mut sorted: Vec<_> = copies.collect();
+    sorted.sort_by_key(|row| key(row));
+    let mut rows = Rows::new();
+    for (at, row) in sorted.iter().enumerate() {
+        let earlier =
+            (sorted[..at].iter()).filter(|own| top.group_by.is_empty() || own[0] == row[0]);
+        let ahead = earlier
+            .clone()
+            .map(|own| key(own))
+            .filter(|own| *own < key(row));
+        let place = match top.ranking {
+            Some(Ranking::Rank) => ahead.count(),
+            Some(Ranking::DenseRank) => BTreeSet::from_iter(ahead).len(),
+            _ => earlier.count(),
+        } as i64;
+        if place >= top.offset && top.limit.is_none_or(|limit| place < top.offset + limit) {
+            let rank = top.ranking.map(|_| place + 1);
+            add(&mut rows, [row, rank.as_slice()].concat(), 1);
+        }
+    }
+    rows
+}
+
+#[test]
+fn the_first_rows_equal_those_from_scratch() {
+    use Ranking::{DenseRank, Rank, RowNumber};
+
+    for seed in 0..200 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let top = Top {
+            group_by: Vec::from_iter(random.random_bool(0.5).then_some(0)),
+            order: vec![SortKey {
+                column: 1,
+                descending: random.random(),
+                nulls_first: false,
+            }],
+            offset: random.random_range(0..3),
+            limit: random.random_bool(0.8).then(|| random.random_range(0..4)),
+            ranking: [None, Some(RowNumber), Some(Rank), Some(DenseRank)][seed as usize % 4],
+        };
+        let width = 2 + usize::from(top.ranking.is_some());
+        let plan = plan(Operator::Top(top.clone()), vec![scan(1)], width);
+        let (mut view, mut table) = (View::new(&plan, None), Rows::new());
+        for _ in 0..20 {
+            let input = random_changes(&mut random, 1, &mut table);
+            let expected = from_scratch(&top, &table);
+            assert_eq!(view.step(&input), expected, "seed {seed}: {top:?}");
+            assert_eq!(view.operator_output(), expected, "seed {seed}: {top:?}");
+            if random.random_bool(0.2) {
+                view.restart(None);
+            }
+        }
+    }
+}
