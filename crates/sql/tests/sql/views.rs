@@ -34,6 +34,10 @@ fn shape(plan: &Plan) -> String {
                 calls.collect::<String>()
             )
         }
+        other => {
+            let name = format!("{other:?}").to_lowercase();
+            format!("{}({inputs})", name.split('(').next().unwrap())
+        }
     }
 }
 
