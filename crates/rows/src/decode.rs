@@ -6,12 +6,13 @@ use arrow_array::types::{
     IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType, UInt64Type,
 };
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray, PrimitiveArray,
-    StringArray,
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray, ListArray,
+    PrimitiveArray, StringArray,
 };
 use arrow_buffer::{IntervalMonthDayNano, NullBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_schema::Field;
 
-use crate::encode::{NULL, PRESENT, STRING_END, STRING_ESCAPE, interval_span};
+use crate::encode::{ARRAY_END, NULL, PRESENT, STRING_END, STRING_ESCAPE, interval_span};
 use crate::{ColumnType, varint};
 
 /// Stored bytes that are not a row of the expected types.
@@ -31,16 +32,41 @@ pub fn value_length(column_type: ColumnType, input: &[u8]) -> Result<usize, Dama
         _ if input.first() == Some(&NULL) => Some(1),
         ColumnType::Real | ColumnType::Double => Some(9),
         ColumnType::Uuid => Some(17),
-        ColumnType::Text | ColumnType::Json | ColumnType::Bytea => input
+        ColumnType::Text | ColumnType::Json | ColumnType::Jsonb | ColumnType::Bytea => input
             .iter()
             .position(|&byte| byte == STRING_END)
             .map(|end| end + 1),
         ColumnType::Interval => integers(3),
+        ColumnType::Array(element) => array_length(element.into(), input),
         _ => integers(1),
     };
     length
         .filter(|&length| length <= input.len())
         .ok_or(DamagedRow)
+}
+
+fn array_length(element: ColumnType, input: &[u8]) -> Option<usize> {
+    let mut rest = input;
+    each_element(&mut rest, |rest| {
+        rest.split_off(..value_length(element, rest).ok()?)
+            .map(drop)
+    })?;
+    Some(input.len() - rest.len())
+}
+
+/// Steps over an array and counts its elements. `read` must step over one.
+pub(crate) fn each_element(
+    input: &mut &[u8],
+    mut read: impl FnMut(&mut &[u8]) -> Option<()>,
+) -> Option<usize> {
+    *input = input.strip_prefix(&[PRESENT])?;
+    let mut count = 0;
+    while *input.first()? != ARRAY_END {
+        read(input)?;
+        count += 1;
+    }
+    *input = &input[1..];
+    Some(count)
 }
 
 /// Turns encoded rows back into Arrow columns.
@@ -89,9 +115,16 @@ enum Values {
     Narrow(Vec<i64>),
     Wide(Vec<i128>),
     Floats(Vec<f64>),
-    Strings { lengths: Vec<usize>, bytes: Vec<u8> },
+    Strings {
+        lengths: Vec<usize>,
+        bytes: Vec<u8>,
+    },
     Uuids(Vec<u8>),
     Intervals(Vec<IntervalMonthDayNano>),
+    Arrays {
+        lengths: Vec<usize>,
+        elements: Box<ColumnBuilder>,
+    },
 }
 
 struct ColumnBuilder {
@@ -105,12 +138,18 @@ impl ColumnBuilder {
         let values = match column_type {
             ColumnType::UnsignedBigInt | ColumnType::Numeric { .. } => Values::Wide(Vec::new()),
             ColumnType::Real | ColumnType::Double => Values::Floats(Vec::new()),
-            ColumnType::Text | ColumnType::Json | ColumnType::Bytea => Values::Strings {
-                lengths: Vec::new(),
-                bytes: Vec::new(),
-            },
+            ColumnType::Text | ColumnType::Json | ColumnType::Jsonb | ColumnType::Bytea => {
+                Values::Strings {
+                    lengths: Vec::new(),
+                    bytes: Vec::new(),
+                }
+            }
             ColumnType::Uuid => Values::Uuids(Vec::new()),
             ColumnType::Interval => Values::Intervals(Vec::new()),
+            ColumnType::Array(element) => Values::Arrays {
+                lengths: Vec::new(),
+                elements: Box::new(Self::new(element.into())),
+            },
             _ => Values::Narrow(Vec::new()),
         };
         Self {
@@ -126,7 +165,7 @@ impl ColumnBuilder {
             Values::Narrow(values) => values.push(0),
             Values::Wide(values) => values.push(0),
             Values::Floats(values) => values.push(0.0),
-            Values::Strings { lengths, .. } => lengths.push(0),
+            Values::Strings { lengths, .. } | Values::Arrays { lengths, .. } => lengths.push(0),
             Values::Uuids(bytes) => bytes.extend_from_slice(&[0; 16]),
             Values::Intervals(values) => values.push(IntervalMonthDayNano::ZERO),
         }
@@ -147,8 +186,14 @@ impl ColumnBuilder {
             Values::Strings { lengths, bytes } => lengths.push(read_string(input, bytes)?),
             Values::Uuids(bytes) => bytes.extend_from_slice(&read_fixed::<16>(input)?),
             Values::Intervals(values) => values.push(read_interval(input)?),
+            Values::Arrays { lengths, elements } => lengths.push(elements.push_elements(input)?),
         }
         Some(())
+    }
+
+    #[inline(never)]
+    fn push_elements(&mut self, input: &mut &[u8]) -> Option<usize> {
+        each_element(input, |rest| self.push(rest))
     }
 
     fn finish(&mut self) -> Option<ArrayRef> {
@@ -203,6 +248,13 @@ impl ColumnBuilder {
             }
             (Values::Intervals(values), _) => {
                 array::<IntervalMonthDayNanoType>(of, take(values), nulls)
+            }
+            (Values::Arrays { lengths, elements }, _) => {
+                let elements = elements.finish()?;
+                i32::try_from(elements.len()).ok()?;
+                let item = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
+                let offsets = OffsetBuffer::from_lengths(lengths.drain(..));
+                Arc::new(ListArray::try_new(item, offsets, elements, nulls).ok()?)
             }
         })
     }

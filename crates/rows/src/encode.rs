@@ -12,19 +12,21 @@ use arrow_array::{Array, ArrayRef, BooleanArray, FixedSizeBinaryArray};
 use arrow_buffer::{IntervalMonthDayNano, NullBuffer};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
-use crate::decode::{read_float, read_interval};
+use crate::decode::{each_element, read_float, read_interval};
 use crate::varint::{write_i64, write_i128};
-use crate::{ColumnType, DamagedRow};
+use crate::{ColumnType, DamagedRow, value_length};
 
 /// NULL of any type, encoded.
 pub const NULL_VALUE: &[u8] = &[NULL];
 
 pub(crate) const NULL: u8 = 0xff;
-/// Starts a float, a string or a uuid.
+/// Starts a float, a string, a uuid or an array.
 pub(crate) const PRESENT: u8 = 0x02;
 pub(crate) const STRING_END: u8 = 0x00;
 /// Comes before the bytes 0 and 1 of a string, which are written as 1 and 2.
 pub(crate) const STRING_ESCAPE: u8 = 0x01;
+/// Follows the elements of an array. It is below the first byte of any value.
+pub(crate) const ARRAY_END: u8 = 0x00;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 const DAYS_PER_MONTH: i128 = 30;
@@ -38,13 +40,20 @@ enum Values<'a> {
     I128(&'a [i128]),
     F32(&'a [f32]),
     F64(&'a [f64]),
-    Strings { offsets: &'a [i32], bytes: &'a [u8] },
+    Strings {
+        offsets: &'a [i32],
+        bytes: &'a [u8],
+    },
     Uuid(&'a FixedSizeBinaryArray),
     Interval(&'a [IntervalMonthDayNano]),
+    Arrays {
+        offsets: &'a [i32],
+        elements: Box<RowEncoder<'a>>,
+    },
 }
 
 impl<'a> Values<'a> {
-    fn of(array: &'a dyn Array) -> Self {
+    fn of(array: &'a dyn Array, canonical: bool) -> Self {
         match array.data_type() {
             DataType::Boolean => Self::Boolean(array.as_boolean()),
             DataType::Int16 => Self::I16(array.as_primitive::<Int16Type>().values()),
@@ -79,7 +88,23 @@ impl<'a> Values<'a> {
             DataType::Interval(IntervalUnit::MonthDayNano) => {
                 Self::Interval(array.as_primitive::<IntervalMonthDayNanoType>().values())
             }
+            DataType::List(_) => {
+                let lists = array.as_list::<i32>();
+                let elements = RowEncoder::new(std::slice::from_ref(lists.values()), canonical);
+                Self::Arrays {
+                    offsets: lists.value_offsets(),
+                    elements: Box::new(elements),
+                }
+            }
             other => panic!("{other} is not the Arrow type of any column type"),
+        }
+    }
+
+    fn has_equal_forms(&self) -> bool {
+        match self {
+            Self::F32(_) | Self::F64(_) | Self::Interval(_) => true,
+            Self::Arrays { elements, .. } => elements.columns[0].0.has_equal_forms(),
+            _ => false,
         }
     }
 }
@@ -96,29 +121,23 @@ impl<'a> RowEncoder<'a> {
     /// # Panics
     /// If a column's type is not one that [`crate::ColumnType::to_arrow`] returns.
     pub fn exact(columns: &'a [ArrayRef]) -> Self {
-        let columns = columns
-            .iter()
-            .map(|array| (Values::of(array), array.nulls()))
-            .collect();
-        Self {
-            columns,
-            canonical: false,
-        }
+        Self::new(columns, false)
     }
 
     /// An encoder for keys: values that SQL holds equal get the same bytes, such as 0 and -0, or
     /// one day and 24 hours. Panics as [`Self::exact`] does.
     pub fn canonical(columns: &'a [ArrayRef]) -> Self {
-        let exact = Self::exact(columns);
-        let has_equal_spellings = |(values, _): &(Values<'_>, _)| {
-            matches!(
-                values,
-                Values::F32(_) | Values::F64(_) | Values::Interval(_)
-            )
-        };
+        Self::new(columns, true)
+    }
+
+    fn new(columns: &'a [ArrayRef], canonical: bool) -> Self {
+        let columns: Vec<_> = columns
+            .iter()
+            .map(|array| (Values::of(array, canonical), array.nulls()))
+            .collect();
         Self {
-            canonical: exact.columns.iter().any(has_equal_spellings),
-            ..exact
+            canonical: canonical && columns.iter().any(|(values, _)| values.has_equal_forms()),
+            columns,
         }
     }
 
@@ -164,8 +183,18 @@ impl<'a> RowEncoder<'a> {
                     out.extend_from_slice(values.value(row));
                 }
                 Values::Interval(values) => write_interval(values[row], self.canonical, out),
+                Values::Arrays { offsets, elements } => {
+                    elements.encode_array(offsets[row]..offsets[row + 1], out);
+                }
             }
         }
+    }
+
+    #[inline(never)]
+    fn encode_array(&self, rows: std::ops::Range<i32>, out: &mut Vec<u8>) {
+        out.push(PRESENT);
+        rows.for_each(|row| self.encode(row as usize, out));
+        out.push(ARRAY_END);
     }
 }
 
@@ -185,9 +214,25 @@ pub fn write_canonical(
         ColumnType::Interval => {
             write_interval(read_interval(&mut input).ok_or(DamagedRow)?, true, out)
         }
+        ColumnType::Array(element) => {
+            out.push(PRESENT);
+            let written = each_element(&mut input, |rest| {
+                let value = rest.split_off(..value_length(element.into(), rest).ok()?)?;
+                write_canonical(element.into(), value, out).ok()
+            });
+            written.ok_or(DamagedRow)?;
+            out.push(ARRAY_END);
+        }
         _ => out.extend_from_slice(exact_value),
     }
     Ok(())
+}
+
+/// Appends the array of some elements, which are encoded one after another.
+pub fn write_array(elements: &[u8], out: &mut Vec<u8>) {
+    out.push(PRESENT);
+    out.extend_from_slice(elements);
+    out.push(ARRAY_END);
 }
 
 pub(crate) fn write_float(value: f64, canonical: bool, out: &mut Vec<u8>) {

@@ -18,10 +18,10 @@ mod writes;
 
 pub use batch::{BATCH_ROWS, ChangeBatch, Failures, fills_batch};
 pub use decode::{DamagedRow, RowDecoder, value_length};
-pub use encode::{NULL_VALUE, RowEncoder, write_canonical};
+pub use encode::{NULL_VALUE, RowEncoder, write_array, write_canonical};
 pub use format::{NativeFormat, RowFormat};
 pub use packed::PackedRows;
 pub use span::KeySpan;
-pub use types::{Column, ColumnType, UnknownType};
+pub use types::{Column, ColumnType, ElementType, UnknownType};
 pub use value::{Value, WrongType};
 pub use writes::{Changed, Conflicts, Inserted, OnConflict};

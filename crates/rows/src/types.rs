@@ -1,5 +1,6 @@
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,8 @@ pub enum ColumnType {
     Text,
     /// `JSON`, held as text.
     Json,
+    /// `JSONB`, held as the text that PostgreSQL would print.
+    Jsonb,
     /// `BYTEA`.
     Bytea,
     /// `UUID`.
@@ -47,6 +50,46 @@ pub enum ColumnType {
     TimestampTz,
     /// `INTERVAL`: months, days and nanoseconds.
     Interval,
+    /// An array of one dimension, counted from 1. Its elements may be NULL.
+    Array(ElementType),
+}
+
+macro_rules! element_types {
+    ($($plain:ident)*) => {
+        /// Any [`ColumnType`] but an array. See [`ColumnType::array_of`] and [`ColumnType::element`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        #[allow(missing_docs, reason = "each is the column type of its name")]
+        pub enum ElementType {
+            $($plain,)*
+            Numeric { precision: u8, scale: u8 },
+        }
+
+        impl From<ElementType> for ColumnType {
+            fn from(element: ElementType) -> Self {
+                match element {
+                    $(ElementType::$plain => Self::$plain,)*
+                    ElementType::Numeric { precision, scale } => Self::Numeric { precision, scale },
+                }
+            }
+        }
+
+        impl ColumnType {
+            /// The type of arrays of `element`, unless that is an array itself.
+            pub fn array_of(element: Self) -> Option<Self> {
+                Some(Self::Array(match element {
+                    $(Self::$plain => ElementType::$plain,)*
+                    Self::Numeric { precision, scale } => ElementType::Numeric { precision, scale },
+                    Self::Array(_) => return None,
+                }))
+            }
+        }
+    };
+}
+
+element_types! {
+    Boolean SmallInt Integer BigInt UnsignedBigInt Real Double Text Json Jsonb Bytea Uuid Date Time
+    Timestamp TimestampTz Interval
 }
 
 impl ColumnType {
@@ -62,6 +105,20 @@ impl ColumnType {
     /// The zone that Arrow columns of `TIMESTAMPTZ` carry.
     pub const UTC: &str = "+00:00";
 
+    /// The type of an array's elements. None for any other type.
+    pub fn element(self) -> Option<Self> {
+        match self {
+            Self::Array(element) => Some(element.into()),
+            _ => None,
+        }
+    }
+
+    /// Whether values that SQL holds equal can differ, as 0 and -0 do, or one day and 24 hours.
+    pub fn has_equal_forms(self) -> bool {
+        let scalar = self.element().unwrap_or(self);
+        matches!(scalar, Self::Real | Self::Double | Self::Interval)
+    }
+
     /// The one Arrow type that holds this type.
     pub fn to_arrow(self) -> DataType {
         match self {
@@ -73,7 +130,7 @@ impl ColumnType {
             Self::Real => DataType::Float32,
             Self::Double => DataType::Float64,
             Self::Numeric { precision, scale } => DataType::Decimal128(precision, scale as i8),
-            Self::Text | Self::Json => DataType::Utf8,
+            Self::Text | Self::Json | Self::Jsonb => DataType::Utf8,
             Self::Bytea => DataType::Binary,
             Self::Uuid => DataType::FixedSizeBinary(16),
             Self::Date => DataType::Date32,
@@ -81,6 +138,10 @@ impl ColumnType {
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some(Self::UTC.into())),
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Array(element) => {
+                let item = Field::new_list_field(Self::from(element).to_arrow(), true);
+                DataType::List(Arc::new(item))
+            }
         }
     }
 
@@ -108,6 +169,9 @@ impl ColumnType {
             DataType::Timestamp(_, None) => Self::Timestamp,
             DataType::Timestamp(_, Some(_)) => Self::TimestampTz,
             DataType::Interval(_) | DataType::Duration(_) => Self::Interval,
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                Self::array_of(Self::from_arrow(item.data_type())?)?
+            }
             _ => return None,
         })
     }
@@ -134,6 +198,7 @@ impl fmt::Display for ColumnType {
             Self::Numeric { precision, scale } => return write!(f, "NUMERIC({precision},{scale})"),
             Self::Text => "TEXT",
             Self::Json => "JSON",
+            Self::Jsonb => "JSONB",
             Self::Bytea => "BYTEA",
             Self::Uuid => "UUID",
             Self::Date => "DATE",
@@ -141,6 +206,7 @@ impl fmt::Display for ColumnType {
             Self::Timestamp => "TIMESTAMP",
             Self::TimestampTz => "TIMESTAMPTZ",
             Self::Interval => "INTERVAL",
+            Self::Array(element) => return write!(f, "{}[]", Self::from(*element)),
         })
     }
 }
@@ -149,7 +215,7 @@ impl fmt::Display for ColumnType {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
     "unknown type \"{0}\"; the types are BOOLEAN, SMALLINT, INTEGER, BIGINT, BIGINT UNSIGNED, REAL, \
-     DOUBLE PRECISION, NUMERIC(p,s) with s <= p <= 38, TEXT, JSON, BYTEA, UUID, DATE, TIME, \
+     DOUBLE PRECISION, NUMERIC(p,s) with s <= p <= 38, TEXT, JSON, JSONB, BYTEA, UUID, DATE, TIME, \
      TIMESTAMP, TIMESTAMPTZ and INTERVAL"
 )]
 pub struct UnknownType(String);
@@ -158,6 +224,12 @@ impl FromStr for ColumnType {
     type Err = UnknownType;
 
     fn from_str(text: &str) -> Result<Self, UnknownType> {
+        if let Some(element) = text.trim_end().strip_suffix("[]")
+            && !element.contains('[')
+            && let Some(array) = Self::array_of(element.parse()?)
+        {
+            return Ok(array);
+        }
         let name = text
             .split_whitespace()
             .collect::<Vec<_>>()
@@ -173,7 +245,8 @@ impl FromStr for ColumnType {
             "double precision" | "double" | "float" | "float8" => Self::Double,
             "numeric" | "decimal" => Self::NUMERIC,
             "text" | "varchar" => Self::Text,
-            "json" | "jsonb" => Self::Json,
+            "json" => Self::Json,
+            "jsonb" => Self::Jsonb,
             "bytea" => Self::Bytea,
             "uuid" => Self::Uuid,
             "date" => Self::Date,

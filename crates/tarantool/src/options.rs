@@ -96,7 +96,16 @@ fn parse_columns(mut text: &str) -> Parsed<BTreeMap<String, Overrides>> {
         if type_name.is_empty() {
             return Err(format!("{name} has no type; {SHAPE}"));
         }
-        let column_type = (type_name.parse()).map_err(|error| format!("{name}: {error}"))?;
+        let column_type = match type_name.parse() {
+            Ok(ColumnType::Jsonb) => ColumnType::Json,
+            Ok(ColumnType::Array(_)) => {
+                return Err(format!(
+                    "{name}: a field can't be read as an array; use JSON"
+                ));
+            }
+            Ok(other) => other,
+            Err(error) => return Err(format!("{name}: {error}")),
+        };
         let overrides = columns.entry(table).or_default();
         if overrides.insert(column, column_type).is_some() {
             return Err(format!("{name} is named twice"));

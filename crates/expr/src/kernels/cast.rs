@@ -101,7 +101,8 @@ fn from_float(call: &Call) -> Result<ArrayRef> {
 fn from_text(call: &Call) -> Result<ArrayRef> {
     let (text, to) = (call.values[0].texts(), call.result);
     match to {
-        Text | Json => Ok(call.values[0].array.clone()),
+        Array(_) => Err(Error::unsupported("an array as text")),
+        Text | Json | Jsonb => Ok(call.values[0].array.clone()),
         Boolean => call.booleans(|row| parse::boolean(text(row))),
         SmallInt | Integer | BigInt | UnsignedBigInt => {
             call.exact(|row| parse::integer(text(row), to))

@@ -363,7 +363,7 @@ pub fn cast_type(data_type: &DataType) -> Option<ColumnType> {
         }
         D::Dec(digits) => return cast_type(&D::Numeric(*digits)),
         // Text would have to be checked, and `jsonb` reordered.
-        D::JSON | D::JSONB => return None,
+        D::JSON | D::JSONB | D::Array(_) => return None,
         other => other.to_string().parse().ok()?,
     })
 }

@@ -46,7 +46,8 @@ impl TextColumn {
     /// Arrow types that hold no [`ColumnType`] are written as Arrow displays them.
     pub fn new(array: &ArrayRef) -> Result<Self> {
         let nulls = array.logical_nulls();
-        let Some(column_type) = ColumnType::from_arrow(array.data_type()) else {
+        let known = ColumnType::from_arrow(array.data_type());
+        let Some(column_type) = known.filter(|own| own.element().is_none()) else {
             let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
             let texts = (0..array.len()).map(|row| formatter.value(row).try_to_string().map(Some));
             let values = Values::Text(texts.collect::<Result<_, _>>()?);

@@ -3,7 +3,9 @@
 //! Integer sums wrap, at widths that hold any sum of 2^63 values. So whatever a delta passes
 //! through, a total of rows that exist is exact.
 
+mod bits;
 mod float;
+mod moments;
 mod varint;
 
 use datafusion::arrow::array::{Array, ArrayRef};
@@ -11,10 +13,15 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{IntervalMonthDayNano, i256};
 use sluicedb_rows::ColumnType;
 
+use self::bits::BitCounts;
 use self::float::FloatSum;
+use self::moments::{Moments, is_sample};
+use crate::coercion::is_float;
 use crate::interval::Interval;
 use crate::numeric::{range_of, scale_of, shifted_quotient};
-use crate::value::{exact_array, float_array, float_values, natives, primitive_array};
+use crate::value::{
+    exact_array, exact_values, float_array, float_values, natives, primitive_array,
+};
 use crate::{AggregateFunction, Error, Result};
 
 #[derive(Clone, Debug)]
@@ -25,6 +32,8 @@ enum Sums {
     Float(Vec<FloatSum>),
     /// Months, days and nanoseconds.
     Interval(Vec<[i128; 3]>),
+    Moments(Vec<Moments>),
+    Bits(Vec<BitCounts>),
 }
 
 /// Runs the same code on the vector of whichever kind of sum there is.
@@ -36,11 +45,13 @@ macro_rules! with_sums {
             Sums::Numeric($vector) => $body,
             Sums::Float($vector) => $body,
             Sums::Interval($vector) => $body,
+            Sums::Moments($vector) => $body,
+            Sums::Bits($vector) => $body,
         }
     };
 }
 
-/// One exact, retractable `count`, `sum` or `avg` for each of a number of groups.
+/// One exact, retractable count, sum, average, variance or bit total for each of a number of groups.
 #[derive(Clone, Debug)]
 pub struct Totals {
     function: AggregateFunction,
@@ -51,14 +62,16 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Totals for no groups yet. `min` and `max` are refused.
+    /// Totals for no groups yet. The function must [have one](AggregateFunction::has_total).
     pub fn new(function: AggregateFunction, argument: Option<ColumnType>) -> Result<Self> {
         let result = function.result_type(argument)?;
         let sums = match (function, argument) {
-            (AggregateFunction::Min | AggregateFunction::Max, _) => {
+            _ if !function.has_total() => {
                 return Err(Error::new(format!("{function} has no running total")));
             }
             (AggregateFunction::Count, _) => Sums::None,
+            _ if function.is_spread() => Sums::Moments(Vec::new()),
+            _ if function.is_bitwise() => Sums::Bits(Vec::new()),
             (_, Some(ColumnType::Numeric { .. })) => Sums::Numeric(Vec::new()),
             (_, Some(ColumnType::Real | ColumnType::Double)) => Sums::Float(Vec::new()),
             (_, Some(ColumnType::Interval)) => Sums::Interval(Vec::new()),
@@ -130,6 +143,18 @@ impl Totals {
                 let values = float_values(values);
                 rows.for_each(|row, group, weight| sums[group].add(values[row], weight));
             }
+            Sums::Moments(sums) if is_float(self.result) => {
+                let values = float_values(values);
+                rows.for_each(|row, group, weight| sums[group].add_float(values[row], weight));
+            }
+            Sums::Moments(sums) => {
+                let values = exact_values(values);
+                rows.for_each(|row, group, weight| sums[group].add(values[row], 0, weight));
+            }
+            Sums::Bits(sums) => {
+                let values = exact_values(values);
+                rows.for_each(|row, group, weight| sums[group].add(values[row] as u64, weight));
+            }
             Sums::Interval(sums) => {
                 let values = natives::<IntervalMonthDayNano>(values);
                 rows.for_each(|row, group, weight| {
@@ -157,6 +182,8 @@ impl Totals {
             }
             Sums::Float(sums) => sums[group].write(out),
             Sums::Interval(sums) => sums[group].iter().for_each(|&n| varint::write(n, out)),
+            Sums::Moments(sums) => sums[group].write(out),
+            Sums::Bits(sums) => sums[group].write(out),
         }
     }
 
@@ -172,6 +199,8 @@ impl Totals {
                 sums[group] = sums[group].wrapping_add(low).wrapping_add(high);
             }
             Sums::Float(sums) => sums[group].merge(input)?,
+            Sums::Moments(sums) => sums[group].merge(input)?,
+            Sums::Bits(sums) => sums[group].merge(input)?,
             Sums::Interval(sums) => {
                 for sum in &mut sums[group] {
                     *sum = sum.wrapping_add(varint::read(input)?);
@@ -183,7 +212,7 @@ impl Totals {
 
     /// Every group's value, and the groups whose value does not fit the result type, with the cause.
     ///
-    /// A `sum` or `avg` is NULL for those groups and for groups without a value.
+    /// All but a count are NULL for those groups and for groups with too few values.
     pub fn finish(&self) -> (ArrayRef, Vec<(usize, String)>) {
         let mut failed = Vec::new();
         let is_avg = self.function == AggregateFunction::Avg;
@@ -232,6 +261,26 @@ impl Totals {
                 });
                 primitive_array(self.result, values, nulls)
             }
+            Sums::Moments(sums) if is_float(self.result) => {
+                let value = |group: usize| sums[group].float(self.function, self.counts[group]);
+                let (values, nulls) = self.values(&mut failed, value);
+                float_array(self.result, values, nulls)
+            }
+            Sums::Moments(sums) => {
+                let scales = [self.argument.map_or(0, scale_of), scale_of(self.result)];
+                let (values, nulls) = self.values(&mut failed, |group| {
+                    let units = sums[group].units(self.function, self.counts[group], scales);
+                    let units = units.filter(|units| range.contains(units));
+                    units.ok_or_else(|| Error::out_of_range(self.result))
+                });
+                exact_array(self.result, values, nulls)
+            }
+            Sums::Bits(sums) => {
+                let (values, nulls) = self.values(&mut failed, |group| {
+                    Ok(sums[group].result(self.function, self.counts[group]).into())
+                });
+                exact_array(self.result, values, nulls)
+            }
         };
         (array, failed)
     }
@@ -243,7 +292,8 @@ impl Totals {
     ) -> (Vec<T>, Option<NullBuffer>) {
         let mut values = Vec::with_capacity(self.counts.len());
         let has_value = self.counts.iter().enumerate().map(|(group, &count)| {
-            let outcome = (count != 0).then(|| value(group)).transpose();
+            let has_enough = count != 0 && !(count == 1 && is_sample(self.function));
+            let outcome = has_enough.then(|| value(group)).transpose();
             let found = outcome.unwrap_or_else(|error| {
                 failed.push((group, error.to_string()));
                 None
@@ -273,6 +323,8 @@ impl Totals {
             Sums::Numeric(sums) => Sums::Numeric(sums.drain(..groups).collect()),
             Sums::Float(sums) => Sums::Float(sums.drain(..groups).collect()),
             Sums::Interval(sums) => Sums::Interval(sums.drain(..groups).collect()),
+            Sums::Moments(sums) => Sums::Moments(sums.drain(..groups).collect()),
+            Sums::Bits(sums) => Sums::Bits(sums.drain(..groups).collect()),
         };
         Self {
             counts: self.counts.drain(..groups).collect(),
@@ -281,14 +333,16 @@ impl Totals {
         }
     }
 
-    /// An estimate that takes constant time: floats are judged by their first groups.
+    /// An estimate that takes constant time: totals that vary in size are judged by the first groups.
     pub(crate) fn heap_bytes(&self) -> usize {
-        const SAMPLE: usize = 64;
+        fn sampled<T>(sums: &[T], bytes: fn(&T) -> usize) -> usize {
+            const SAMPLE: usize = 64;
+            sums.iter().take(SAMPLE).map(bytes).sum::<usize>() * sums.len().div_ceil(SAMPLE)
+        }
         let spilled = match &self.sums {
-            Sums::Float(sums) => {
-                let sampled: usize = sums.iter().take(SAMPLE).map(FloatSum::heap_bytes).sum();
-                sampled * sums.len().div_ceil(SAMPLE)
-            }
+            Sums::Float(sums) => sampled(sums, FloatSum::heap_bytes),
+            Sums::Moments(sums) => sampled(sums, Moments::heap_bytes),
+            Sums::Bits(sums) => sampled(sums, BitCounts::heap_bytes),
             _ => 0,
         };
         let sums = with_sums!(&self.sums, sums => size_of_val(sums.as_slice()), 0);

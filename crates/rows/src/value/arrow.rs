@@ -15,7 +15,7 @@ use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
 use super::{Value, WrongType};
-use crate::ColumnType;
+use crate::{ColumnType, RowDecoder};
 
 /// Arrow's offsets have 32 bits.
 const LONGEST_STRING: usize = i32::MAX as usize;
@@ -69,6 +69,18 @@ impl Value {
                 IntervalMonthDayNano::new(months, days, nanoseconds),
                 ColumnType::Interval,
             ),
+            Self::Array(ref elements) => {
+                let own = array_type(elements)?;
+                let (mut bytes, mut decoder) = (Vec::new(), RowDecoder::new(&[own]));
+                self.write(own, &mut bytes)?;
+                match decoder
+                    .push(&mut &bytes[..])
+                    .and_then(|()| decoder.finish())
+                {
+                    Ok(mut columns) => columns.remove(0),
+                    Err(_) => return refuse(own),
+                }
+            }
         })
     }
 
@@ -121,6 +133,11 @@ impl Value {
                     nanoseconds,
                 }
             }
+            DataType::List(_) => {
+                let elements = array.as_list::<i32>().value(row);
+                let values = (0..elements.len()).map(|place| Self::of_array(&elements, place));
+                Self::Array(values.collect::<Option<_>>()?)
+            }
             _ => return None,
         };
         Some(if array.is_null(row) {
@@ -129,4 +146,18 @@ impl Value {
             value
         })
     }
+}
+
+/// That of the element with the most decimals, or else the first. With only NULLs it is `TEXT[]`.
+fn array_type(elements: &[Value]) -> Result<ColumnType, WrongType> {
+    let decimals = |value: &&Value| match value {
+        Value::Null => -2,
+        Value::Numeric { scale, .. } => i16::from(*scale),
+        _ => -1,
+    };
+    let widest = elements.iter().rev().max_by_key(decimals);
+    let widest = widest.unwrap_or(&Value::Null);
+    let element = ColumnType::from_arrow(widest.to_array()?.data_type());
+    let own = element.and_then(ColumnType::array_of);
+    own.ok_or_else(|| WrongType::new(widest, ColumnType::Text))
 }

@@ -56,6 +56,17 @@ impl Display for Value {
                 decimal(f, nanoseconds.into(), 9)?;
                 f.write_str(" seconds")
             }
+            Self::Array(ref elements) => {
+                f.write_str("{")?;
+                for (place, element) in elements.iter().enumerate() {
+                    f.write_str(if place == 0 { "" } else { "," })?;
+                    match element {
+                        Self::Text(text) => write!(f, "{text:?}")?,
+                        other => other.fmt(f)?,
+                    }
+                }
+                f.write_str("}")
+            }
         }
     }
 }

@@ -29,7 +29,7 @@ pub enum Value {
         /// How many of them come after the point.
         scale: u8,
     },
-    /// A `TEXT` or `JSON`.
+    /// A `TEXT`, `JSON` or `JSONB`.
     Text(String),
     /// A `BYTEA`.
     Bytes(Vec<u8>),
@@ -52,6 +52,8 @@ pub enum Value {
         /// The rest.
         nanoseconds: i64,
     },
+    /// An array of any type. Its elements are not arrays.
+    Array(Vec<Value>),
 }
 
 /// A value that a column type cannot hold exactly.
@@ -72,6 +74,7 @@ impl WrongType {
             }
             Value::Text(text) => format!("the text {text:?}"),
             Value::Bytes(bytes) => format!("a string of {} bytes", bytes.len()),
+            Value::Array(elements) => format!("an array of {} elements", elements.len()),
             Value::Float(_) => format!("the float {value}"),
             _ => value.to_string(),
         };

@@ -3,8 +3,8 @@
 use arrow_buffer::IntervalMonthDayNano;
 
 use super::{Value, WrongType};
-use crate::decode::{read_fixed, read_float, read_interval, read_string};
-use crate::encode::{NULL, PRESENT, write_float, write_interval, write_string};
+use crate::decode::{each_element, read_fixed, read_float, read_interval, read_string};
+use crate::encode::{NULL, PRESENT, write_array, write_float, write_interval, write_string};
 use crate::varint::{self, write_i64, write_i128};
 use crate::{ColumnType, DamagedRow};
 
@@ -57,7 +57,9 @@ fn read(column_type: ColumnType, input: &mut &[u8]) -> Option<Value> {
             units: varint::read(input)?,
             scale,
         },
-        ColumnType::Text | ColumnType::Json => Value::Text(String::from_utf8(string(input)?).ok()?),
+        ColumnType::Text | ColumnType::Json | ColumnType::Jsonb => {
+            Value::Text(String::from_utf8(string(input)?).ok()?)
+        }
         ColumnType::Bytea => Value::Bytes(string(input)?),
         ColumnType::Uuid => Value::Uuid(read_fixed(input)?),
         ColumnType::Date => Value::Date(integer(input)?),
@@ -75,6 +77,13 @@ fn read(column_type: ColumnType, input: &mut &[u8]) -> Option<Value> {
                 days,
                 nanoseconds,
             }
+        }
+        ColumnType::Array(element) => {
+            let mut elements = Vec::new();
+            each_element(input, |rest| {
+                read(element.into(), rest).map(|value| elements.push(value))
+            })?;
+            Value::Array(elements)
         }
     })
 }
@@ -103,7 +112,7 @@ fn write(value: &Value, column_type: ColumnType, out: &mut Vec<u8>) -> Option<()
                 .filter(|units| units.unsigned_abs() < bound)?;
             write_i128(units, out);
         }
-        (Value::Text(text), ColumnType::Text | ColumnType::Json) => {
+        (Value::Text(text), ColumnType::Text | ColumnType::Json | ColumnType::Jsonb) => {
             write_string(text.as_bytes(), out)
         }
         (Value::Bytes(bytes), ColumnType::Bytea) => write_string(bytes, out),
@@ -128,6 +137,13 @@ fn write(value: &Value, column_type: ColumnType, out: &mut Vec<u8>) -> Option<()
                 false,
                 out,
             );
+        }
+        (Value::Array(values), ColumnType::Array(element)) => {
+            let mut elements = Vec::new();
+            for value in values {
+                write(value, element.into(), &mut elements)?;
+            }
+            write_array(&elements, out);
         }
         _ => return None,
     }

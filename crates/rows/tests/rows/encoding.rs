@@ -5,7 +5,7 @@ use arrow_array::*;
 use arrow_buffer::IntervalMonthDayNano;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use sluicedb_rows::{ColumnType, RowDecoder, RowEncoder, value_length};
+use sluicedb_rows::{ColumnType, RowDecoder, RowEncoder, Value, value_length, write_canonical};
 
 fn encode(encoder: &RowEncoder<'_>, row: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -78,6 +78,13 @@ proptest! {
     }
 
     #[test]
+    fn arrays_sort_by_element_with_null_last(lists in values(prop::collection::vec(prop::option::weighted(0.7, -1..2_i32), 0..4))) {
+        let null_last = |list: &Vec<Option<i32>>| list.iter().map(|&n| (n.is_none(), n)).collect::<Vec<_>>();
+        let order: Vec<_> = lists.iter().map(|list| list.as_ref().map(null_last)).collect();
+        check(&order, ListArray::from_iter_primitive::<types::Int32Type, _, _>(lists));
+    }
+
+    #[test]
     fn booleans_and_uuids(booleans in values(any::<bool>()), uuids in values(any::<[u8; 16]>())) {
         check(&booleans, BooleanArray::from(booleans.clone()));
         check(&uuids, FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.iter().copied(), 16).unwrap());
@@ -105,6 +112,27 @@ fn equal_values_make_equal_keys() {
     let (keys, exact) = (RowEncoder::canonical(&pairs), RowEncoder::exact(&pairs));
     assert_eq!(encode(&keys, 0), encode(&keys, 1));
     assert_ne!(encode(&exact, 0), encode(&exact, 1));
+}
+
+#[test]
+fn arrays_pass_through_values_and_make_keys() {
+    let array = |zero: f64| Value::Array(vec![Value::Null, zero.into(), 1.5.into()]);
+    let own = "float8[]".parse().unwrap();
+    let (positive, negative) = (
+        [array(0.0).to_array().unwrap()],
+        [array(-0.0).to_array().unwrap()],
+    );
+    assert_eq!(Value::of_array(&positive[0], 0), Some(array(0.0)));
+    let key = encode(&RowEncoder::exact(&positive), 0);
+    assert_eq!(Value::read(own, &mut &key[..]), Ok(array(0.0)));
+    assert_eq!(encode(&RowEncoder::canonical(&negative), 0), key);
+    let (exact, mut canonical) = (encode(&RowEncoder::exact(&negative), 0), Vec::new());
+    write_canonical(own, &exact, &mut canonical).unwrap();
+    assert_ne!(exact, key);
+    assert_eq!(canonical, key);
+    assert_eq!(array(0.0).to_string(), "{NULL,0,1.5}");
+    assert!(Value::Array(vec![array(0.0)]).to_array().is_err());
+    assert!(Value::Array(vec![1.into(), "a".into()]).to_array().is_err());
 }
 
 #[test]
@@ -136,6 +164,7 @@ fn type_names_read_back() {
         "NUMERIC(12,2)",
         "TIMESTAMPTZ",
         "JSON",
+        "NUMERIC(12,2)[]",
     ] {
         assert_eq!(
             name.to_lowercase()
@@ -149,7 +178,14 @@ fn type_names_read_back() {
         "decimal ( 5 )".parse::<ColumnType>().unwrap().to_string(),
         "NUMERIC(5,0)"
     );
-    for name in ["numeric(39)", "numeric(2,3)", "numeric(0)", "text(3)", ""] {
+    for name in [
+        "numeric(39)",
+        "numeric(2,3)",
+        "numeric(0)",
+        "text(3)",
+        "int[][]",
+        "",
+    ] {
         assert!(name.parse::<ColumnType>().is_err(), "{name}");
     }
 }

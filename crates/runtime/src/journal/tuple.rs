@@ -63,18 +63,28 @@ pub(super) fn read(types: &[ColumnType], tuple: &[u8], out: &mut Vec<u8>) -> Opt
     let mut cursor = Cursor::new(tuple);
     let count = cursor.read_array_len().ok()?;
     for &column_type in types.get(..count as usize)? {
-        let value = read_value(column_type, cursor.read_token().ok()?)?;
-        let stored_as = match column_type {
-            // Whatever was stored must come back, even with more digits than its column declares.
-            ColumnType::Numeric { scale, .. } => ColumnType::Numeric {
-                precision: u8::MAX,
-                scale,
-            },
-            other => other,
+        let value = match (cursor.read_token().ok()?, column_type.element()) {
+            (Token::Array(length), Some(element)) => {
+                let elements = (0..length).map(|_| read_value(element, cursor.read_token().ok()?));
+                Value::Array(elements.collect::<Option<_>>()?)
+            }
+            (token, _) => read_value(column_type, token)?,
         };
-        value.write(stored_as, out).ok()?;
+        value.write(unbounded(column_type)?, out).ok()?;
     }
     Some(())
+}
+
+/// Whatever was stored must come back, even with more digits than its column declares.
+fn unbounded(column_type: ColumnType) -> Option<ColumnType> {
+    match column_type {
+        ColumnType::Numeric { scale, .. } => Some(ColumnType::Numeric {
+            precision: u8::MAX,
+            scale,
+        }),
+        ColumnType::Array(element) => ColumnType::array_of(unbounded(element.into())?),
+        other => Some(other),
+    }
 }
 
 fn write_value(value: Value, out: &mut Vec<u8>) -> Result<(), DamagedRow> {
@@ -116,6 +126,12 @@ fn write_value(value: Value, out: &mut Vec<u8>) -> Result<(), DamagedRow> {
                 ..Interval::default()
             };
             interval.encode(out);
+        }
+        Value::Array(elements) => {
+            put(out, Token::Array(elements.len() as u32));
+            for element in elements {
+                write_value(element, out)?;
+            }
         }
         _ => return Err(DamagedRow),
     }
