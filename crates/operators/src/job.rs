@@ -1,17 +1,17 @@
-//! Spreads a plan over workers: puts exchanges where operators need them, and has it cut there.
+//! A plan, cut into fragments at its exchanges.
 
 use serde::{Deserialize, Serialize};
 use sluicedb_flow::{Merge, TableLayout};
 use sluicedb_graph::{
-    CompleteStreamFragmentGraph, Exchange, Fragment, FragmentId, IdAllocator, JobKind, Node,
-    NodeId, Scan, SealedGraph, StateFit, Step, StreamFragmentGraph, StreamingJob, TableId,
-    VnodeCount,
+    CompleteStreamFragmentGraph, Fragment, FragmentId, IdAllocator, JobKind, Node, SealedGraph,
+    StateFit, Step, StreamFragmentGraph, StreamingJob, TableId, VnodeCount,
 };
 use sluicedb_rows::{Column, ColumnType};
 
 use crate::materialize::ViewShape;
+use crate::spread::spread;
 use crate::state::StateTables;
-use crate::{Error, JoinKind, Operator, Plan, Ranking, Result};
+use crate::{Error, Operator, Plan, Result};
 
 /// A node of a job's fragment graph.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +65,18 @@ impl Job {
         Ok(Self::fitted(plan, id, name, ids, Parallelism::default(), None)?.0)
     }
 
+    /// Like [`Self::new`], but its rows are spread and ordered by `key`, which need not tell them apart.
+    pub fn keyed(
+        plan: &Plan,
+        key: &[usize],
+        id: u32,
+        name: &str,
+        ids: &mut IdAllocator,
+    ) -> Result<Self> {
+        let plan = spread(plan, Some(key))?;
+        Ok(Self::cut(plan, id, name, ids, Parallelism::default(), None)?.0)
+    }
+
     /// Like [`Self::new`], but with the tables of `old` wherever they mean the same. The view's own
     /// rows are never among them.
     pub fn fitted(
@@ -75,32 +87,24 @@ impl Job {
         parallelism: Parallelism,
         old: Option<&Self>,
     ) -> Result<(Self, StateFit)> {
-        let mut builder = Builder {
-            graph: sluicedb_graph::Plan::new(),
-        };
-        let result = builder.add(plan)?;
-        // Groups spread evenly whatever their keys are; the rows of a join may not.
-        let (key, is_unique) = match &result.key {
-            Some(key) if result.is_unique => (key.clone(), true),
-            _ => ((0..plan.types.len()).collect(), false),
-        };
-        let input = builder.spread_by(&result, &key);
-        let materialize = Node::new(JobOperator::Materialize {
-            key,
-            types: plan.types.clone(),
-            is_unique,
-        });
-        let materialize = materialize.state_table("outcomes", layout(&plan.types));
-        builder.graph.add(materialize.materialize(), [input]);
+        Self::cut(spread(plan, None)?, id, name, ids, parallelism, old)
+    }
 
+    fn cut(
+        plan: sluicedb_graph::Plan<JobOperator>,
+        id: u32,
+        name: &str,
+        ids: &mut IdAllocator,
+        parallelism: Parallelism,
+        old: Option<&Self>,
+    ) -> Result<(Self, StateFit)> {
         let job = StreamingJob::new(TableId(id), name, JobKind::View);
         let old_max = old.map(|old| old.graph.graph().max_parallelism());
         let max = parallelism
             .max
             .or(old_max)
             .unwrap_or(VnodeCount::DEFAULT.get());
-        let proto = builder
-            .graph
+        let proto = plan
             .cut()?
             .with_max_parallelism(max)
             .with_parallelism(parallelism.workers);
@@ -180,12 +184,16 @@ impl Job {
         Ok((key, tables.layout(0, Merge::Sum)?))
     }
 
-    /// Whether the query has nothing but scans, filters and projections.
+    /// Whether the query reads one relation, and takes each of its rows alone.
     pub fn is_stateless(&self) -> bool {
         self.operators().all(|node| match node.operator() {
             JobOperator::Query { operator, .. } => matches!(
                 operator,
-                Operator::Scan { .. } | Operator::Filter(_) | Operator::Project(_)
+                Operator::Scan { .. }
+                    | Operator::Filter(_)
+                    | Operator::Project(_)
+                    | Operator::Expand(_)
+                    | Operator::Unnest(_)
             ),
             JobOperator::Materialize { .. } => true,
         })
@@ -239,134 +247,20 @@ impl Job {
 enum Meaning {
     Query(Operator, Vec<ColumnType>),
     /// Equal to no other, as long as both jobs are alive.
-    OwnRows(*const JobOperator),
+    Unique(*const JobOperator),
 }
 
 fn meaning(node: &JobOperator) -> Meaning {
     let JobOperator::Query { operator, types } = node else {
-        return Meaning::OwnRows(node);
+        return Meaning::Unique(node);
     };
+    // What it has forgotten, it can't tell a replacement.
+    if let Operator::Expiring(_) = operator {
+        return Meaning::Unique(node);
+    }
     let mut operator = operator.clone();
     if let Operator::Scan { columns, .. } = &mut operator {
         columns.iter_mut().for_each(|column| column.name.clear());
     }
     Meaning::Query(operator, types.clone())
-}
-
-/// A node, and how its rows lie on the workers.
-struct Placed {
-    node: NodeId,
-    /// The columns by whose vnode they are spread. With none they are all in one place.
-    key: Option<Vec<usize>>,
-    is_unique: bool,
-}
-
-struct Builder {
-    graph: sluicedb_graph::Plan<JobOperator>,
-}
-
-impl Builder {
-    fn spread_by(&mut self, input: &Placed, key: &[usize]) -> NodeId {
-        match key {
-            _ if input.key.as_deref() == Some(key) => input.node,
-            [] => self.graph.exchange(input.node, Exchange::single()),
-            _ => self
-                .graph
-                .exchange(input.node, Exchange::hash(key.iter().copied())),
-        }
-    }
-
-    fn add(&mut self, plan: &Plan) -> Result<Placed> {
-        let inputs: Vec<Placed> = plan
-            .inputs
-            .iter()
-            .map(|input| self.add(input))
-            .collect::<Result<_>>()?;
-        let node = Node::new(JobOperator::Query {
-            operator: plan.operator.clone(),
-            types: plan.types.clone(),
-        });
-        let input_layout = |input: usize| layout(&plan.inputs[input].types);
-        let (node, inputs, key, is_unique) = match (&plan.operator, inputs.as_slice()) {
-            (Operator::Scan { relation, .. }, []) => (
-                node.scan(Scan::new(TableId(*relation))),
-                vec![],
-                None,
-                false,
-            ),
-            (Operator::Filter(_), [input]) => {
-                (node, vec![input.node], input.key.clone(), input.is_unique)
-            }
-            (Operator::Project(expressions), [input]) => {
-                let kept = |&column: &usize| {
-                    expressions
-                        .iter()
-                        .position(|expr| expr.as_column() == Some(column))
-                };
-                let key = input
-                    .key
-                    .as_ref()
-                    .and_then(|key| key.iter().map(kept).collect());
-                (node, vec![input.node], key, input.is_unique)
-            }
-            (Operator::Join(join), [left, right]) => {
-                let (left_key, right_key): (Vec<usize>, Vec<usize>) =
-                    join.keys.iter().copied().unzip();
-                let inputs = vec![
-                    self.spread_by(left, &left_key),
-                    self.spread_by(right, &right_key),
-                ];
-                let key = plan.operator.output_key(plan.inputs[0].types.len());
-                let mut node = node
-                    .state_table("left", input_layout(0))
-                    .state_table("right", input_layout(1));
-                if join.kind != JoinKind::Inner && join.condition.is_some() {
-                    node = node
-                        .state_table("left_matches", input_layout(0))
-                        .state_table("right_matches", input_layout(1));
-                }
-                (node, inputs, key, false)
-            }
-            (Operator::Aggregate(aggregate), [input]) => {
-                let node = node
-                    .state_table("groups", layout(&plan.types))
-                    .state_table("values", input_layout(0));
-                let inputs = vec![self.spread_by(input, &aggregate.group_by)];
-                (node, inputs, plan.operator.output_key(0), true)
-            }
-            (Operator::Top(top), [input]) => {
-                let node = node.state_table("rows", input_layout(0));
-                let inputs = vec![self.spread_by(input, &top.group_by)];
-                // Rows keep their own form of a key, so it must have only one.
-                let has_forms = |&column: &usize| {
-                    use ColumnType::{Double, Interval, Real};
-                    matches!(plan.types[column], Real | Double | Interval)
-                };
-                let is_unique = top.limit == Some(1)
-                    && !top.group_by.iter().any(has_forms)
-                    && matches!(top.ranking, None | Some(Ranking::RowNumber));
-                (node, inputs, plan.operator.output_key(0), is_unique)
-            }
-            // Inputs that lie in different ways can't share a fragment.
-            (Operator::Union, [_, ..]) => {
-                let key: Vec<usize> = (0..plan.types.len()).collect();
-                let inputs = inputs.iter().map(|input| self.spread_by(input, &key));
-                (node, inputs.collect(), Some(key), false)
-            }
-            _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
-        };
-        Ok(Placed {
-            node: self.graph.add(node, inputs),
-            key,
-            is_unique,
-        })
-    }
-}
-
-fn layout(types: &[ColumnType]) -> String {
-    types
-        .iter()
-        .map(ColumnType::to_string)
-        .collect::<Vec<_>>()
-        .join(", ")
 }

@@ -15,16 +15,21 @@ mod materialize;
 mod pipeline;
 mod plan;
 mod reuse;
+mod spread;
 mod stage;
 mod state;
 mod stateless;
 mod top;
+mod unit;
 
 pub use error::{Error, Result};
 pub use inline::InlineJob;
 pub use job::{Job, JobOperator, Parallelism};
 pub use materialize::RowGate;
 pub use pipeline::{Pipeline, PipelineInput};
-pub use plan::{Aggregate, AggregateCall, Join, JoinKind, Operator, Plan, Ranking, SortKey, Top};
+pub use plan::{
+    Aggregate, AggregateCall, Collect, Comparison, Expiring, Frame, FrameBound, FrameUnits, Join,
+    JoinKind, Operator, Plan, Ranking, SortKey, Threshold, Top, Window, WindowCall, WindowFunction,
+};
 pub use reuse::StoredOutput;
 pub use stage::Output;

@@ -11,8 +11,9 @@ use crate::materialize::{Materialize, ViewShape};
 use crate::reuse::first_table;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
-use crate::stateless::{Filter, PassThrough, Project};
+use crate::stateless::{Expand, Filter, PassThrough, Project};
 use crate::top::TopRows;
+use crate::unit::Unit;
 use crate::{Error, Job, JobOperator, Operator, Result, RowGate};
 
 /// Where one input of a [`Pipeline`] comes from.
@@ -251,6 +252,11 @@ fn compile(
         )?)),
         (Operator::Project(expressions), [input]) => {
             Box::new(Project(Evaluator::new(expressions, input)?))
+        }
+        (Operator::Unit, []) => Box::new(Unit::new(&tables)?),
+        (Operator::Expand(rows), [input]) => {
+            let rows = rows.iter().map(|row| Evaluator::new(row, input));
+            Box::new(Expand(rows.collect::<sluicedb_expr::Result<_>>()?))
         }
         (Operator::Join(join), [left, right]) => {
             Box::new(HashJoin::new(join, [left, right], tables)?)

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_array::Array;
 use sluicedb_flow::{EphemeralState, FlowTransaction, Merge, Params};
 use sluicedb_graph::{
-    CompleteStreamFragmentGraph, Exchange, FragmentId, IdAllocator, Node, NodeId, Scan, Step,
+    CompleteStreamFragmentGraph, Exchange, Flag, FragmentId, IdAllocator, Node, NodeId, Scan, Step,
     StreamFragmentGraph, TableId,
 };
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, Failures, RowDecoder, RowEncoder};
@@ -19,6 +19,7 @@ use crate::join::HashJoin;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::top::TopRows;
+use crate::unit::Unit;
 use crate::{Error, Job, JobOperator, Join, Operator, Result};
 
 /// A job's operators as a tree, with no regard to fragments.
@@ -58,6 +59,24 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// Finds the relations from which the bounds of an [`Operator::Expiring`] are computed.
+    fn find_bounding(&self, is_in_bounds: bool, found: &mut BTreeSet<u32>) {
+        let (node, inputs) = match self {
+            Self::Node(node, _, inputs) => (node, inputs),
+            Self::Exchange(exchange, input) => {
+                // Nothing but bounds is broadcast.
+                let is_in_bounds = is_in_bounds || **exchange == Exchange::broadcast();
+                return input.find_bounding(is_in_bounds, found);
+            }
+        };
+        found.extend(
+            node.scanned()
+                .filter(|_| is_in_bounds)
+                .map(|scan| scan.table.0),
+        );
+        (inputs.iter()).for_each(|input| input.find_bounding(is_in_bounds, found));
+    }
+
     /// Copies the tree, with scans in place of kept operators. `is_placed` says whether what follows
     /// counts on the rows being where this part leaves them.
     fn copy(
@@ -87,7 +106,7 @@ impl<'a> Part<'a> {
             });
             let scan = plan.add(scan.scan(Scan::new(TableId(relation))), []);
             return match operator
-                .output_key(inputs[0].types().len())
+                .output_key(inputs.first().map_or(0, |left| left.types().len()))
                 .filter(|_| is_placed)
             {
                 Some(key) if key.is_empty() => plan.exchange(scan, Exchange::single()),
@@ -104,6 +123,9 @@ impl<'a> Part<'a> {
         for table in node.state_tables() {
             // Cutting numbers the tables anew, so each carries its true id along.
             copy = copy.state_table(table.id.0.to_string(), "");
+        }
+        if node.has(Flag::Singleton) {
+            copy = copy.singleton();
         }
         let copy = match (node.scanned(), node.operator()) {
             (Some(scan), _) => copy.scan(scan.clone()),
@@ -141,6 +163,25 @@ impl Job {
         Ok(Self {
             graph: CompleteStreamFragmentGraph::new(above).seal()?,
         })
+    }
+
+    /// The relations that it reads, in the order in which their stored rows must be given to it.
+    ///
+    /// Right inputs come first, so that a left join does not pad rows only to take them back. Those that
+    /// give bounds for expiry come last, since a bound holds only once all older rows have been seen.
+    pub fn reading_order(&self) -> Vec<u32> {
+        let mut relations: Vec<u32> = Vec::new();
+        for (relation, _) in self.scans() {
+            if !relations.contains(&relation) {
+                relations.insert(0, relation);
+            }
+        }
+        let mut bounding = BTreeSet::new();
+        if let Ok(tree) = Part::of(self, self.graph.root_fragment_id()) {
+            tree.find_bounding(false, &mut bounding);
+        }
+        relations.sort_by_key(|relation| bounding.contains(relation));
+        relations
     }
 
     /// The operator whose first table has the given id.
@@ -186,6 +227,7 @@ impl StoredOutput {
                 let top = TopRows::new(top, &self.inputs[0], self.tables.clone())?;
                 top.emit_stored(snapshot, vnode, &mut output)?;
             }
+            Operator::Unit => Unit::new(&self.tables)?.emit_stored(snapshot, &mut output)?,
             Operator::Join(join) => self.join_again(join, snapshot, vnode, &mut output)?,
             _ => return Err(Error::Plan("an operator has no state to read")),
         }

@@ -22,6 +22,17 @@ impl Stage for Project {
     }
 }
 
+pub(crate) struct Expand(pub(crate) Vec<Evaluator>);
+
+impl Stage for Expand {
+    fn push(&mut self, _: usize, batch: ChangeBatch, output: &mut dyn Output) -> Result<()> {
+        self.0.iter().try_for_each(|row| {
+            let projected = row.evaluate(&batch, output.failures());
+            output.emit(projected)
+        })
+    }
+}
+
 /// Hands its input on unchanged.
 pub(crate) struct PassThrough;
 

@@ -53,6 +53,8 @@ pub(super) struct Dataflow {
     pub(super) basis: Basis,
     /// Each with the relation that it reads.
     scans: Vec<(u32, ScanHandle)>,
+    /// They carry nothing, and tell fragments without inputs of each step.
+    ticks: Vec<ScanHandle>,
     probe: ProbeHandle<u64>,
     steps: u64,
 }
@@ -74,6 +76,7 @@ impl Dataflow {
             is_read: false,
             basis: Basis::of(definitions, view),
             scans: Vec::new(),
+            ticks: Vec::new(),
             probe: ProbeHandle::new(),
             steps: 0,
         };
@@ -121,6 +124,7 @@ impl Dataflow {
             scan.send_batch(&mut input_of(*relation));
             scan.advance_to(self.steps);
         }
+        (self.ticks.iter_mut()).for_each(|tick| tick.advance_to(self.steps));
     }
 
     /// Whether every worker has finished the last step.
@@ -159,6 +163,11 @@ impl Dataflow {
                     ));
                 }
             }
+        }
+        if scans.is_empty() && edges.is_empty() {
+            let mut tick = ScanHandle::new();
+            scans.push((0, builder.new_input(tick.to_stream(scope), pact::Pipeline)));
+            self.ticks.push(tick);
         }
         let (mut output, stream) = builder.new_output::<Vec<Parcel>>();
         builder.build(move |mut capabilities| {

@@ -1,15 +1,19 @@
 //! The stream plan. Its serde form is stored in the catalog, so it only ever gains variants.
 
+mod window;
+
 use serde::{Deserialize, Serialize};
 use sluicedb_expr::{AggregateFunction, Expr};
 use sluicedb_rows::{Column, ColumnType};
+
+pub use self::window::{Frame, FrameBound, FrameUnits, Window, WindowCall, WindowFunction};
 
 /// A view's query as a tree of operators, before it is spread over workers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Plan {
     /// The operator at the root.
     pub operator: Operator,
-    /// Its inputs: none for a scan, left and right for a join, several for a union, otherwise one.
+    /// Its inputs. There is one, unless the operator says otherwise.
     pub inputs: Vec<Plan>,
     /// The types of its output columns.
     pub types: Vec<ColumnType>,
@@ -19,7 +23,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operator {
-    /// Some columns, perhaps none, of a table or view.
+    /// Some columns, perhaps none, of a table or view. It has no inputs.
     Scan {
         /// Its id in the catalog.
         relation: u32,
@@ -38,6 +42,20 @@ pub enum Operator {
     Union,
     /// The first rows of each group: the input's columns, then any rank.
     Top(Top),
+    /// One row of no columns. It has no inputs.
+    Unit,
+    /// For each row, one row for each list of expressions. All lists have the same types.
+    Expand(Vec<Vec<Expr>>),
+    /// Puts their elements in place of these arrays, side by side, with NULLs after the shorter ones.
+    Unnest(Vec<usize>),
+    /// The input's columns, then one column for each call.
+    Window(Window),
+    /// The rows of the left input that compare in some way with the only value of the right.
+    Threshold(Threshold),
+    /// The grouping columns, then their values as one string or array.
+    Collect(Collect),
+    /// What another operator gives, which forgets state that a last input says is of no more use.
+    Expiring(Expiring),
 }
 
 impl Operator {
@@ -54,7 +72,16 @@ impl Operator {
                 };
                 join.keys.iter().map(column).collect()
             }),
-            Self::Scan { .. } | Self::Filter(_) | Self::Project(_) | Self::Union => None,
+            Self::Collect(collect) => Some((0..collect.group_by.len()).collect()),
+            Self::Window(window) => Some(window.partition_by.clone()),
+            Self::Unit | Self::Threshold(_) => Some(Vec::new()),
+            Self::Expiring(expiring) => expiring.operator.output_key(left_width),
+            Self::Scan { .. }
+            | Self::Filter(_)
+            | Self::Project(_)
+            | Self::Union
+            | Self::Expand(_)
+            | Self::Unnest(_) => None,
         }
     }
 }
@@ -140,4 +167,59 @@ pub struct AggregateCall {
     pub function: AggregateFunction,
     /// The column that it reads; none for `count(*)`.
     pub argument: Option<usize>,
+}
+
+/// A filter whose bound moves. The right input has at most one row, of one value of the column's type.
+/// Nothing passes if there is none, or it is NULL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Threshold {
+    /// The column of the left input.
+    pub column: usize,
+    /// How it must compare with the bound.
+    pub comparison: Comparison,
+}
+
+/// How a value compares with a bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Comparison {
+    /// `<`.
+    Less,
+    /// `<=`.
+    LessOrEqual,
+    /// `>`.
+    Greater,
+    /// `>=`.
+    GreaterOrEqual,
+}
+
+/// `string_agg` or `array_agg`. Each group that has input has a row, whatever the filter says. With no
+/// grouping columns there is exactly one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Collect {
+    /// The grouping columns.
+    pub group_by: Vec<usize>,
+    /// The function.
+    pub function: AggregateFunction,
+    /// The column that it reads.
+    pub argument: usize,
+    /// For `string_agg`, the column that goes before each value but the first.
+    pub separator: Option<usize>,
+    /// The order of the values. Ties go by the value, with NULL last, and then by the separator.
+    pub order: Vec<SortKey>,
+    /// A boolean column that must be true for a value to count.
+    pub filter: Option<usize>,
+}
+
+/// An operator whose old state may be deleted. It has that operator's inputs, and then one with at most
+/// one row: a *bound* for each of the columns, of its type.
+///
+/// The planner promises that after the step that brings a bound, no row whose column is below it is
+/// added, removed or matched. NULL is below nothing, and nothing is below NULL.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Expiring {
+    /// A join, an aggregate, a top or a collect.
+    pub operator: Box<Operator>,
+    /// For each of its inputs, the column by which rows expire. Except in a join, it is a grouping column.
+    pub columns: Vec<Option<usize>>,
 }
