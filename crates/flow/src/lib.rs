@@ -67,6 +67,7 @@ pub use shape::{RowShape, ShapedRow};
 pub use slots::PersistFn;
 pub use sluicedb_rows::{ColumnType, Value};
 pub use table::{
-    BlockCache, Delta, Entries, Entry, Merge, Shard, SortedDelta, StateTable, TableLayout,
+    BlockCache, Delta, Entries, EntriesBackward, Entry, Merge, Shard, SortedDelta, StateTable,
+    TableLayout,
 };
 pub use transaction::{FlowTransaction, Mode};

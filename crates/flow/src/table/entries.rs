@@ -105,6 +105,19 @@ impl<'a> Entries<'a> {
         Ok(entries)
     }
 
+    pub(super) fn from_key(
+        place: Place,
+        origin: Origin<'a>,
+        runs: &'a [Run],
+        key: &[u8],
+    ) -> Result<Self> {
+        let mut entries = Self::empty(place, origin, None);
+        for run in runs {
+            entries.add(Self::seek(place, origin, run, key, &[])?)?;
+        }
+        Ok(entries)
+    }
+
     #[inline]
     pub(super) fn of_key(
         place: Place,
@@ -155,9 +168,7 @@ impl<'a> Entries<'a> {
         key: &[u8],
         value: &[u8],
     ) -> Result<Cursor<'a>> {
-        let number = run.index.first_block(key, value);
-        let block = run.block(place, origin, number, true)?;
-        let index = block.rank(key, value).ok_or_else(|| place.damaged())?;
+        let (number, block, index) = run.seek(place, origin, key, value)?;
         Ok(Cursor::new(run, number, block, index))
     }
 
@@ -182,6 +193,9 @@ impl<'a> Entries<'a> {
                     weight,
                     ..self.cursors[newest].entry()
                 }));
+            }
+            if let Some(oldest) = self.cursors.iter().find(|cursor| cursor.spent) {
+                oldest.run.note_wasted_read();
             }
         }
     }

@@ -10,6 +10,7 @@ use super::codec::{read_bytes, read_length, read_number, write_bytes, write_numb
 use super::entries::Entries;
 use super::keys::{Origin, Place};
 use super::run::{Blocks, Run, RunBuilder, RunIndex, RunSize};
+use super::sweep::Swept;
 use crate::{FlowTransaction, Result};
 
 /// The newest run lives in the manifest up to this size, so that a small change is one write.
@@ -24,6 +25,7 @@ pub(super) struct Manifest {
     next_run_id: u64,
     /// Oldest first. Those in memory come last.
     pub(super) runs: Vec<Run>,
+    pub(super) swept: Swept,
 }
 
 impl Manifest {
@@ -78,17 +80,20 @@ impl Manifest {
         Ok(())
     }
 
-    /// The oldest run that the runs after it outweigh, or have largely cancelled.
+    /// The oldest run that the runs after it outweigh, or have largely cancelled, or whose cancelled
+    /// entries have cost readers more than a merge does.
     fn first_outweighed(&self, vnode: usize) -> usize {
         // 2 to 3 times. Vnodes fill alike, and must not all merge in the same batch.
         let sixteenths = 32 + vnode as u64 * 7 % 17;
         let (mut first, mut newer) = (self.runs.len(), RunSize::default());
         for (at, run) in self.runs.iter().enumerate().rev() {
             let cancelled = at == 0 && 2 * newer.removals >= run.size.entries;
-            if cancelled || 16 * newer.bytes >= sixteenths * run.size.bytes {
+            let is_in_the_way = run.wasted_reads.get() >= 2 * (run.size.entries + newer.entries);
+            if cancelled || is_in_the_way || 16 * newer.bytes >= sixteenths * run.size.bytes {
                 first = at;
             }
             newer.bytes += run.size.bytes;
+            newer.entries += run.size.entries;
             newer.removals += run.size.removals;
         }
         first
@@ -110,6 +115,18 @@ impl Manifest {
             builder.push(entry);
         }
         drop(entries);
+        self.replace_from(first, builder.finish(), place, transaction);
+        Ok(())
+    }
+
+    /// Puts at most one run in place of those from `first` on.
+    pub(super) fn replace_from(
+        &mut self,
+        first: usize,
+        merged: Option<Run>,
+        place: Place,
+        transaction: &mut FlowTransaction,
+    ) {
         for run in self.runs.drain(first..) {
             if let Blocks::Stored { id, count, token } = run.blocks {
                 transaction.state_remove(place.layout.node, &place.index_key(id));
@@ -119,8 +136,7 @@ impl Manifest {
                 }
             }
         }
-        self.runs.extend(builder.finish());
-        Ok(())
+        self.runs.extend(merged);
     }
 
     fn store_newest(&mut self, place: Place, transaction: &mut FlowTransaction) {
@@ -182,7 +198,7 @@ impl Manifest {
         let input = &mut input;
         let mut manifest = Self {
             next_run_id: read_number(input)?,
-            runs: Vec::new(),
+            ..Self::default()
         };
         while !input.is_empty() {
             let (entries, removals) = (read_number(input)?, read_number(input)?);
@@ -211,6 +227,7 @@ impl Manifest {
                     removals,
                 },
                 index: RunIndex::default(),
+                wasted_reads: Default::default(),
             });
         }
         manifest.is_possible().then_some(manifest)

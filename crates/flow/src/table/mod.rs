@@ -4,6 +4,7 @@
 //! short list of sorted *runs*. A batch of input adds one run, and runs of like size are merged.
 //! The cost of a change therefore follows its size, and only blocks in use need be in memory.
 
+mod backward;
 mod block;
 mod cache;
 mod codec;
@@ -15,7 +16,9 @@ mod manifest;
 mod run;
 mod shard;
 mod state_table;
+mod sweep;
 
+pub use backward::EntriesBackward;
 pub use cache::BlockCache;
 pub use delta::{Delta, SortedDelta};
 pub use entries::Entries;
@@ -141,6 +144,27 @@ impl TableLayout {
         while let Some(entry) = entries.next_entry()? {
             visit(entry);
         }
+        Ok(())
+    }
+
+    /// Visits the entries of one vnode in order from a key on, as they are in a snapshot, until `visit`
+    /// returns false. It reads the index of each run of the vnode, and only the blocks that it needs.
+    pub fn seek(
+        self,
+        snapshot: &Snapshot,
+        vnode: usize,
+        from_key: &[u8],
+        mut visit: impl FnMut(Entry<'_>) -> bool,
+    ) -> Result<()> {
+        let place = Place {
+            layout: self,
+            vnode,
+        };
+        let origin = Origin::Snapshot(snapshot);
+        let mut manifest = manifest::Manifest::load(place, origin)?;
+        manifest.load_indexes(place, origin)?;
+        let mut entries = Entries::from_key(place, origin, &manifest.runs, from_key)?;
+        while entries.next_entry()?.is_some_and(&mut visit) {}
         Ok(())
     }
 

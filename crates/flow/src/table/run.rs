@@ -1,5 +1,7 @@
 //! A run: sorted entries in blocks, with an index that finds the block of a key.
 
+use std::cell::Cell;
+
 use sluicedb_store::Bytes;
 
 use super::Entry;
@@ -14,6 +16,8 @@ pub(super) struct Run {
     pub(super) blocks: Blocks,
     pub(super) size: RunSize,
     pub(super) index: RunIndex,
+    /// How often an entry was read only to find that a newer run cancels it. It is not stored.
+    pub(super) wasted_reads: Cell<u64>,
 }
 
 pub(super) enum Blocks {
@@ -45,6 +49,26 @@ impl Run {
             Blocks::InMemory(blocks) => blocks.len(),
             Blocks::Stored { count, .. } => *count,
         }
+    }
+
+    #[inline]
+    pub(super) fn note_wasted_read(&self) {
+        self.wasted_reads.set(self.wasted_reads.get() + 1);
+    }
+
+    /// Where the entries from a key and value on begin: a block's number, that block, and a place in it.
+    #[inline]
+    pub(super) fn seek(
+        &self,
+        place: Place,
+        origin: Origin<'_>,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<(usize, Block, usize)> {
+        let number = self.index.first_block(key, value);
+        let block = self.block(place, origin, number, true)?;
+        let index = block.rank(key, value).ok_or_else(|| place.damaged())?;
+        Ok((number, block, index))
     }
 
     /// Reads a block, and caches it if it is `likely_needed_again`.
@@ -194,6 +218,7 @@ impl RunBuilder {
             blocks: Blocks::InMemory(std::mem::take(&mut self.blocks)),
             size: std::mem::take(&mut self.size),
             index: std::mem::take(&mut self.index),
+            wasted_reads: Cell::default(),
         })
     }
 }

@@ -1,8 +1,8 @@
 use sluicedb_store::Bytes;
 
-use super::Entries;
 use super::keys::{Origin, Place};
 use super::run::Run;
+use super::{Entries, EntriesBackward};
 use crate::Result;
 
 /// One vnode of a [`super::StateTable`], ready to be read.
@@ -24,6 +24,12 @@ impl<'a> Shard<'a> {
     #[inline]
     pub fn values(self, key: &'a [u8], from_value: &[u8]) -> Result<Entries<'a>> {
         Entries::of_key(self.place, self.origin, self.runs, key, from_value)
+    }
+
+    /// The entries of a key whose values are less than `below_value`, from the greatest down, in a table
+    /// of [`super::Merge::Sum`].
+    pub fn values_below(self, key: &'a [u8], below_value: &[u8]) -> Result<EntriesBackward<'a>> {
+        EntriesBackward::new(self.place, self.origin, self.runs, key, below_value)
     }
 
     /// All entries.

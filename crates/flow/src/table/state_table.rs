@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use super::keys::{Origin, Place};
 use super::manifest::Manifest;
 use super::run::RunBuilder;
-use super::{Shard, SortedDelta, TableLayout};
-use crate::{FlowTransaction, PersistFn, Result};
+use super::{Entry, Shard, SortedDelta, TableLayout};
+use crate::{Error, FlowTransaction, PersistFn, Result};
 
 /// A batch may rewrite this many times its own bytes in merges, and `MERGE_ALLOWANCE_BYTES` more.
 /// Other merges wait, which bounds the memory and the time that one batch takes.
@@ -61,6 +61,40 @@ impl StateTable {
             table.apply(transaction, delta)?;
             table.put_back(transaction);
         }
+        Ok(())
+    }
+
+    /// Deletes entries of a table that is in its slot whose *expiry*, the bytes that `write_expiry`
+    /// appends, is less than `bound`.
+    ///
+    /// It does so only where that is worth the reading, and only in vnodes that this transaction has
+    /// used. So an expired entry may stay for a while. If it is called as the bound rises, the table
+    /// stays within a few times the size of its live entries, at a cost that follows what is written.
+    pub fn expire<E: From<Error>>(
+        transaction: &mut FlowTransaction,
+        layout: TableLayout,
+        bound: &[u8],
+        mut write_expiry: impl FnMut(Entry<'_>, &mut Vec<u8>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut table = Self::take(transaction, layout)?;
+        let mut budget_bytes = MERGE_BUDGET_FACTOR * table.new_bytes + MERGE_ALLOWANCE_BYTES;
+        for (vnode, manifest) in table.manifests.iter_mut().enumerate() {
+            if let Some(manifest) = manifest
+                && budget_bytes > 0
+                && manifest.is_due(bound)
+            {
+                if manifest.sweep(
+                    Place { layout, vnode },
+                    transaction,
+                    bound,
+                    &mut write_expiry,
+                )? {
+                    table.changed_vnodes.insert(vnode);
+                }
+                budget_bytes = budget_bytes.saturating_sub(manifest.bytes());
+            }
+        }
+        table.put_back(transaction);
         Ok(())
     }
 

@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use sluicedb_flow::{Delta, Error, FlowNodeId, FlowTransaction, Merge, StateTable, TableLayout};
+use sluicedb_flow::{
+    Delta, Entry, Error, FlowNodeId, FlowTransaction, Merge, StateTable, TableLayout,
+};
 use sluicedb_store::{Batch, Durability, Store};
 
 use crate::{begin, commit, new_store};
@@ -86,6 +88,12 @@ fn check_lookups(
                 found == of_key(model, &key, &from).collect::<Vec<_>>(),
                 "key {key:?}"
             );
+            let (mut entries, mut found) = (shard.values_below(&key, &from).unwrap(), Vec::new());
+            while let Some(entry) = entries.next_entry().unwrap() {
+                found.insert(0, (entry.value.to_vec(), entry.weight));
+            }
+            let below = of_key(model, &key, &[]).take_while(|(value, _)| *value < from);
+            assert!(below.eq(found), "key {key:?}, backward");
         }
     }
     table.put_back(transaction);
@@ -103,6 +111,17 @@ fn stored(store: &Arc<dyn Store>, layout: TableLayout) -> Result<Model, Error> {
         })?;
     }
     Ok(model)
+}
+
+fn check_seek(random: &mut StdRng, store: &Arc<dyn Store>, layout: TableLayout, model: &Model) {
+    let (from, mut found) = (random_key(random), Vec::new());
+    let visit = |entry: Entry<'_>| {
+        found.push((entry.key.to_vec(), entry.value.to_vec()));
+        found.len() < 50
+    };
+    (layout.seek(&store.snapshot().unwrap(), 0, &from, visit)).unwrap();
+    let expected = (model.keys()).filter(|(key, _)| *key >= from && vnode_of(key) == 0);
+    assert!(expected.take(50).eq(&found), "from {from:?}");
 }
 
 fn stored_bytes(store: &Arc<dyn Store>) -> usize {
@@ -143,6 +162,7 @@ fn tables_behave_like_the_model_through_lagging_commits_and_aborts() {
                     stored(&store, layout).unwrap() == committed,
                     "seed {seed}, step {step}"
                 );
+                check_seek(random, &store, layout, &committed);
             }
             if random.random_ratio(1, 15) {
                 in_flight.clear();
@@ -202,6 +222,61 @@ fn small_changes_write_no_more_in_a_large_table() {
     };
     let (small, large) = (written_after(5_000), written_after(50_000));
     assert!(large < small + small / 20, "{small} bytes, then {large}");
+}
+
+#[test]
+fn deleted_entries_that_readers_keep_passing_are_merged_away() {
+    let (store, layout) = (new_store(), TableLayout::new(NODE, Merge::Sum, 1));
+    let mut transaction = begin(&store);
+    write(&store, &mut transaction, layout, 0..3000, 1);
+    let whole = stored_bytes(&store);
+    write(&store, &mut transaction, layout, 0..1000, -1);
+    assert!(stored_bytes(&store) > whole);
+    for key in 1000..1020_u32 {
+        let mut table = StateTable::take(&mut transaction, layout).unwrap();
+        let mut entries = table.shard(&transaction, 0).unwrap().entries().unwrap();
+        assert_eq!(
+            entries.next_entry().unwrap().unwrap().key,
+            key.to_be_bytes()
+        );
+        drop(entries);
+        table.put_back(&mut transaction);
+        write(&store, &mut transaction, layout, key..key + 1, -1);
+    }
+    assert!(stored_bytes(&store) < whole * 3 / 4);
+}
+
+#[test]
+fn expiry_keeps_what_is_live_and_little_else_at_a_cost_that_follows_the_writes() {
+    const LIVE: u32 = 500;
+    for merge in [Merge::Latest, Merge::Sum] {
+        let (store, layout) = (new_store(), TableLayout::new(NODE, merge, 1));
+        let (mut transaction, mut read) = (begin(&store), 0);
+        let mut expire = |transaction: &mut FlowTransaction, bound: u32| {
+            let expiry = |entry: Entry<'_>, out: &mut Vec<u8>| {
+                read += 1;
+                out.extend_from_slice(entry.key);
+                Ok::<_, Error>(())
+            };
+            StateTable::expire(transaction, layout, &bound.to_be_bytes(), expiry).unwrap();
+            commit(&store, transaction);
+        };
+        for end in (10..=5000_u32).step_by(10) {
+            write(&store, &mut transaction, layout, end - 10..end, 1);
+            let bound = end.saturating_sub(LIVE);
+            expire(&mut transaction, bound);
+            if end % 250 == 0 {
+                let entries = stored(&store, layout).unwrap();
+                let live = entries.range((bound.to_be_bytes().to_vec(), Vec::new())..);
+                assert_eq!(live.count() as u32, end - bound);
+                assert!(entries.len() as u32 <= 2 * LIVE, "{}", entries.len());
+            }
+        }
+        // The bound alone frees the rest.
+        expire(&mut transaction, 5000);
+        assert_eq!(stored_bytes(&store), 0);
+        assert!(read < 5 * 5000, "{read} entries were read");
+    }
 }
 
 #[test]
