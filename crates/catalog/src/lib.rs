@@ -5,6 +5,7 @@
 //! same batch as the data that it describes. Plans are opaque here.
 
 mod access;
+mod built_in;
 mod catalog;
 mod ddl;
 mod definitions;
@@ -12,6 +13,7 @@ mod stored;
 mod table;
 
 pub use access::{Grant, Identity, Password, Privilege, Role, Secret};
+pub use built_in::{CLOCK, WATERMARKS};
 pub use catalog::{Catalog, Holder, Relation};
 pub use ddl::{
     AccessDdl, Alteration, Ddl, GrantTarget, IdentityOptions, Name, NewColumn, NewKind, NewTable,

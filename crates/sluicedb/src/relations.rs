@@ -16,15 +16,17 @@ use crate::{Error, Result};
 /// Everything that a statement can name.
 pub(crate) fn list(catalog: &Catalog) -> Arc<[Relation]> {
     let stored = catalog.relations().map(|relation| Relation {
-        id: relation.id,
-        namespace: relation.namespace.to_owned(),
-        name: relation.name.to_owned(),
-        columns: relation.columns.to_vec(),
         key: relation.key().to_vec(),
         table: match relation.holder {
             Holder::Table(table) => Some(table.clone()),
             Holder::Source(_) | Holder::View(_) => None,
         },
+        ..Relation::new(
+            relation.id,
+            relation.namespace,
+            relation.name,
+            relation.columns.to_vec(),
+        )
     });
     stored
         .chain(SystemTable::ALL.map(SystemTable::relation))

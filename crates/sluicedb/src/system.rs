@@ -104,17 +104,10 @@ impl SystemTable {
 
     pub(crate) fn relation(self) -> Relation {
         let (name, columns) = self.shape();
-        Relation {
-            id: self.id(),
-            namespace: SYSTEM_NAMESPACE.to_owned(),
-            name: name.to_owned(),
-            columns: (0..)
-                .zip(columns)
-                .map(|(id, &(name, column_type))| Column::new(id, name, column_type))
-                .collect(),
-            key: Vec::new(),
-            table: None,
-        }
+        let columns = (0..)
+            .zip(columns)
+            .map(|(id, &(name, column_type))| Column::new(id, name, column_type));
+        Relation::new(self.id(), SYSTEM_NAMESPACE, name, columns.collect())
     }
 
     pub(crate) fn read(

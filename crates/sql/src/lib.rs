@@ -39,7 +39,7 @@ pub use inputs::Inputs;
 pub use planner::Planner;
 pub use prepared::Prepared;
 pub use query::QueryStream;
-pub use relations::{Relation, Relations, Tables};
+pub use relations::{Index, Relation, Relations, SavedQuery, Tables};
 pub use script::{Script, ScriptStatement};
 pub use sluicedb_catalog::{DEFAULT_NAMESPACE, Name};
 pub use statement::{CreateView, Query, Setting, Statement, Write};

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use sluicedb_catalog::Table;
+use sluicedb_catalog::{SYSTEM_NAMESPACE, Table};
 use sluicedb_rows::{ChangeBatch, Changed, Column, Inserted, KeySpan, OnConflict};
 
-use crate::BoxError;
+use crate::{BoxError, Query, Result};
 
 /// A table or view that a query can read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,9 +23,69 @@ pub struct Relation {
     pub key: Vec<usize>,
     /// Its definition, if statements can write to it.
     pub table: Option<Arc<Table>>,
+    /// Its query, if it is an ordinary view. It then has no rows of its own.
+    pub view: Option<Arc<SavedQuery>>,
+    /// The position of its watermark column, if it is a table that has one.
+    pub watermark: Option<usize>,
+    /// Further ways to find its rows.
+    pub indexes: Vec<Index>,
+}
+
+/// Columns by which [`Relations::scan_index`] finds a relation's rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Index {
+    /// Its id in the catalog.
+    pub id: u32,
+    /// The positions of the columns.
+    pub key: Vec<usize>,
+}
+
+/// The query of a view, with what its names meant when the view was created.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SavedQuery {
+    /// The query as it was written.
+    pub text: String,
+    /// All that it may name, with the names and columns of that time.
+    pub relations: Vec<Relation>,
+}
+
+impl SavedQuery {
+    /// Its first columns are the view's, whatever it calls them. Positions refer to `text`.
+    pub fn parse(&self) -> Result<Query> {
+        crate::syntax::parse_query(&self.text)
+    }
 }
 
 impl Relation {
+    /// One that can only be read, and has no key.
+    pub fn new(id: u32, namespace: &str, name: &str, columns: Vec<Column>) -> Self {
+        Self {
+            id,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            columns,
+            key: Vec::new(),
+            table: None,
+            view: None,
+            watermark: None,
+            indexes: Vec::new(),
+        }
+    }
+
+    /// `system.clock`, whose one row has `now`.
+    pub fn clock() -> Self {
+        Self::built_in(Table::clock())
+    }
+
+    /// `system.watermarks`, which has a row for each table with a watermark.
+    pub fn watermarks() -> Self {
+        Self::built_in(Table::watermarks())
+    }
+
+    fn built_in(table: Table) -> Self {
+        Self::new(table.id, SYSTEM_NAMESPACE, &table.name, table.columns)
+    }
+
     pub(crate) fn is_archive(&self) -> bool {
         self.table
             .as_ref()
@@ -52,6 +112,17 @@ pub trait Relations: Send + Sync + 'static {
         columns: &[Column],
         spans: Option<&[KeySpan]>,
     ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError>;
+
+    /// As [`Self::scan`], with spans of the key of one of the relation's indexes.
+    fn scan_index(
+        &self,
+        id: u32,
+        _index: u32,
+        columns: &[Column],
+        _spans: &[KeySpan],
+    ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
+        self.scan(id, columns, None)
+    }
 }
 
 /// The tables that one statement writes to. It checks `NOT NULL`, lengths and keys.

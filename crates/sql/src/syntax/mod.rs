@@ -20,7 +20,7 @@ use sluicedb_expr::Postgres;
 
 pub(crate) use self::shape::balanced;
 use crate::limits::{MAX_NESTING, MAX_STATEMENT_BYTES, on_deep_stack, too_nested};
-use crate::{Error, Result, Statement};
+use crate::{Error, Query, Result, Statement};
 
 /// Reads one statement, which may end with a semicolon.
 pub fn parse(text: &str) -> Result<Statement> {
@@ -31,6 +31,14 @@ pub fn parse(text: &str) -> Result<Statement> {
         )));
     }
     on_deep_stack(|| parse_within_limits(text))
+}
+
+/// Reads a query that has been read before. It needs a deep stack.
+pub(crate) fn parse_query(text: &str) -> Result<Query> {
+    match parse_within_limits(text)? {
+        Statement::Query(query) => Ok(query),
+        _ => Err(Error::invalid("the definition of a view is not a query")),
+    }
 }
 
 fn parse_within_limits(text: &str) -> Result<Statement> {

@@ -76,14 +76,7 @@ pub(crate) fn tables() -> Arc<Tables> {
             cast(&text, &column.column_type.to_arrow()).unwrap()
         };
         let arrays = columns.iter().map(array).collect();
-        let relation = Relation {
-            id,
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            columns,
-            key: Vec::new(),
-            table: None,
-        };
+        let relation = Relation::new(id, namespace, name, columns);
         (relation, arrays)
     };
     Arc::new(Tables((0..).zip(TABLES).map(table).collect()))

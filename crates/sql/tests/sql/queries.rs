@@ -159,14 +159,8 @@ fn an_error_of_a_scan_comes_back_unchanged() {
 #[test]
 fn a_join_larger_than_memory_spills() {
     const ROWS: i64 = 300_000;
-    let relation = Relation {
-        id: 0,
-        namespace: "public".to_owned(),
-        name: "big".to_owned(),
-        columns: vec![Column::new(0, "n", ColumnType::BigInt)],
-        key: Vec::new(),
-        table: None,
-    };
+    let columns = vec![Column::new(0, "n", ColumnType::BigInt)];
+    let relation = Relation::new(0, "public", "big", columns);
     let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..ROWS));
     let big = Arc::new(Tables(vec![(relation, vec![numbers])]));
     let sql = "SELECT count(*) FROM big p JOIN big q USING (n)";
