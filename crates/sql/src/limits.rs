@@ -20,8 +20,11 @@ pub const MAX_EXPRESSION_TOKENS: usize = 50_000;
 /// `SELECT`s and tables in a query. Those of a `WITH` query count each time that it is used.
 pub const MAX_QUERY_PARTS: usize = 250;
 
-/// In a view: queries around a subquery of an expression. Each doubles the time that planning takes.
-pub const MAX_VIEW_SUBQUERY_DEPTH: usize = 12;
+/// Queries around a subquery that can read their columns. Each doubles the time that planning takes.
+pub const MAX_SUBQUERY_DEPTH: usize = 12;
+
+/// The size of a hopping window, divided by its slide.
+pub const MAX_WINDOWS_OF_A_ROW: i64 = 100_000;
 
 /// Tables that one `FROM` joins.
 pub const MAX_JOINED_TABLES: usize = 64;

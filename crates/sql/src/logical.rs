@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result as DataFusionResult, TableReference, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::cte_worktable::CteWorkTable;
@@ -34,9 +35,26 @@ pub(crate) fn plan(
     Ok(SqlToRel::new(&names).sql_statement_to_plan(statement)?)
 }
 
-/// The plan with every call bound to its types.
+/// The plan with every call bound to its types. Its subqueries, and any `grouping()`, are as written.
 pub(crate) fn with_types(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
-    Ok((session.analyzer()).execute_and_check(plan, session.config_options(), |_, _| {})?)
+    analyzed(session, plan, |rule| rule != RESOLVES_GROUPING)
+}
+
+/// A typed plan as DataFusion's optimizer takes it. Parts that were changed get their types anew.
+pub(crate) fn runnable(session: &SessionState, plan: Transformed<LogicalPlan>) -> Result<LogicalPlan> {
+    let is_wanted = |rule: &str| plan.transformed || rule == RESOLVES_GROUPING;
+    analyzed(session, plan.data, is_wanted)
+}
+
+const RESOLVES_GROUPING: &str = "resolve_grouping_function";
+
+fn analyzed(
+    session: &SessionState,
+    plan: LogicalPlan,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<LogicalPlan> {
+    let mut rules = (session.analyzer().rules.iter()).filter(|rule| is_wanted(rule.name()));
+    Ok(rules.try_fold(plan, |plan, rule| rule.analyze(plan, session.config_options()))?)
 }
 
 /// The session's functions and one statement's tables.

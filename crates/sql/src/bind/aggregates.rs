@@ -9,20 +9,31 @@ use super::scope::Scope;
 use crate::syntax::fold;
 use crate::{Error, Result};
 
-const AGGREGATES: [&str; 13] = [
+const AGGREGATES: [&str; 24] = [
+    "array_agg",
     "avg",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
     "bool_and",
     "bool_or",
     "count",
+    "every",
     "first",
-    "first_value",
     "grouping",
     "last",
     "max",
     "min",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "string_agg",
     "sum",
     "time_weighted_avg",
     "twavg",
+    "var_pop",
+    "var_samp",
+    "variance",
 ];
 
 const RANKS: [&str; 3] = ["dense_rank", "rank", "row_number"];

@@ -162,17 +162,16 @@ impl Binder<'_> {
 
     /// A scalar subquery for each column of a query.
     fn row_subquery(&mut self, query: &Query) -> Result<Vec<Assigned<'static>>> {
-        let (start, parts, mut query) = (self.mark(), self.parts, query.clone());
+        let (parts, mut query) = (self.parts, query.clone());
         let columns = self.query(&mut query)?;
         let parts = self.parts - parts;
         let mut values = Vec::new();
         for (place, column) in columns.iter().enumerate() {
-            let start = start.at_parts(self.parts);
             self.add_parts(parts)?;
             let single = with_one_item(&query, place).unwrap_or_else(|| {
                 rewrite::column_of(&query, &column.unique, &self.unique("subquery"))
             });
-            let checked = self.only_row(&single, &column.unique, start)?;
+            let checked = self.only_row(&single, &column.unique);
             let value = checked.unwrap_or_else(|| Expr::Subquery(Box::new(single)));
             values.push(Assigned::Bound(Box::new(value)));
         }

@@ -4,14 +4,15 @@ use std::ops::ControlFlow;
 use std::slice;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    Ident, Query, Spanned, Value, VisitMut, VisitorMut, visit_expressions,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
 
-use super::aggregates::{has_aggregate, is_rank, refuse_outer_aggregate};
+use super::aggregates::{has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate};
 use super::scope::find_column;
-use super::{Binder, Output, Purpose, names, refuse_any, rewrite};
-use crate::limits::MAX_VIEW_SUBQUERY_DEPTH;
+use super::table_functions::{plain_arguments, series_array};
+use super::{Binder, Output, Purpose, names, refuse_any, rewrite, rows};
+use crate::limits::MAX_SUBQUERY_DEPTH;
 use crate::{Error, Result};
 
 /// Where an expression stands, which decides what becomes of its subqueries.
@@ -35,60 +36,23 @@ impl Binder<'_> {
         node.visit(&mut visitor).break_value().map_or(Ok(()), Err)
     }
 
-    /// To be taken before a subquery is bound.
-    pub(super) fn mark(&self) -> Mark {
-        Mark {
-            names_made: self.names_made,
-            parts: self.parts,
-        }
-    }
-
-    /// What stands in for a scalar subquery, if it is correlated and may have several rows.
-    /// DataFusion takes only those that are aggregated.
-    pub(super) fn only_row(
-        &mut self,
-        query: &Query,
-        column: &Ident,
-        start: Mark,
-    ) -> Result<Option<Expr>> {
-        let outer_column = visit_expressions(query, |expr| match expr {
-            Expr::Identifier(name) if names::mark_of(name) <= Some(start.names_made) => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
+    /// What stands in for a scalar subquery, if it may have several rows.
+    pub(super) fn only_row(&mut self, query: &Query, column: &Ident) -> Option<Expr> {
+        let is_total = query.body.as_select().is_some_and(|select| {
+            matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+                && (select.having.is_some() || has_aggregate(&select.projection))
         });
-        let is_aggregated = (query.body.as_select())
-            .is_some_and(|select| select.having.is_some() || has_aggregate(&select.projection));
-        if self.purpose == Purpose::View {
-            let is_grouped = (query.body.as_select()).is_some_and(|select| {
-                !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
-            });
-            let total = (!is_aggregated || is_grouped).then(|| self.unique("subquery"));
-            return Ok(total.map(|alias| rewrite::only_row_at_once(query, column, &alias)));
-        }
-        if outer_column.is_continue() || is_aggregated {
-            return Ok(None);
-        }
-        self.add_parts(self.parts - start.parts)?;
-        Ok(Some(rewrite::only_row(
-            query,
-            column,
-            &self.unique("subquery"),
-        )))
+        (!is_total).then(|| rewrite::only_row(query, column, &self.unique("subquery")))
     }
-}
 
-/// How far the binder had come.
-#[derive(Clone, Copy)]
-pub(super) struct Mark {
-    names_made: usize,
-    parts: usize,
-}
-
-impl Mark {
-    /// The same, for a copy of the subquery whose parts count from `parts` on.
-    pub(super) fn at_parts(self, parts: usize) -> Self {
-        Self { parts, ..self }
+    /// Binds a query that can read the columns around it.
+    pub(super) fn subquery(&mut self, query: &mut Query) -> Result<Vec<Output>> {
+        if self.scopes.len() > MAX_SUBQUERY_DEPTH {
+            return Err(Error::TooLarge(format!(
+                "subqueries can be nested at most {MAX_SUBQUERY_DEPTH} levels deep, other than in FROM"
+            )));
+        }
+        self.query(query)
     }
 }
 
@@ -96,6 +60,24 @@ impl Mark {
 pub(super) fn is_default(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(name)
         if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default"))
+}
+
+/// The parser reads `t.a[1]` as a field of `t`.
+fn with_whole_root(expr: &mut Expr) -> Result<()> {
+    let span = expr.span();
+    let Expr::CompoundFieldAccess { root, access_chain } = expr else {
+        return Ok(());
+    };
+    while let Some(AccessExpr::Dot(Expr::Identifier(name))) = access_chain.first() {
+        **root = Expr::CompoundIdentifier(match &**root {
+            Expr::Identifier(first) => vec![first.clone(), name.clone()],
+            Expr::CompoundIdentifier(path) => [path, slice::from_ref(name)].concat(),
+            _ => break,
+        });
+        access_chain.remove(0);
+    }
+    let has_field = (access_chain.iter()).any(|own| matches!(own, AccessExpr::Dot(_)));
+    refuse_any([(has_field, "a field access")], span)
 }
 
 struct Visitor<'a, 'b> {
@@ -158,8 +140,9 @@ impl Visitor<'_, '_> {
     fn check(&mut self, expr: &mut Expr) -> Result<()> {
         let (left, op, right, any) = match &*expr {
             Expr::Function(function) => return self.check_call(function),
-            Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => {
-                return Err(Error::unsupported("a subscript or field access").at(expr.span()));
+            Expr::CompoundFieldAccess { .. } => return with_whole_root(expr),
+            Expr::JsonAccess { .. } => {
+                return Err(Error::unsupported("a field access").at(expr.span()));
             }
             Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
                 let feature = format_args!("the parameter {name}");
@@ -190,7 +173,6 @@ impl Visitor<'_, '_> {
         let Expr::Subquery(subquery) = &**right else {
             return Ok(());
         };
-        let feature = format!("{op} {} with a subquery", if any { "ANY" } else { "ALL" });
         match (op, any) {
             (BinaryOperator::Eq, true) | (BinaryOperator::NotEq, false) => {
                 *expr = Expr::InSubquery {
@@ -199,13 +181,7 @@ impl Visitor<'_, '_> {
                     negated: !any,
                 };
             }
-            _ if self.clause == Clause::Filter || self.binder.purpose == Purpose::View => {
-                self.quantified.push(&raw const **right)
-            }
-            _ => {
-                let feature = format!("{feature} outside WHERE and HAVING");
-                return Err(Error::unsupported(feature).at(expr.span()));
-            }
+            _ => self.quantified.push(&raw const **right),
         }
         Ok(())
     }
@@ -213,13 +189,6 @@ impl Visitor<'_, '_> {
     fn check_call(&mut self, function: &Function) -> Result<()> {
         let path = names::parts(&function.name)?;
         let (name, span) = (names::dotted(&path), path[0].span);
-        if name.eq_ignore_ascii_case("grouping") {
-            self.binder.only_one_off("grouping()", span)?;
-        }
-        if function.over.is_some() && !is_rank(function) {
-            let feature = format_args!("the window function {name}() OVER");
-            self.binder.only_one_off(feature, span)?;
-        }
         let arguments = match &function.args {
             FunctionArguments::None => return Ok(()),
             FunctionArguments::List(list) => &list.args,
@@ -258,65 +227,101 @@ impl Visitor<'_, '_> {
             }
             Expr::CompoundIdentifier(path) => *expr = find_column(scopes, path)?.value.clone(),
             Expr::Function(call) if is_rank(call) => *expr = rewrite::as_bigint(expr),
-            Expr::Function(_) => refuse_outer_aggregate(expr, scopes)?,
+            Expr::Function(call) => match self.stand_in(call)? {
+                Some(other) => *expr = other,
+                None => refuse_outer_aggregate(expr, &self.binder.scopes)?,
+            },
             Expr::Subquery(query) => {
-                let start = self.binder.mark();
                 let column = self.single_column(query)?;
-                if !is_quantified
-                    && let Some(checked) = self.binder.only_row(query, &column.unique, start)?
+                if !is_quantified && let Some(checked) = self.binder.only_row(query, &column.unique)
                 {
                     *expr = checked;
                 }
             }
-            Expr::Exists { subquery, negated } => {
-                self.subquery(subquery)?;
-                if self.clause != Clause::Filter && self.binder.purpose == Purpose::OneOff {
-                    *expr = rewrite::exists(subquery, *negated, self.binder.unique("subquery"));
+            Expr::Exists { subquery, .. } => {
+                if let SetExpr::Select(select) = &mut *subquery.body
+                    && select.projection.is_empty()
+                {
+                    let one = SelectItem::UnnamedExpr(rewrite::number(1));
+                    select.projection.push(one);
                 }
+                self.binder.subquery(subquery)?;
             }
             Expr::InSubquery {
                 expr: operand,
                 subquery,
                 negated,
             } => {
-                let row = matches!(**operand, Expr::Tuple(_));
-                refuse_any([(row, "IN with a row and a subquery")], operand.span())?;
-                let parts = self.binder.parts;
-                let column = self.single_column(subquery)?;
-                let alias = self.binder.unique("subquery");
-                let test = rewrite::Membership {
-                    operand,
-                    subquery,
-                    column: &column.unique,
-                    negated: *negated,
-                    in_filter: self.clause == Clause::Filter
-                        || self.binder.purpose == Purpose::View,
-                };
-                *expr = if *negated || !self.only_truth_matters() {
-                    self.binder.add_parts(2 * (self.binder.parts - parts))?;
-                    test.with_nulls(&alias)
-                } else {
-                    test.without_nulls(&alias)
-                };
+                if let Some(spelled) = self.membership(operand, subquery, *negated)? {
+                    *expr = spelled;
+                }
             }
-            _ => {}
+            _ => {
+                if let Some(spelled) = rows::spelled_out(expr)? {
+                    *expr = spelled;
+                }
+            }
         }
         Ok(())
     }
 
-    fn subquery(&mut self, query: &mut Query) -> Result<Vec<Output>> {
-        if self.binder.purpose == Purpose::View
-            && self.binder.scopes.len() > MAX_VIEW_SUBQUERY_DEPTH
-        {
-            return Err(Error::TooLarge(format!(
-                "a view's subqueries can be nested at most {MAX_VIEW_SUBQUERY_DEPTH} levels deep"
-            )));
+    /// What takes the place of a call, if anything does.
+    fn stand_in(&mut self, call: &Function) -> Result<Option<Expr>> {
+        let path = names::parts(&call.name)?;
+        let (name, span) = (names::dotted(&path), path[0].span);
+        let arguments = match &call.args {
+            FunctionArguments::List(list) => &list.args[..],
+            _ => &[],
+        };
+        if name == "generate_series" && call.over.is_none() && call.filter.is_none() {
+            let values = series_array(&plain_arguments(arguments, span)?, span)?;
+            return Ok(Some(rewrite::expression("unnest($1)", &[&values])));
         }
-        self.binder.query(query)
+        // A view has only `now()`, which is a column of the clock to it.
+        let template = match name.as_str() {
+            _ if self.binder.purpose == Purpose::OneOff || !arguments.is_empty() => return Ok(None),
+            "now" | "current_timestamp" => "now()",
+            "localtimestamp" => "CAST(now() AS TIMESTAMP)",
+            "current_date" => "CAST(now() AS DATE)",
+            _ => return Ok(None),
+        };
+        self.binder.clock.get_or_insert(span);
+        Ok(Some(rewrite::expression(template, &[])))
+    }
+
+    /// Binds the subquery, and gives what stands for the test, unless that is as it was written.
+    fn membership(
+        &mut self,
+        operand: &Expr,
+        subquery: &mut Query,
+        negated: bool,
+    ) -> Result<Option<Expr>> {
+        let (parts, null_is_false) = (self.binder.parts, !negated && self.only_truth_matters());
+        let Expr::Tuple(row) = operand else {
+            let column = self.single_column(subquery)?;
+            if null_is_false {
+                return Ok(None);
+            }
+            self.binder.add_parts(2 * (self.binder.parts - parts))?;
+            let (values, alias) = ((&*subquery, &column.unique), self.binder.unique("subquery"));
+            return Ok(Some(rewrite::membership(operand, values, negated, &alias)));
+        };
+        refuse_aggregates(operand, "a row before IN with a subquery")?;
+        let outputs = self.binder.subquery(subquery)?;
+        self.binder.add_parts(self.binder.parts - parts)?;
+        let columns: Vec<_> = (outputs.into_iter())
+            .map(|output| Expr::Identifier(output.unique))
+            .collect();
+        let (test, alias) = (rows::equal(row, &columns)?, self.binder.unique("subquery"));
+        let any = rewrite::for_any_row(&test, subquery, null_is_false, &alias);
+        Ok(Some(match negated {
+            true => rewrite::expression("NOT ($1)", &[&any]),
+            false => any,
+        }))
     }
 
     fn single_column(&mut self, query: &mut Query) -> Result<Output> {
-        match <[Output; 1]>::try_from(self.subquery(query)?) {
+        match <[Output; 1]>::try_from(self.binder.subquery(query)?) {
             Ok([column]) => Ok(column),
             Err(_) => Err(Error::invalid("the subquery must give one column").at(query.span())),
         }

@@ -2,21 +2,19 @@
 
 use std::rc::Rc;
 use std::slice;
-use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator,
-    ObjectName, Spanned, TableAlias, TableFactor, TableWithJoins, Value,
+    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor, TableWithJoins, Value,
 };
 
 use super::expression::Clause;
-use super::names::{self, Match, best_matches, dotted};
+use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column};
-use super::{Binder, Output, Purpose, refuse_any, rewrite};
+use super::table_functions::Call;
+use super::{Binder, refuse_any, rewrite};
 use crate::limits::MAX_JOINED_TABLES;
 use crate::syntax::{balanced, fold};
-use crate::table::Table;
-use crate::{DEFAULT_NAMESPACE, Error, Relation, Result};
+use crate::{Error, Result};
 
 /// Which side a column that `USING` merges takes its value from.
 #[derive(Clone, Copy)]
@@ -28,6 +26,11 @@ enum Merged {
 
 impl Binder<'_> {
     pub(super) fn from(&mut self, from: &mut [TableWithJoins]) -> Result<Scope> {
+        self.items_after(&Scope::default(), from)
+    }
+
+    /// `before` is what `LATERAL` sees besides these.
+    fn items_after(&mut self, before: &Scope, from: &mut [TableWithJoins]) -> Result<Scope> {
         let tables: usize = from.iter().map(|item| 1 + item.joins.len()).sum();
         if tables > MAX_JOINED_TABLES {
             return Err(Error::TooLarge(format!(
@@ -36,17 +39,18 @@ impl Binder<'_> {
         }
         let mut scope = Scope::default();
         for item in from {
-            let mut joined = self.table_factor(&mut item.relation)?;
+            let before = before.followed_by(&scope);
+            let mut joined = self.table_factor(&mut item.relation, &before)?;
             for join in &mut item.joins {
-                joined = self.join(joined, join)?;
+                joined = self.join(joined, join, &before)?;
             }
             scope.append(joined)?;
         }
         Ok(scope)
     }
 
-    fn join(&mut self, left: Scope, join: &mut Join) -> Result<Scope> {
-        let right = self.table_factor(&mut join.relation)?;
+    fn join(&mut self, left: Scope, join: &mut Join, before: &Scope) -> Result<Scope> {
+        let right = self.table_factor(&mut join.relation, &before.followed_by(&left))?;
         let mut scope = left.clone();
         scope.append(right.clone())?;
         let (constraint, merged) = match &mut join.join_operator {
@@ -90,13 +94,15 @@ impl Binder<'_> {
         Ok(scope)
     }
 
-    fn table_factor(&mut self, factor: &mut TableFactor) -> Result<Scope> {
+    fn table_factor(&mut self, factor: &mut TableFactor, before: &Scope) -> Result<Scope> {
         self.add_parts(1)?;
+        if let Some(call) = Call::of(factor)? {
+            return self.table_function(factor, call, before);
+        }
         match factor {
             TableFactor::Table {
                 name,
                 alias,
-                args,
                 with_hints,
                 with_ordinality,
                 sample,
@@ -112,11 +118,7 @@ impl Binder<'_> {
                     path[0].span,
                 )?;
                 let written = alias.take();
-                let scope = match args {
-                    Some(call) => self.series(&path, &mut call.args, written.as_ref(), alias)?,
-                    None => self.named_table(&path, name, alias)?,
-                };
-                with_alias(scope, written)
+                with_alias(self.named_table(&path, name, alias)?, written)
             }
             TableFactor::Derived {
                 lateral,
@@ -124,11 +126,14 @@ impl Binder<'_> {
                 alias,
                 sample,
             } => {
-                if *lateral || sample.is_some() {
-                    let feature = if *lateral { "LATERAL" } else { "TABLESAMPLE" };
-                    return Err(Error::unsupported(feature).at(subquery.span()));
+                if sample.is_some() {
+                    return Err(Error::unsupported("TABLESAMPLE").at(subquery.span()));
                 }
-                let outputs = self.query(subquery)?;
+                let outputs = match lateral {
+                    true => self.within(before, |binder| binder.subquery(subquery))?,
+                    false => self.query(subquery)?,
+                };
+                *lateral &= before.is_read_by(subquery);
                 let name = alias
                     .as_ref()
                     .map_or("subquery".into(), |alias| fold(&alias.name));
@@ -139,162 +144,15 @@ impl Binder<'_> {
                 table_with_joins,
                 alias,
             } => {
-                let scope = self.from(slice::from_mut(table_with_joins))?;
+                let scope = self.items_after(before, slice::from_mut(table_with_joins))?;
                 with_alias(scope, alias.take())
             }
-            TableFactor::Function { lateral: true, .. } => Err(Error::unsupported("LATERAL")),
-            TableFactor::UNNEST { .. } => Err(Error::unsupported("UNNEST")),
             TableFactor::Pivot { .. } => Err(Error::unsupported("PIVOT")),
             TableFactor::Unpivot { .. } => Err(Error::unsupported("UNPIVOT")),
             other => Err(Error::unsupported(format_args!("FROM {other}"))),
         }
     }
 
-    /// A `WITH` query or a relation.
-    fn named_table(
-        &mut self,
-        path: &[Ident],
-        name: &mut ObjectName,
-        alias: &mut Option<TableAlias>,
-    ) -> Result<Scope> {
-        let written = dotted(path);
-        let mut with_queries = self.with_queries.iter_mut();
-        if let Some(query) = with_queries.rfind(|query| path.len() == 1 && query.name == written) {
-            query.uses += 1;
-            // In DataFusion the two uses would share one working table.
-            let repeats = query.is_recursive && query.uses > 1;
-            refuse_any(
-                [(repeats, "a second use of a recursive query")],
-                path[0].span,
-            )?;
-            *name = query.unique.clone().into();
-            let (mut outputs, parts) = (query.outputs.clone(), query.parts);
-            self.add_parts(parts)?;
-            for output in &mut outputs {
-                output.unique = self.unique(&output.name);
-            }
-            *alias = Some(rewrite::table_alias(self.unique(&written), &outputs));
-            return Ok(Scope::of(&outputs).named(None, written));
-        }
-
-        let relation = find_relation(self.relations, path)?;
-        if relation.is_archive() && self.purpose == Purpose::View {
-            let what = format!(
-                "reading the archive \"{}\" in a view or subscription",
-                dotted(path)
-            );
-            return Err(Error::unsupported(what).at(path[0].span));
-        }
-        let (scope, columns) = self.columns_of(relation);
-        *name = self
-            .register(&relation.name, Table::stored(relation, columns))
-            .into();
-        Ok(scope)
-    }
-
-    /// New unique names for the columns of a relation, and the scope in which they are found.
-    pub(super) fn columns_of(&mut self, relation: &Relation) -> (Scope, Vec<Ident>) {
-        let outputs: Vec<_> = (relation.columns.iter())
-            .map(|column| Output {
-                name: column.name.clone(),
-                unique: self.unique(&column.name),
-                column_type: Some(column.column_type),
-            })
-            .collect();
-        let scope =
-            Scope::of(&outputs).named(Some(relation.namespace.clone()), relation.name.clone());
-        (scope, outputs.into_iter().map(|one| one.unique).collect())
-    }
-
-    /// Gives a table the unique name by which the planner finds it.
-    pub(super) fn register(&mut self, name: &str, table: Table) -> Ident {
-        let unique = self.unique(name);
-        self.tables.insert(unique.value.clone(), Arc::new(table));
-        unique
-    }
-
-    /// `generate_series`, the one table function.
-    fn series(
-        &mut self,
-        path: &[Ident],
-        arguments: &mut [FunctionArg],
-        written: Option<&TableAlias>,
-        alias: &mut Option<TableAlias>,
-    ) -> Result<Scope> {
-        let function = dotted(path);
-        let feature = format!("the table function {function}()");
-        refuse_any([(function != "generate_series", &feature)], path[0].span)?;
-        self.only_one_off(feature, path[0].span)?;
-        if !(2..=3).contains(&arguments.len()) {
-            let message = "generate_series() takes a start, an end and perhaps a step";
-            return Err(Error::invalid(message).at(path[0].span));
-        }
-        for argument in arguments {
-            let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument else {
-                return Err(Error::unsupported("a named argument").at(path[0].span));
-            };
-            self.expression(value, Clause::Other)?;
-        }
-        let name = written.map_or(function, |alias| fold(&alias.name));
-        let outputs = [Output {
-            unique: self.unique(&name),
-            name: name.clone(),
-            column_type: None,
-        }];
-        *alias = Some(rewrite::table_alias(self.unique(&name), &outputs));
-        Ok(Scope::of(&outputs).named(None, name))
-    }
-}
-
-pub(super) fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Result<&'a Relation> {
-    let fail = |fault: &str| {
-        let message = format!("table or view \"{}\" {fault}", dotted(path));
-        Err(Error::invalid(message).at(path[0].span))
-    };
-    let (namespace, name) = match path {
-        [name] => (DEFAULT_NAMESPACE.to_owned(), name),
-        [namespace, name] => (fold(namespace), name),
-        _ => return fail("has too many parts; write namespace.name"),
-    };
-    let spelled = |relations: &[&Relation]| {
-        let spelled = |relation: &&Relation| {
-            format!("{}.{}", quoted(&relation.namespace), quoted(&relation.name))
-        };
-        relations
-            .iter()
-            .map(spelled)
-            .collect::<Vec<_>>()
-            .join(" or ")
-    };
-    let found = best_matches(relations, |relation, rule| {
-        relation.namespace == namespace && rule.holds(name, &relation.name)
-    });
-    match found[..] {
-        [relation] => return Ok(relation),
-        [] => {}
-        _ => return fail(&format!("is ambiguous; write {}", spelled(&found))),
-    }
-    let unquoted = Ident::new(&name.value);
-    let similar = best_matches(relations, |relation, rule| {
-        rule.holds(&unquoted, &relation.name)
-    });
-    match similar[..] {
-        [] => fail("does not exist"),
-        _ => fail(&format!(
-            "does not exist; did you mean {}?",
-            spelled(&similar)
-        )),
-    }
-}
-
-/// A name as it must be written.
-fn quoted(name: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
-    if name.chars().all(is_plain) && !name.starts_with(|c: char| c.is_ascii_digit()) {
-        name.to_owned()
-    } else {
-        format!("\"{}\"", name.replace('"', "\"\""))
-    }
 }
 
 pub(super) fn with_alias(mut scope: Scope, alias: Option<TableAlias>) -> Result<Scope> {

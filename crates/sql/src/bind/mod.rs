@@ -11,9 +11,13 @@ mod from;
 mod insert;
 mod names;
 mod query;
+mod relations;
 mod rewrite;
+mod rows;
 mod scope;
 mod select;
+mod table_functions;
+mod time_windows;
 mod write;
 
 use std::collections::HashMap;
@@ -34,7 +38,7 @@ use crate::table::Table;
 use crate::{Error, Query, Relation, Result};
 
 /// What a query is planned for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     View,
     OneOff,
@@ -54,6 +58,8 @@ pub(crate) struct Bound<T> {
 pub(crate) struct BoundQuery {
     pub(crate) query: ast::Query,
     pub(crate) column_names: Vec<String>,
+    /// Where it first asks for the time.
+    pub(crate) clock: Span,
 }
 
 pub(crate) fn bind(
@@ -74,8 +80,10 @@ pub(crate) fn bind(
     for (output, name) in outputs.iter_mut().zip(&query.column_names) {
         output.name.clone_from(name);
     }
+    let clock = binder.clock.unwrap_or(Span::empty());
     Ok(binder.finish(BoundQuery {
         query: ast,
+        clock,
         column_names: outputs.into_iter().map(|output| output.name).collect(),
     }))
 }
@@ -93,6 +101,7 @@ struct Binder<'a> {
     parameters: Parameters,
     names_made: usize,
     parts: usize,
+    clock: Option<Span>,
 }
 
 /// A column that a query gives.
@@ -125,6 +134,7 @@ impl<'a> Binder<'a> {
             parameters: Parameters::default(),
             names_made: 0,
             parts: 0,
+            clock: None,
         }
     }
 
@@ -139,6 +149,14 @@ impl<'a> Binder<'a> {
     fn unique(&mut self, name: &str) -> ast::Ident {
         self.names_made += 1;
         names::marked(name, self.names_made)
+    }
+
+    fn output(&mut self, name: String) -> Output {
+        Output {
+            unique: self.unique(&name),
+            name,
+            column_type: None,
+        }
     }
 
     fn add_parts(&mut self, parts: usize) -> Result<()> {

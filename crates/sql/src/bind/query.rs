@@ -179,9 +179,6 @@ impl Binder<'_> {
                     ],
                     Span::empty(),
                 )?;
-                if all && op != SetOperator::Union {
-                    self.only_one_off(format_args!("{op} ALL"), Span::empty())?;
-                }
                 let mut outputs = self.set_expression(left)?;
                 let parts = self.parts;
                 let others = self.set_expression(right)?;
@@ -206,7 +203,6 @@ impl Binder<'_> {
     }
 
     fn values(&mut self, values: &mut Values) -> Result<Vec<Output>> {
-        self.only_one_off("VALUES", Span::empty())?;
         self.add_parts(1)?;
         let width = values.rows.first().map_or(0, |row| row.content.len());
         for row in &mut values.rows {
@@ -218,14 +214,7 @@ impl Binder<'_> {
                 self.expression(value, Clause::Other)?;
             }
         }
-        let output = |position| {
-            let name = format!("column{position}");
-            Output {
-                unique: self.unique(&name),
-                name,
-                column_type: None,
-            }
-        };
+        let output = |position| self.output(format!("column{position}"));
         Ok((1..=width).map(output).collect())
     }
 }

@@ -5,8 +5,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, SelectItem, SetExpr, SetOperator, TableAlias, TableAliasColumnDef,
-    TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    Expr, FunctionArg, Ident, ObjectName, Query, SelectItem, SetExpr, SetOperator, TableAlias, TableAliasColumnDef,
+    TableFactor, TableFunctionArgs, TableWithJoins, Value, VisitMut, VisitorMut, visit_expressions,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -80,23 +80,8 @@ pub(super) fn in_common_types(
     *fill(&template, Parser::parse_query, &[], &[&first, &second]).body
 }
 
-/// `EXISTS` as a count, which DataFusion plans in any clause.
-pub(super) fn exists(subquery: &Query, negated: bool, alias: Ident) -> Expr {
-    let comparison = if negated { "=" } else { ">" };
-    let template = format!("((SELECT count(*) FROM first AS {alias}) {comparison} 0)");
-    fill(&template, Parser::parse_expr, &[], &[subquery])
-}
-
-/// The value of a subquery's one row, as aggregates. It fails if there are more.
+/// The value of a subquery's one row, as a grand total. It fails if there are more.
 pub(super) fn only_row(subquery: &Query, column: &Ident, alias: &Ident) -> Expr {
-    let from = format!("FROM first AS {alias}");
-    let template =
-        format!("\"only row\"((SELECT count(*) {from}), (SELECT first_value({column}) {from}))");
-    fill(&template, Parser::parse_expr, &[], &[subquery])
-}
-
-/// The same as one grand total, for a view.
-pub(super) fn only_row_at_once(subquery: &Query, column: &Ident, alias: &Ident) -> Expr {
     let template = format!("(SELECT \"only row\"(count(*), min({column})) FROM first AS {alias})");
     fill(&template, Parser::parse_expr, &[], &[subquery])
 }
@@ -124,7 +109,7 @@ pub(super) fn select(
     *query
 }
 
-pub(super) fn table(name: Ident) -> TableWithJoins {
+pub(super) fn table(name: impl Into<ObjectName>) -> TableWithJoins {
     let relation = TableFactor::Table {
         name: name.into(),
         alias: None,
@@ -141,57 +126,80 @@ pub(super) fn table(name: Ident) -> TableWithJoins {
     TableWithJoins { relation, joins }
 }
 
-/// `operand [NOT] IN (subquery)`.
-pub(super) struct Membership<'a> {
-    pub(super) operand: &'a Expr,
-    pub(super) subquery: &'a Query,
-    pub(super) column: &'a Ident,
-    pub(super) negated: bool,
-    pub(super) in_filter: bool,
+/// `operand [NOT] IN (subquery)`, spelling out when it is NULL. Left as it is, `IN` is true or false.
+pub(super) fn membership(
+    operand: &Expr,
+    (subquery, column): (&Query, &Ident),
+    negated: bool,
+    alias: &Ident,
+) -> Expr {
+    let rows = format!("SELECT {column} FROM first AS {alias}");
+    let template = format!(
+        "CASE WHEN ($1) IN ({rows}) THEN {}
+              WHEN EXISTS ({rows} WHERE {column} IS NULL) THEN NULL
+              WHEN ($1) IS NULL AND EXISTS ({rows}) THEN NULL
+              ELSE {negated} END",
+        !negated
+    );
+    fill(&template, Parser::parse_expr, &[operand], &[subquery])
 }
 
-impl Membership<'_> {
-    /// True where the answer of `IN` is, and otherwise false.
-    pub(super) fn without_nulls(&self, alias: &Ident) -> Expr {
-        self.fill(&self.found(alias))
-    }
-
-    /// Spells out when the answer is NULL, since DataFusion's `IN` knows only true and false.
-    pub(super) fn with_nulls(&self, alias: &Ident) -> Expr {
-        let column = self.column;
-        let count = format!("SELECT count(*) FROM first AS {alias}");
-        let found = self.found(alias);
-        let template = format!(
-            "CASE WHEN {found} THEN {}
-                  WHEN ({count} WHERE {column} IS NULL) > 0 THEN NULL
-                  WHEN ($1) IS NULL AND ({count}) > 0 THEN NULL
-                  ELSE {} END",
-            !self.negated, self.negated
-        );
-        self.fill(&template)
-    }
-
-    /// The column needs a table's name before it, or DataFusion mistakes it for one that it adds.
-    fn found(&self, alias: &Ident) -> String {
-        let column = self.column;
-        if self.in_filter {
-            format!("(($1) IN (SELECT {column} FROM first AS {alias}))")
-        } else {
-            format!("(SELECT count(*) FROM first AS {alias} WHERE {column} = ($1)) > 0")
-        }
-    }
-
-    fn fill(&self, template: &str) -> Expr {
-        fill(
-            template,
-            Parser::parse_expr,
-            &[self.operand],
-            &[self.subquery],
-        )
-    }
+/// Whether the subquery has a row for which `test` is true, or else NULL if it is so for any.
+pub(super) fn for_any_row(test: &Expr, subquery: &Query, null_is_false: bool, alias: &Ident) -> Expr {
+    let rows = format!("SELECT 1 FROM first AS {alias}");
+    let template = match null_is_false {
+        true => format!("EXISTS ({rows} WHERE $1)"),
+        false => format!(
+            "CASE WHEN EXISTS ({rows} WHERE $1) THEN true
+                  WHEN EXISTS ({rows} WHERE ($1) IS NULL) THEN NULL
+                  ELSE false END"
+        ),
+    };
+    fill(&template, Parser::parse_expr, &[test], &[subquery])
 }
 
-fn column_list(outputs: &[Output]) -> String {
+pub(super) fn expression(template: &str, values: &[&Expr]) -> Expr {
+    fill(template, Parser::parse_expr, values, &[])
+}
+
+pub(super) fn query(template: &str, values: &[&Expr], queries: &[&Query]) -> Query {
+    *fill(template, Parser::parse_query, values, queries)
+}
+
+pub(super) fn series_array(start_end_and_step: [&Expr; 3]) -> Expr {
+    expression("\"series array\"($1, $2, $3)", &start_end_and_step)
+}
+
+/// `generate_series` in `FROM`.
+pub(super) fn series(arguments: Vec<Expr>, with_alias: TableAlias) -> TableFactor {
+    let mut factor = table(Ident::new("generate_series")).relation;
+    if let TableFactor::Table { args, alias, .. } = &mut factor {
+        let unnamed = |own: Expr| FunctionArg::Unnamed(own.into());
+        *alias = Some(with_alias);
+        *args = Some(TableFunctionArgs {
+            args: arguments.into_iter().map(unnamed).collect(),
+            settings: None,
+        });
+    }
+    factor
+}
+
+/// `SELECT * FROM path`, which has yet to be bound.
+pub(super) fn all_of_table(path: &[Ident]) -> Query {
+    let all = SelectItem::Wildcard(Default::default());
+    select(vec![all], vec![table(path.to_vec())], None)
+}
+
+/// Whether a bound expression reads no rows.
+pub(super) fn is_constant(expr: &Expr) -> bool {
+    let found = visit_expressions(expr, |part| match part {
+        Expr::Identifier(_) | Expr::Subquery(_) | Expr::Exists { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_continue()
+}
+
+pub(super) fn column_list(outputs: &[Output]) -> String {
     let names: Vec<_> = outputs
         .iter()
         .map(|output| output.unique.to_string())
@@ -205,7 +213,7 @@ pub(super) fn query_of(body: SetExpr) -> Query {
     *query
 }
 
-/// Parses a template, with `values` for `$1` and `$2`, and `queries` for the tables `first` and `second`.
+/// Parses a template, with `values` for `$1` and so on, and `queries` for the tables `first` and `second`.
 fn fill<T: VisitMut>(
     template: &str,
     parse: fn(&mut Parser<'static>) -> Result<T, ParserError>,
@@ -233,7 +241,8 @@ impl VisitorMut for Filler<'_> {
         if let Expr::Value(literal) = expr
             && let Value::Placeholder(name) = &literal.value
         {
-            *expr = self.values[usize::from(name == "$2")].clone();
+            let number: usize = name[1..].parse().expect("templates number their values");
+            *expr = self.values[number - 1].clone();
         }
         ControlFlow::Continue(())
     }

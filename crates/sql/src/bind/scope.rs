@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, visit_expressions};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Visit, visit_expressions};
 use sluicedb_rows::ColumnType;
 
 use super::Output;
@@ -59,6 +59,14 @@ impl Scope {
         self
     }
 
+    /// Names that clash are found when the two are appended.
+    pub(super) fn followed_by(&self, other: &Self) -> Self {
+        Self {
+            tables: [&self.tables[..], &other.tables].concat(),
+            columns: [&self.columns[..], &other.columns].concat(),
+        }
+    }
+
     pub(super) fn append(&mut self, other: Self) -> Result<()> {
         for table in other.tables {
             let clashes = |known: &Rc<ScopeTable>| {
@@ -78,8 +86,8 @@ impl Scope {
         Ok(())
     }
 
-    /// Whether an expression that is already bound uses one of these columns.
-    pub(super) fn is_read_by(&self, bound: &Expr) -> bool {
+    /// Whether something that is already bound uses one of these columns.
+    pub(super) fn is_read_by(&self, bound: &impl Visit) -> bool {
         let of_tables = || self.tables.iter().flat_map(|table| &table.columns);
         let read = visit_expressions(bound, |expr| {
             let mut columns = self.columns.iter().chain(of_tables());

@@ -36,9 +36,6 @@ impl Binder<'_> {
             ],
             span,
         )?;
-        if select.from.is_empty() {
-            self.only_one_off("a SELECT without FROM", span)?;
-        }
         self.add_parts(1)?;
         let scope = self.from(&mut select.from)?;
         self.within(&scope, |binder| binder.clauses(select, order, &scope))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
@@ -11,10 +12,16 @@ use futures::channel::oneshot;
 use futures::executor::block_on;
 use sluicedb_expr::with_arguments;
 
-use super::{QueryStream, subqueries};
+use super::{QueryStream, recursive, subqueries, totals};
 use crate::inputs::Context;
 use crate::limits::{deep_stack, no_thread};
-use crate::{Error, Result};
+use crate::{Error, Result, logical};
+
+#[derive(Clone)]
+pub(super) struct General {
+    pub(super) plan: Arc<LogicalPlan>,
+    pub(super) ties_as_in_views: bool,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Joins {
@@ -25,7 +32,7 @@ enum Joins {
 
 pub(super) async fn run(
     session: Arc<SessionState>,
-    plan: Arc<LogicalPlan>,
+    plan: General,
     schema: SchemaRef,
     context: Context,
 ) -> Result<QueryStream> {
@@ -41,7 +48,7 @@ pub(super) async fn run(
 
 async fn start(
     session: &Arc<SessionState>,
-    plan: &Arc<LogicalPlan>,
+    plan: &General,
     schema: &SchemaRef,
     context: &Arc<Context>,
     joins: Joins,
@@ -61,7 +68,7 @@ async fn start(
 
 fn execute(
     base: &SessionState,
-    plan: &LogicalPlan,
+    query: &General,
     context: Arc<Context>,
     joins: Joins,
 ) -> Result<SendableRecordBatchStream> {
@@ -74,9 +81,14 @@ fn execute(
         options.execution.target_partitions = options.execution.target_partitions.max(2);
     }
     session.mark_start_execution();
-    let plan = with_arguments(plan.clone(), &context.arguments)?;
+    let plan = with_arguments((*query.plan).clone(), &context.arguments)?;
+    let plan = match query.ties_as_in_views {
+        true => Transformed::yes(subqueries::through_tree(&plan, &session)?),
+        false => subqueries::as_joins(plan, &session)?,
+    };
+    let plan = totals::fence_grand_totals(logical::runnable(&session, plan)?)?;
     let plan = session.optimizer().optimize(plan, &session, |_, _| {})?;
-    subqueries::check_after_optimizing(&plan)?;
+    recursive::check_after_optimizing(&plan)?;
     let plan = block_on(
         session
             .query_planner()

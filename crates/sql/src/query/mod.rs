@@ -5,6 +5,8 @@ mod direct;
 mod general;
 mod memory;
 mod padding;
+mod raise;
+mod recursive;
 mod stream;
 mod subqueries;
 mod totals;
@@ -21,6 +23,7 @@ use sluicedb_rows::{ChangeBatch, ColumnType};
 use self::blocking::BlockingRows;
 pub(crate) use self::direct::Direct;
 use self::direct::DirectRows;
+use self::general::General;
 pub(crate) use self::memory::QueryMemory;
 pub(crate) use self::padding::ForgetBeforePadding;
 pub use self::stream::QueryStream;
@@ -34,12 +37,8 @@ pub(crate) struct Selection {
     pub(crate) schema: SchemaRef,
     /// The type of each column; none for a plain NULL, whose values come as text.
     pub(crate) types: Vec<Option<ColumnType>>,
-    way: Way,
-}
-
-enum Way {
-    Direct(Arc<Direct>),
-    General(Arc<LogicalPlan>),
+    direct: Option<Arc<Direct>>,
+    general: General,
 }
 
 impl Selection {
@@ -50,9 +49,7 @@ impl Selection {
         names: &[String],
         parameters: &[ColumnType],
     ) -> Result<Self> {
-        subqueries::check_before_optimizing(&plan)?;
-        let plan = subqueries::without_correlated_aliases(plan)?;
-        let plan = logical::with_types(session, totals::fence_grand_totals(plan)?)?;
+        let plan = logical::with_types(session, plan)?;
 
         let (mut fields, mut types) = (Vec::new(), Vec::new());
         for (place, field) in plan.schema().fields().iter().enumerate() {
@@ -62,20 +59,26 @@ impl Selection {
             fields.push(Field::new(name, data_type, true));
             types.push(own.filter(|_| !planned.is_null()));
         }
-        let way = match Direct::of(&plan, &argument_types(parameters)) {
-            Some(direct) => Way::Direct(Arc::new(direct)),
-            None => Way::General(Arc::new(plan)),
-        };
-        let schema = Arc::new(Schema::new(fields));
-        Ok(Self { schema, types, way })
+        Ok(Self {
+            schema: Arc::new(Schema::new(fields)),
+            types,
+            direct: Direct::of(&plan, &argument_types(parameters)).map(Arc::new),
+            general: General {
+                plan: Arc::new(plan),
+                ties_as_in_views: false,
+            },
+        })
+    }
+
+    /// Among rows that tie under a limit or in a window, it then picks those that a view does.
+    pub(crate) fn with_ties_as_in_views(mut self) -> Self {
+        (self.direct, self.general.ties_as_in_views) = (None, true);
+        self
     }
 
     /// None if it takes DataFusion to run.
     pub(crate) fn direct(&self) -> Option<&Arc<Direct>> {
-        match &self.way {
-            Way::Direct(direct) => Some(direct),
-            Way::General(_) => None,
-        }
+        self.direct.as_ref()
     }
 
     pub(crate) async fn stream(
@@ -84,11 +87,9 @@ impl Selection {
         context: Context,
     ) -> Result<QueryStream> {
         let schema = self.schema.clone();
-        match &self.way {
-            Way::General(plan) => {
-                general::run(session.clone(), plan.clone(), schema, context).await
-            }
-            Way::Direct(direct) => {
+        match &self.direct {
+            None => general::run(session.clone(), self.general.clone(), schema, context).await,
+            Some(direct) => {
                 let (direct, runtime) = (direct.clone(), context.runtime.clone());
                 let batches = on_blocking_threads(move || direct.rows(&context));
                 let columns = batches.map_ok(|batch| batch.columns().to_vec());
@@ -99,10 +100,10 @@ impl Selection {
 
     /// Blocks, and so does the iterator. No batch is empty.
     pub(crate) fn rows(&self, session: &Arc<SessionState>, context: &Context) -> Result<Rows> {
-        Ok(match &self.way {
-            Way::Direct(direct) => Rows::Direct(direct.rows(context)?),
-            Way::General(plan) => Rows::General(BlockingRows::start(context, |context| {
-                general::run(session.clone(), plan.clone(), self.schema.clone(), context)
+        Ok(match &self.direct {
+            Some(direct) => Rows::Direct(direct.rows(context)?),
+            None => Rows::General(BlockingRows::start(context, |context| {
+                general::run(session.clone(), self.general.clone(), self.schema.clone(), context)
             })?),
         })
     }

@@ -1,120 +1,67 @@
-//! Refuses subqueries that DataFusion would answer wrongly, or fail on without naming the cause.
+//! Turns subqueries into joins, in the same way as for a view.
+//!
+//! DataFusion is left only the scalar ones that read no outer column, and those in a recursive query,
+//! whose working table can't be read twice.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Projection};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use super::raise::Raiser;
+use super::recursive;
+use crate::bind::Purpose;
+use crate::tree::{self, Columns, is_lateral, outer_names, subquery_of};
 use crate::{Error, Result};
 
-pub(super) fn check_before_optimizing(plan: &LogicalPlan) -> Result<()> {
-    for (subquery, is_scalar) in subqueries(plan)? {
-        let is_correlated = check_correlation(&subquery, is_scalar)?;
-        if is_correlated
-            && matches!(
-                plan,
-                LogicalPlan::Join(_) | LogicalPlan::Sort(_) | LogicalPlan::Window(_)
-            )
-        {
-            return Err(Error::unsupported(
-                "a correlated subquery, or IN with a subquery, in ON, ORDER BY or OVER",
-            ));
-        }
-        check_before_optimizing(&subquery)?;
-    }
-    plan.inputs()
-        .into_iter()
-        .try_for_each(check_before_optimizing)
+/// The plan has its types and its arguments. What has changed must be analysed again.
+pub(super) fn as_joins(
+    plan: LogicalPlan,
+    session: &SessionState,
+) -> Result<Transformed<LogicalPlan>> {
+    let mut failure = None;
+    let joined = plan.transform_down_with_subqueries(|plan| {
+        let outcome = match &plan {
+            LogicalPlan::RecursiveQuery(_) => recursive::prepare(plan.clone()),
+            _ if needs_joins(&plan)? => through_tree(&plan, session),
+            _ => return Ok(Transformed::no(plan)),
+        };
+        let plan = outcome.unwrap_or_else(|error| {
+            failure = Some(error);
+            plan
+        });
+        Ok(Transformed::new(plan, true, TreeNodeRecursion::Jump))
+    })?;
+    failure.map_or(Ok(joined), Err::<_, Error>)
 }
 
-/// DataFusion can't lift a condition on the outer row past a table alias, but can past a projection.
-pub(super) fn without_correlated_aliases(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let replaced = plan.transform_up_with_subqueries(|plan| match plan {
-        LogicalPlan::SubqueryAlias(alias) if !alias.input.all_out_ref_exprs().is_empty() => {
-            let columns = alias
-                .input
-                .schema()
-                .columns()
-                .into_iter()
-                .zip(alias.schema.columns());
-            let renamed =
-                columns.map(|(old, new)| Expr::Column(old).alias_qualified(new.relation, new.name));
-            let projection = Projection::try_new(renamed.collect(), alias.input)?;
-            Ok(Transformed::yes(LogicalPlan::Projection(projection)))
-        }
-        other => Ok(Transformed::no(other)),
-    });
-    Ok(replaced?.data)
+/// The whole plan in the form that a view gives it, where rows that tie go by their other columns.
+pub(super) fn through_tree(plan: &LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
+    let mut columns = Columns::new(Purpose::OneOff);
+    let (node, outputs, order) = tree::build(plan, &mut columns)?;
+    Raiser { session, columns }.finish((&node, outputs), order, plan)
 }
 
-/// What is left of subqueries must be what DataFusion can run: a scalar that stands alone.
-pub(super) fn check_after_optimizing(plan: &LogicalPlan) -> Result<()> {
-    if plan.contains_outer_reference() {
-        return Err(Error::unsupported("a correlated subquery of this form"));
-    }
+fn needs_joins(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
+    let mut found = matches!(plan, LogicalPlan::Join(join) if is_lateral(join)?);
     for (subquery, is_scalar) in subqueries(plan)? {
-        if !is_scalar {
-            return Err(Error::unsupported(
-                "EXISTS or IN with a subquery in this place",
-            ));
-        }
-        check_after_optimizing(&subquery)?;
+        found |= !is_scalar || !outer_names(&subquery)?.is_empty();
     }
-    plan.inputs()
-        .into_iter()
-        .try_for_each(check_after_optimizing)
+    Ok(found)
 }
 
 /// The subqueries in the expressions of one node, and whether each is a scalar.
-fn subqueries(plan: &LogicalPlan) -> Result<Vec<(Arc<LogicalPlan>, bool)>> {
+pub(super) fn subqueries(
+    plan: &LogicalPlan,
+) -> datafusion::common::Result<Vec<(Arc<LogicalPlan>, bool)>> {
     let mut found = Vec::new();
     plan.apply_expressions(|expr| {
         expr.apply(|expr| {
-            let (subquery, is_scalar) = match expr {
-                Expr::ScalarSubquery(subquery) => (subquery, true),
-                Expr::Exists(test) => (&test.subquery, false),
-                Expr::InSubquery(test) => (&test.subquery, false),
-                Expr::SetComparison(test) => (&test.subquery, false),
-                _ => return Ok(TreeNodeRecursion::Continue),
-            };
-            found.push((subquery.subquery.clone(), is_scalar));
+            let is_scalar = matches!(expr, Expr::ScalarSubquery(_));
+            found.extend(subquery_of(expr).map(|own| (own.clone(), is_scalar)));
             Ok(TreeNodeRecursion::Continue)
         })
     })?;
     Ok(found)
-}
-
-/// DataFusion lifts a condition on the outer row up to a join, which keeps its meaning only past
-/// some operators. Returns whether there is such a condition in `plan`.
-fn check_correlation(plan: &LogicalPlan, may_aggregate: bool) -> Result<bool> {
-    let refuse = |what: &str| {
-        Err(Error::unsupported(format_args!(
-            "{what} in a correlated subquery"
-        )))
-    };
-    if plan.contains_outer_reference() && !matches!(plan, LogicalPlan::Filter(_)) {
-        return refuse("a column of the outer query outside WHERE");
-    }
-    let may_aggregate_below = may_aggregate && matches!(plan, LogicalPlan::Projection(_));
-    let correlated = (plan.inputs().into_iter())
-        .map(|input| check_correlation(input, may_aggregate_below))
-        .collect::<Result<Vec<_>>>()?;
-    if !correlated.contains(&true) {
-        return Ok(plan.contains_outer_reference());
-    }
-    match plan {
-        LogicalPlan::Projection(_)
-        | LogicalPlan::Filter(_)
-        | LogicalPlan::SubqueryAlias(_)
-        | LogicalPlan::Sort(_) => Ok(true),
-        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => Ok(true),
-        LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.is_empty() => refuse("GROUP BY"),
-        LogicalPlan::Aggregate(_) if may_aggregate => Ok(true),
-        LogicalPlan::Aggregate(_) => refuse("an aggregate under HAVING, EXISTS, IN or FROM"),
-        LogicalPlan::Limit(_) => refuse("LIMIT or OFFSET"),
-        LogicalPlan::Window(_) => refuse("a window function"),
-        LogicalPlan::Distinct(Distinct::All(_)) => refuse("DISTINCT"),
-        LogicalPlan::Distinct(Distinct::On(_)) => refuse("DISTINCT ON"),
-        _ => refuse("an outer join or a set operation"),
-    }
 }

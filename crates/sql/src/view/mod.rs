@@ -2,17 +2,15 @@
 //!
 //! DataFusion's optimizer is not used. Its rules may fold away the one row of a global aggregate,
 //! or move a condition that can fail ahead of its guard; and a stored plan should not change with
-//! its version. Instead [`lower`] builds a [`tree`], [`place`] moves conditions down it and orders
-//! joins, and [`emit`] keeps only the columns that are needed.
+//! its version. Instead the query becomes a [`tree`], which gets the operators that follow time,
+//! and [`emit`] keeps only the columns that are needed.
 
-mod conditions;
+mod aggregates;
+mod clock;
 mod emit;
-mod groups;
-mod lower;
-mod place;
-mod subqueries;
-mod top;
-mod tree;
+mod expiry;
+mod joins;
+mod windows;
 
 use std::collections::HashSet;
 
@@ -21,9 +19,10 @@ use serde_json::Value;
 use sluicedb_operators::Plan;
 use sluicedb_rows::Column;
 
-use self::tree::Columns;
+use self::emit::Emitter;
 use crate::bind::{Purpose, bind};
 use crate::limits::MAX_PLAN_DEPTH;
+use crate::tree::{self, CLOCK_REFUSAL, Columns};
 use crate::{Error, Query, Relation, Result, logical};
 
 /// What a materialized view computes.
@@ -49,16 +48,15 @@ pub(crate) fn plan(
             "the view has more than one column named \"{name}\"; rename one with AS"
         )));
     }
-    // Not `logical::with_types`, which also refuses the subqueries that DataFusion can't run.
-    let mut rules = session.analyzer().rules.iter();
-    let typed = rules.try_fold(plan, |plan, rule| {
-        rule.analyze(plan, session.config_options())
+    let mut columns = Columns::new(Purpose::View);
+    let (mut tree, outputs, _) = tree::build(&logical::with_types(session, plan)?, &mut columns)?;
+    clock::with_thresholds(&mut tree, &mut columns)?;
+    expiry::with_expiry(&mut tree, relations, session, &mut columns)?;
+    let plan = Emitter { columns: &columns }.project(&tree, &outputs);
+    let plan = plan.map_err(|error| match error.to_string().starts_with(CLOCK_REFUSAL) {
+        true => error.at(bound.statement.clock),
+        false => error,
     })?;
-
-    let mut columns = Columns::default();
-    let lowered = lower::lower(&typed, None, &mut columns)?;
-    let tree = place::conditions(lowered.node, &columns);
-    let plan = emit::project(&tree, &lowered.outputs, &columns)?;
     check_storable(&plan)?;
 
     let columns = (0..).zip(column_names).zip(&plan.types);

@@ -1,4 +1,4 @@
-//! `LIMIT`, `OFFSET`, `DISTINCT ON` and ranks: all keep the first rows of each group.
+//! `LIMIT`, `OFFSET` and `DISTINCT ON`: all keep the first rows of each group.
 
 use std::{iter, slice};
 
@@ -7,15 +7,14 @@ use datafusion::arrow::compute::cast as cast_array;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, Limit, LogicalPlan, Operator, SortExpr, Window, cast,
+    Distinct, DistinctOn, Expr, Limit, LogicalPlan, Operator, SortExpr,
 };
 use sluicedb_expr::Evaluator;
-use sluicedb_operators::Ranking;
-use sluicedb_rows::{ChangeBatch, ColumnType, Failures};
+use sluicedb_rows::{ChangeBatch, Failures};
 
 use super::lower::{Lowered, lower};
 use super::subqueries::{Outer, Over, has_subquery};
-use super::tree::{Columns, Id, Node, Top, read_by};
+use super::{Columns, Id, Node, Top, read_by};
 use crate::{Error, Result};
 
 /// Rows, and the order that they would have in a one-off query.
@@ -72,25 +71,26 @@ fn lower_limit(limit: &Limit, outer: Outer<'_>, columns: &mut Columns) -> Result
     let count = count("LIMIT", limit.fetch.as_deref(), columns)?;
     let (mut rows, order) = lower_ordered(&limit.input, outer, columns)?;
     if offset > 0 || count.is_some() {
-        rows.keep_first(Vec::new(), order.clone(), (offset, count), None);
+        rows.keep_first(Vec::new(), order.clone(), (offset, count));
     }
     Ok((rows, order))
 }
 
 fn count(clause: &str, written: Option<&Expr>, columns: &Columns) -> Result<Option<i64>> {
-    let Some(written) = written else {
-        return Ok(None);
-    };
+    match written.map(|own| constant_count(clause, own, columns)).transpose()?.flatten() {
+        Some(..0) => Err(Error::invalid(format!("{clause} must not be negative"))),
+        count => Ok(count),
+    }
+}
+
+pub(crate) fn constant_count(clause: &str, written: &Expr, columns: &Columns) -> Result<Option<i64>> {
     if !is_constant(written) {
-        return Err(Error::not_in_views(format_args!(
+        return Err(Error::unsupported(format_args!(
             "{clause} with a count that is not a constant"
         )));
     }
     let value = constant(written, &DataType::Int64, columns)?;
-    match value.as_primitive::<Int64Type>().iter().next().flatten() {
-        Some(..0) => Err(Error::invalid(format!("{clause} must not be negative"))),
-        count => Ok(count),
-    }
+    Ok(value.as_primitive::<Int64Type>().iter().next().flatten())
 }
 
 fn is_constant(expr: &Expr) -> bool {
@@ -118,37 +118,8 @@ fn lower_distinct_on(on: &DistinctOn, outer: Outer<'_>, columns: &mut Columns) -
     input.rows.outputs = input.inline_all(&on.select_expr, columns)?;
     input
         .rows
-        .keep_first(groups, order.clone(), (0, Some(1)), None);
+        .keep_first(groups, order.clone(), (0, Some(1)));
     Ok((input.rows, order))
-}
-
-/// Its limit comes later, from the conditions above it.
-pub(super) fn lower_window(
-    window: &Window,
-    outer: Outer<'_>,
-    columns: &mut Columns,
-) -> Result<Lowered> {
-    let [call] = &window.window_expr[..] else {
-        return Err(Error::not_in_views(
-            "a second window function in one SELECT",
-        ));
-    };
-    let Expr::WindowFunction(call) = call.clone().unalias_nested().data else {
-        return Err(Error::not_in_views("a window of this form"));
-    };
-    let ranking = match call.fun.name() {
-        "row_number" => Ranking::RowNumber,
-        "rank" => Ranking::Rank,
-        "dense_rank" => Ranking::DenseRank,
-        name => return Err(Error::not_in_views(format_args!("{name}() OVER"))),
-    };
-    let mut input = Over::new(&window.input, outer, columns)?;
-    let groups = input.inline_all(&call.params.partition_by, columns)?;
-    let order = inline_order(&mut input, &call.params.order_by, columns)?;
-    let (mut rows, rank) = (input.rows, columns.add(ColumnType::BigInt));
-    rows.keep_first(groups, order, (0, None), Some((rank, ranking)));
-    rows.outputs.push(cast(rank.expr(), DataType::UInt64));
-    Ok(rows)
 }
 
 /// DataFusion's ranks are unsigned, and the binder casts them back. Without the two casts, a condition
@@ -198,7 +169,6 @@ impl Lowered {
         groups: Vec<Expr>,
         order: Vec<SortExpr>,
         (offset, limit): (i64, Option<i64>),
-        rank: Option<(Id, Ranking)>,
     ) {
         let keys = order.iter().map(|key| &key.expr);
         let top = Top {
@@ -207,7 +177,7 @@ impl Lowered {
             order,
             offset,
             limit,
-            rank,
+            rank: None,
         };
         let input = Box::new(std::mem::take(&mut self.node));
         self.node = Node::Top { input, top };

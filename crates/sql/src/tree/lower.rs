@@ -3,21 +3,21 @@
 //! A projection makes no node. Its expressions are put in wherever they are used, so each is
 //! computed as late as can be, on the rows that have passed all conditions and joins.
 
-use std::iter;
-
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Case, Distinct, Expr, Join, JoinType, LogicalPlan, TableScan, cast, lit,
+    Case, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, TableScan, Unnest, Values, cast, lit,
 };
-use sluicedb_operators::JoinKind;
 use sluicedb_rows::ColumnType;
 
-use super::groups::{lower_aggregate, lower_distinct};
-use super::subqueries::{Outer, Over, has_subquery, inline_columns, same};
-use super::top::{lower_ordered, lower_window};
-use super::tree::{Columns, Id, Node};
+use super::groups::{as_planned, lower_aggregate, lower_distinct};
+use super::joins::lower_join;
+use super::subqueries::{Outer, Over, has_subquery, outer_names};
+use super::top::lower_ordered;
+use super::windows::lower_window;
+use super::{Columns, Id, Node};
+use crate::bind::Purpose;
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -40,8 +40,21 @@ pub(super) fn lower(
     outer: Outer<'_>,
     columns: &mut Columns,
 ) -> Result<Lowered> {
+    let is_one_off = columns.purpose == Purpose::OneOff;
+    let reads_rows = |value: &Expr| value.contains_outer() || has_subquery(value);
     match plan {
+        LogicalPlan::TableScan(_) | LogicalPlan::RecursiveQuery(_) if is_one_off => {
+            as_it_is(plan, columns)
+        }
+        LogicalPlan::Values(all) if is_one_off && !all.values.iter().flatten().any(reads_rows) => {
+            as_it_is(plan, columns)
+        }
         LogicalPlan::TableScan(scan) => lower_scan(scan, columns),
+        LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => {
+            Ok(Lowered::new(Node::Unit, Vec::new()))
+        }
+        LogicalPlan::Values(values) => lower_values(values, outer, columns),
+        LogicalPlan::Unnest(unnest) => lower_unnest(unnest, outer, columns),
         LogicalPlan::SubqueryAlias(alias) => {
             lower(&alias.input, outer, columns)?.kept_small(columns)
         }
@@ -73,141 +86,68 @@ pub(super) fn lower(
             let inputs = all.inputs.iter().map(|input| lower(input, outer, columns));
             union(inputs.collect::<Result<_>>()?, outer, columns)
         }
-        other => Err(Error::not_in_views(other.display())),
+        other => Err(Error::unsupported(other.display())),
     }
 }
 
 fn lower_scan(scan: &TableScan, columns: &mut Columns) -> Result<Lowered> {
-    columns.count_scan()?;
     let stored = Table::of(scan).and_then(|table| Some((table.relation_id()?, table)));
     let (relation, table) = stored.ok_or_else(|| Error::not_in_views(&scan.table_name))?;
-    let scanned: Vec<_> = (table.columns.iter())
-        .map(|column| (columns.add(column.column_type), column.clone()))
-        .collect();
-    let outputs = scanned.iter().map(|(id, _)| id.expr()).collect();
-    Ok(Lowered::new(
-        Node::Scan {
-            relation,
-            columns: scanned,
-        },
+    let (node, ids) = columns.scan(relation, &table.columns)?;
+    Ok(Lowered::new(node, ids.iter().map(|id| id.expr()).collect()))
+}
+
+/// Leaves a plan that has no subqueries, or is recursive, to DataFusion.
+fn as_it_is(plan: &LogicalPlan, columns: &mut Columns) -> Result<Lowered> {
+    if !outer_names(plan)?.is_empty() {
+        let feature = "a recursive query that has correlated subqueries, in a query that has others too,";
+        return Err(Error::unsupported(feature));
+    }
+    columns.count_scan()?;
+    let mut named = Vec::new();
+    for (table, field) in plan.schema().iter() {
+        let planned = field.data_type();
+        let own = ColumnType::from_arrow(planned).ok_or_else(|| Error::unsupported(planned))?;
+        named.push((columns.add(own), Expr::from((table, field))));
+    }
+    let outputs = named.iter().map(|(id, _)| id.expr()).collect();
+    let node = Node::Planned {
+        plan: Box::new(plan.clone()),
+        columns: named,
+    };
+    as_planned(Lowered::new(node, outputs), plan.schema(), columns)
+}
+
+fn lower_values(values: &Values, outer: Outer<'_>, columns: &mut Columns) -> Result<Lowered> {
+    let one_row = LogicalPlanBuilder::empty(true).build()?;
+    let mut input = Over::new(&one_row, outer, columns)?;
+    let lists = (values.values.iter()).map(|list| input.inline_all(list, columns));
+    let mut lists = lists.collect::<Result<Vec<_>>>()?;
+    let mut lists_mut: Vec<&mut Vec<Expr>> = lists.iter_mut().collect();
+    let (ids, outputs) = in_common_types(&mut lists_mut, columns)?;
+    let Lowered { node, domain, .. } = input.rows;
+    let input = Box::new(node);
+    Ok(Lowered {
+        node: Node::Expand { input, lists, ids },
         outputs,
-    ))
-}
-
-fn lower_join(join: &Join, outer: Outer<'_>, columns: &mut Columns) -> Result<Lowered> {
-    let (mut left, mut right) = (
-        lower(&join.left, outer, columns)?,
-        lower(&join.right, outer, columns)?,
-    );
-    let kind = match join.join_type {
-        JoinType::Inner => JoinKind::Inner,
-        JoinType::Left => JoinKind::Left,
-        JoinType::Right => JoinKind::Right,
-        JoinType::Full => JoinKind::Full,
-        JoinType::LeftSemi | JoinType::LeftAnti => {
-            return set_operation(join, [left, right], outer, columns);
-        }
-        other => return Err(Error::not_in_views(format_args!("a {other} join"))),
-    };
-    assert!(join.on.is_empty(), "USING was turned into ON");
-    let written = join.filter.iter().flat_map(split_conjunction);
-    let (later, written): (Vec<&Expr>, Vec<&Expr>) = written.partition(|own| has_subquery(own));
-    if kind != JoinKind::Inner && !later.is_empty() {
-        return Err(Error::not_in_views("a subquery in the ON of an outer join"));
-    }
-    // A side that is kept whole is so for each outer row.
-    let is_correlated = !(left.domain.is_empty() && right.domain.is_empty());
-    if written.iter().any(|own| own.contains_outer()) || (is_correlated && kind != JoinKind::Inner)
-    {
-        match kind {
-            JoinKind::Full => return Err(Error::not_in_views("a correlated FULL JOIN")),
-            JoinKind::Right => right.correlate(outer, columns)?,
-            _ => left.correlate(outer, columns)?,
-        }
-    }
-    let is_rights = left.domain.is_empty() || kind == JoinKind::Right;
-    let domain = if is_rights {
-        right.domain.clone()
-    } else {
-        left.domain.clone()
-    };
-    let mut conditions: Vec<Expr> = iter::zip(&left.domain, &right.domain).map(same).collect();
-    let pair = [&left.outputs[..], &right.outputs[..]].concat();
-    for condition in &written {
-        conditions.push(inline_columns(
-            condition,
-            &join.schema,
-            &pair,
-            outer,
-            &domain,
-        )?);
-    }
-    if matches!(kind, JoinKind::Right | JoinKind::Full) {
-        left = left.padded(columns);
-    }
-    if matches!(kind, JoinKind::Left | JoinKind::Full) {
-        right = right.padded(columns);
-    }
-    let rows = Lowered {
-        outputs: [left.outputs, right.outputs].concat(),
-        node: left.node.joined(kind, right.node, conditions),
         domain,
-    };
-    if later.is_empty() {
-        return Ok(rows);
-    }
-    let filter = written.into_iter().cloned().reduce(Expr::and);
-    let plain = LogicalPlan::Join(Join {
-        filter,
-        ..join.clone()
-    });
-    let mut input = Over::lowered(&plain, outer, rows);
-    input.filter(later, columns)?;
-    Ok(input.rows)
+    })
 }
 
-/// `INTERSECT` or `EXCEPT`, whose left side is distinct already.
-fn set_operation(
-    join: &Join,
-    [mut left, right]: [Lowered; 2],
-    outer: Outer<'_>,
-    columns: &mut Columns,
-) -> Result<Lowered> {
-    if !right.domain.is_empty() {
-        left.correlate(outer, columns)?;
+fn lower_unnest(unnest: &Unnest, outer: Outer<'_>, columns: &mut Columns) -> Result<Lowered> {
+    let (mut rows, mut arrays) = (lower(&unnest.input, outer, columns)?, Vec::new());
+    for (place, _) in &unnest.list_type_columns {
+        let array = &mut rows.outputs[*place];
+        let element = columns.type_of(array)?.element();
+        let id = columns.add(element.ok_or_else(|| Error::invalid("unnest() takes an array"))?);
+        arrays.push((id, std::mem::replace(array, id.expr())));
     }
-    let (mut own, mut keys) = (Vec::new(), Vec::new());
-    for (one, other) in &join.on {
-        own.push(inline_columns(
-            one,
-            join.left.schema(),
-            &left.outputs,
-            None,
-            &[],
-        )?);
-        keys.push(inline_columns(
-            other,
-            join.right.schema(),
-            &right.outputs,
-            None,
-            &[],
-        )?);
+    if rows.outputs.len() != unnest.schema.fields().len() {
+        return Err(Error::unsupported("unnest() of this form"));
     }
-    own.extend(left.domain.iter().take(right.domain.len()).cloned());
-    keys.extend(right.domain);
-    let (found, _) = left.look_up(
-        right.node,
-        iter::zip(own, keys).collect(),
-        None,
-        Vec::new(),
-        columns,
-    )?;
-    let wanted = match join.join_type {
-        JoinType::LeftSemi => found.is_not_null(),
-        _ => found.is_null(),
-    };
-    left.node = left.node.filtered(vec![wanted]);
-    Ok(left)
+    let input = Box::new(rows.node);
+    rows.node = Node::Unnest { input, arrays };
+    Ok(rows)
 }
 
 /// The inputs' columns have the same Arrow types, or are plain NULLs.
@@ -224,9 +164,24 @@ pub(super) fn union(
     let width = inputs[0].outputs.len();
     let values = |input: Lowered| (input.node, [input.outputs, input.domain].concat());
     let mut inputs: Vec<(Node, Vec<Expr>)> = inputs.into_iter().map(values).collect();
+    let mut lists: Vec<_> = inputs.iter_mut().map(|(_, values)| values).collect();
+    let (ids, mut outputs) = in_common_types(&mut lists, columns)?;
+    let (node, domain) = (Node::Union { inputs, ids }, outputs.split_off(width));
+    Ok(Lowered {
+        node,
+        outputs,
+        domain,
+    })
+}
+
+/// Gives the lists one type in each place. Returns a column for each place, and what stands for it.
+fn in_common_types(
+    lists: &mut [&mut Vec<Expr>],
+    columns: &mut Columns,
+) -> Result<(Vec<Id>, Vec<Expr>)> {
     let (mut ids, mut outputs) = (Vec::new(), Vec::new());
-    for place in 0..inputs[0].1.len() {
-        let values = inputs.iter().map(|(_, values)| &values[place]);
+    for place in 0..lists[0].len() {
+        let values = lists.iter().map(|values| &values[place]);
         let typed = values.filter(|own| !matches!(own, Expr::Literal(ScalarValue::Null, _)));
         let types = typed
             .map(|own| columns.type_of(own))
@@ -237,7 +192,7 @@ pub(super) fn union(
             .copied()
             .reduce(|a, b| if a == b { a } else { ColumnType::Text });
         let stored = common.unwrap_or(ColumnType::Text);
-        for (_, values) in &mut inputs {
+        for values in &mut *lists {
             if columns.type_of(&values[place])? != stored {
                 values[place] = cast(values[place].clone(), stored.to_arrow());
             }
@@ -245,12 +200,7 @@ pub(super) fn union(
         ids.push(columns.add(stored));
         outputs.push(common.map_or(lit(ScalarValue::Null), |_| ids[place].expr()));
     }
-    let (node, domain) = (Node::Union { inputs, ids }, outputs.split_off(width));
-    Ok(Lowered {
-        node,
-        outputs,
-        domain,
-    })
+    Ok((ids, outputs))
 }
 
 impl Lowered {
@@ -301,7 +251,7 @@ impl Lowered {
 }
 
 /// `value` where `condition` is true, and otherwise NULL.
-pub(super) fn only_when(condition: Expr, value: Expr) -> Expr {
+pub(crate) fn only_when(condition: Expr, value: Expr) -> Expr {
     let branch = (Box::new(condition), Box::new(value));
     Expr::Case(Case::new(None, vec![branch], None))
 }

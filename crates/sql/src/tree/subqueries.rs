@@ -5,20 +5,22 @@
 //! operator as further keys, and in the end join it back to the outer rows. So any condition works,
 //! and an equality becomes a join's key like any other.
 
+use std::cell::Cell;
+use std::sync::Arc;
 use std::{iter, mem};
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{self, Column, DFSchema, ScalarValue};
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::expr::{SetComparison, SetQuantifier};
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, Operator, binary_expr, lit, not};
-use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::JoinKind;
 
 use super::conditions::can_fail;
 use super::groups::aggregated;
 use super::lower::{Lowered, lower};
 use super::top::plain_rank;
-use super::tree::{Call, Columns, Node};
+use super::{Columns, Node};
 use crate::{Error, Result};
 
 /// The domain of the subquery that is being lowered, if it is correlated.
@@ -31,11 +33,16 @@ pub(super) struct Domain<'a> {
     outer: Outer<'a>,
     /// The binder has made every column's name unique.
     names: &'a [String],
+    /// The outer rows themselves, for a subquery that just goes on from each of them.
+    given: Cell<Option<Lowered>>,
 }
 
 impl Domain<'_> {
     /// A new copy each time, since no id may be in a tree twice.
     pub(super) fn lower(&self, columns: &mut Columns) -> Result<Lowered> {
+        if let Some(given) = self.given.take() {
+            return Ok(given);
+        }
         let mut input = Over::new(self.plan, self.outer, columns)?;
         input.filter(self.conditions.to_vec(), columns)?;
         let values = input.values(self.names, columns)?;
@@ -52,17 +59,18 @@ pub(super) fn same((left, right): (&Expr, &Expr)) -> Expr {
     binary_expr(left.clone(), Operator::IsNotDistinctFrom, right.clone())
 }
 
+pub(crate) fn subquery_of(expr: &Expr) -> Option<&Arc<LogicalPlan>> {
+    match expr {
+        Expr::ScalarSubquery(own) => Some(&own.subquery),
+        Expr::Exists(test) => Some(&test.subquery.subquery),
+        Expr::InSubquery(test) => Some(&test.subquery.subquery),
+        Expr::SetComparison(test) => Some(&test.subquery.subquery),
+        _ => None,
+    }
+}
+
 pub(super) fn has_subquery(expr: &Expr) -> bool {
-    let is_one = |own: &Expr| {
-        Ok(matches!(
-            own,
-            Expr::ScalarSubquery(_)
-                | Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::SetComparison(_)
-        ))
-    };
-    expr.exists(is_one).expect("no step can fail")
+    (expr.exists(|own| Ok(subquery_of(own).is_some()))).expect("no step can fail")
 }
 
 fn outer_value(name: &str, outer: Outer<'_>, domain: &[Expr]) -> Result<Expr> {
@@ -82,9 +90,19 @@ pub(super) fn inline_columns(
     outer: Outer<'_>,
     domain: &[Expr],
 ) -> Result<Expr> {
+    let value = |column: &Column| Ok(values[schema.index_of_column(column)?].clone());
+    inline_with(expr, value, outer, domain)
+}
+
+pub(super) fn inline_with(
+    expr: &Expr,
+    value: impl Fn(&Column) -> Result<Expr>,
+    outer: Outer<'_>,
+    domain: &[Expr],
+) -> Result<Expr> {
     replaced(expr.clone(), |expr| {
         Ok(match expr {
-            Expr::Column(column) => values[schema.index_of_column(&column)?].clone(),
+            Expr::Column(column) => value(&column)?,
             Expr::OuterReferenceColumn(_, column) => outer_value(&column.name, outer, domain)?,
             Expr::Alias(alias) => *alias.expr,
             other => other,
@@ -112,7 +130,10 @@ impl Lowered {
     pub(super) fn correlate(&mut self, outer: Outer<'_>, columns: &mut Columns) -> Result<()> {
         if let Some(outer) = outer.filter(|_| self.domain.is_empty()) {
             let all = outer.lower(columns)?;
-            self.node = mem::take(&mut self.node).joined(JoinKind::Inner, all.node, Vec::new());
+            self.node = match mem::take(&mut self.node) {
+                Node::Unit => all.node,
+                node => node.joined(JoinKind::Inner, all.node, Vec::new()),
+            };
             self.domain = all.domain;
         }
         Ok(())
@@ -126,7 +147,7 @@ impl Lowered {
         other: Node,
         alike: Vec<(Expr, Expr)>,
         equal: Option<(Expr, Expr)>,
-        calls: Vec<Call>,
+        calls: Vec<Expr>,
         columns: &mut Columns,
     ) -> Result<(Expr, Vec<Expr>)> {
         let null_safe = alike.len();
@@ -256,32 +277,59 @@ impl<'a> Over<'a> {
     }
 
     /// A subquery's rows, and each value of its domain after the one here that it belongs to.
-    fn subquery(
+    pub(super) fn subquery(
         &mut self,
         plan: &LogicalPlan,
         columns: &mut Columns,
     ) -> Result<(Lowered, Vec<(Expr, Expr)>)> {
-        let is_ours = |name: &String| {
-            self.plan.schema().has_column_with_unqualified_name(name)
-                || self.outer.is_some_and(|own| own.names.contains(name))
-        };
-        let mut names = outer_names(plan)?;
-        names.retain(is_ours);
-        let domain = Domain {
-            plan: self.plan,
-            conditions: &self.conditions,
-            outer: self.outer,
-            names: &names,
-        };
+        let names = self.names_read_by(plan)?;
+        let domain = self.domain(&names, None);
         let rows = lower(plan, (!names.is_empty()).then_some(&domain), columns)?;
         let own = self.values(&names[..rows.domain.len()], columns)?;
         let pairs = iter::zip(own, rows.domain.clone()).collect();
         Ok((rows, pairs))
     }
 
+    /// These rows with the further columns of a lateral subquery that has no state.
+    pub(super) fn continued_by(mut self, plan: &LogicalPlan, columns: &mut Columns) -> Result<Lowered> {
+        let names = self.names_read_by(plan)?;
+        let given = Lowered {
+            domain: self.values(&names, columns)?,
+            ..Lowered::new(mem::take(&mut self.rows.node), Vec::new())
+        };
+        let domain = self.domain(&names, Some(given));
+        let mut rows = lower(plan, Some(&domain), columns)?;
+        rows.correlate(Some(&domain), columns)?;
+        self.rows.outputs.extend(rows.outputs);
+        self.rows.node = rows.node;
+        Ok(self.rows)
+    }
+
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.plan.schema().has_column_with_unqualified_name(name)
+    }
+
+    fn names_read_by(&self, subquery: &LogicalPlan) -> Result<Vec<String>> {
+        let mut names = outer_names(subquery)?;
+        names.retain(|name| {
+            self.has_column(name) || self.outer.is_some_and(|own| own.names.contains(name))
+        });
+        Ok(names)
+    }
+
+    fn domain<'s>(&'s self, names: &'s [String], given: Option<Lowered>) -> Domain<'s> {
+        Domain {
+            plan: self.plan,
+            conditions: &self.conditions,
+            outer: self.outer,
+            names,
+            given: Cell::new(given),
+        }
+    }
+
     fn scalar(&mut self, plan: &LogicalPlan, columns: &mut Columns) -> Result<Expr> {
         if !is_total(plan) {
-            return Err(Error::not_in_views("a scalar subquery of this form"));
+            return Err(Error::unsupported("a scalar subquery of this form"));
         }
         let (rows, pairs) = self.subquery(plan, columns)?;
         let mut rows = rows.padded(columns);
@@ -325,19 +373,14 @@ impl<'a> Over<'a> {
         };
         let op = op.filter(|&own| own != Operator::Eq);
         let op =
-            op.ok_or_else(|| Error::not_in_views(format_args!("{} with a subquery", test.op)))?;
+            op.ok_or_else(|| Error::unsupported(format_args!("{} with a subquery", test.op)))?;
         let (rows, pairs) = self.subquery(&test.subquery.subquery, columns)?;
         let value = &rows.outputs[0];
         let calls = [
-            (AggregateFunction::Min, value.clone()),
-            (AggregateFunction::Max, value.clone()),
-            (AggregateFunction::Max, value.clone().is_null()),
+            min_udaf().call(vec![value.clone()]),
+            max_udaf().call(vec![value.clone()]),
+            max_udaf().call(vec![value.clone().is_null()]),
         ];
-        let calls = calls.map(|(function, own)| Call {
-            function,
-            argument: Some(own),
-            distinct: false,
-        });
         let (found, results) = self
             .rows
             .look_up(rows.node, pairs, None, calls.into(), columns)?;
@@ -362,13 +405,14 @@ fn is_total(plan: &LogicalPlan) -> bool {
         | LogicalPlan::Sort(_)
         | LogicalPlan::Limit(_)
         | LogicalPlan::Distinct(_)
+        | LogicalPlan::Window(_)
         | LogicalPlan::SubqueryAlias(_) => plan.inputs().into_iter().all(is_total),
         _ => false,
     }
 }
 
 /// The columns of other queries that a plan, or any subquery in it, reads.
-fn outer_names(plan: &LogicalPlan) -> Result<Vec<String>> {
+pub(crate) fn outer_names(plan: &LogicalPlan) -> common::Result<Vec<String>> {
     let mut names = Vec::new();
     plan.apply_with_subqueries(|plan| {
         plan.apply_expressions(|expr| {

@@ -9,12 +9,12 @@ use sluicedb_operators::JoinKind;
 
 use super::conditions::can_fail;
 use super::top::last_rank;
-use super::tree::{Columns, Ids, Node, ids, read_by, substitute};
+use super::{Columns, Id, Ids, Node, Top, Window, ids, ranking_of, read_by, substitute};
 
-pub(super) fn conditions(tree: Node, columns: &Columns) -> Node {
+pub(super) fn conditions(mut tree: Node, columns: &Columns) -> Node {
     let placer = Placer {
         columns,
-        move_all: has_risky_key(&tree, columns),
+        move_all: has_risky_key(&mut tree, columns),
     };
     placer.place(tree, Vec::new())
 }
@@ -30,7 +30,15 @@ impl Placer<'_> {
     /// `node`, filtered by the conditions from `above` it.
     fn place(&self, node: Node, mut above: Vec<Expr>) -> Node {
         match node {
-            Node::Scan { .. } => node.filtered(above),
+            Node::Scan { .. } | Node::Planned { .. } | Node::Unit => node.filtered(above),
+            Node::Threshold { .. } | Node::Expiring { .. } => unreachable!("they are added later"),
+            Node::Expand { .. } | Node::Unnest { .. } => {
+                let mut node = node;
+                for input in node.inputs_mut() {
+                    *input = self.place_movable(std::mem::take(input), &mut above);
+                }
+                node.filtered(above)
+            }
             Node::Filter { input, conditions } => self.place(*input, [conditions, above].concat()),
             Node::Extend { input, values } => {
                 let known = input.columns();
@@ -65,17 +73,15 @@ impl Placer<'_> {
                 }
                 .filtered(above)
             }
-            Node::Top { input, mut top } => {
-                if let Some((rank, _)) = top.rank {
-                    let last = |own| last_rank(rank, own, self.columns);
-                    top.limit = above
-                        .iter()
-                        .flat_map(split_conjunction)
-                        .filter_map(last)
-                        .min();
-                }
-                let input = Box::new(self.place(*input, Vec::new()));
+            Node::Top { input, top } => {
+                let below = self.take_movable_on_keys(&mut above, &top.groups);
+                let input = Box::new(self.place(*input, below));
                 Node::Top { input, top }.filtered(above)
+            }
+            Node::Window { input, window } => {
+                let below = self.take_movable_on_keys(&mut above, &window.groups);
+                let input = Box::new(self.place(*input, below));
+                self.limited(input, window, &above).filtered(above)
             }
             Node::Union { inputs, ids } => {
                 let is_safe = |condition: &mut Expr| !can_fail(condition, self.columns);
@@ -119,6 +125,37 @@ impl Placer<'_> {
                 .filtered(above)
             }
         }
+    }
+
+    /// A rank that the conditions bound needs only the first rows of each group.
+    fn limited(&self, input: Box<Node>, window: Window, conditions: &[Expr]) -> Node {
+        let ranked = match &window.calls[..] {
+            [(id, Expr::WindowFunction(call))] => ranking_of(call).map(|ranking| (*id, ranking)),
+            _ => None,
+        };
+        let last = |own| last_rank(ranked?.0, own, self.columns);
+        let parts = conditions.iter().flat_map(split_conjunction);
+        let Some(limit) = parts.filter_map(last).min() else {
+            return Node::Window { input, window };
+        };
+        let top = Top {
+            carried: window.carried,
+            groups: window.groups,
+            order: window.order,
+            offset: 0,
+            limit: Some(limit),
+            rank: ranked,
+        };
+        Node::Top { input, top }
+    }
+
+    /// Those that keep or drop whole groups.
+    fn take_movable_on_keys(&self, conditions: &mut Vec<Expr>, keys: &[Expr]) -> Vec<Expr> {
+        let keys: Ids = keys.iter().filter_map(Id::of_expr).collect();
+        let is_on_keys = |condition: &mut Expr| {
+            read_by([&*condition]).is_subset(&keys) && !can_fail(condition, self.columns)
+        };
+        conditions.extract_if(.., is_on_keys).collect()
     }
 
     /// Joins the inputs as they were written, except that one with a key goes before one without.
@@ -181,7 +218,7 @@ fn flatten(node: Node, inputs: &mut Vec<Node>, gathered: &mut Vec<Expr>) {
 }
 
 /// The left and the right operand, if `condition` compares the two sides of a join with `op`.
-pub(super) fn key<'a>(
+pub(crate) fn key<'a>(
     condition: &'a Expr,
     op: Operator,
     left: &Ids,
@@ -199,7 +236,7 @@ pub(super) fn key<'a>(
     .find(|(a, b)| binary.op == op && is_from(a, left) && is_from(b, right))
 }
 
-fn has_risky_key(node: &Node, columns: &Columns) -> bool {
+fn has_risky_key(node: &mut Node, columns: &Columns) -> bool {
     let is_risky_key = |condition: &Expr| {
         matches!(condition, Expr::BinaryExpr(binary)
             if matches!(binary.op, Operator::Eq | Operator::IsNotDistinctFrom)
@@ -207,26 +244,11 @@ fn has_risky_key(node: &Node, columns: &Columns) -> bool {
                 && binary.right.any_column_refs()
                 && can_fail(condition, columns))
     };
-    match node {
-        Node::Scan { .. } => false,
-        Node::Union { inputs, .. } => inputs
-            .iter()
-            .any(|(input, _)| has_risky_key(input, columns)),
-        Node::Extend { input, .. } | Node::Aggregate { input, .. } | Node::Top { input, .. } => {
-            has_risky_key(input, columns)
-        }
-        Node::Filter { input, conditions } => {
-            conditions.iter().any(is_risky_key) || has_risky_key(input, columns)
-        }
-        Node::Join {
-            left,
-            right,
-            conditions,
-            ..
-        } => {
+    let is_risky = match node {
+        Node::Filter { conditions, .. } | Node::Join { conditions, .. } => {
             conditions.iter().any(is_risky_key)
-                || has_risky_key(left, columns)
-                || has_risky_key(right, columns)
         }
-    }
+        _ => false,
+    };
+    is_risky || (node.inputs_mut().into_iter()).any(|input| has_risky_key(input, columns))
 }

@@ -5,13 +5,14 @@ use std::iter;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::{enumerate_grouping_sets, grouping_set_to_exprlist};
-use datafusion::logical_expr::{Aggregate, Case, Expr, GroupingSet, cast, lit};
+use datafusion::logical_expr::{Aggregate, Case, Expr, ExprSchemable, GroupingSet, cast, lit};
 use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::JoinKind;
+use sluicedb_rows::ColumnType;
 
-use super::lower::{Lowered, only_when, union};
+use super::lower::{Lowered, union};
 use super::subqueries::{Outer, Over, same};
-use super::tree::{Call, Columns, Id, Node};
+use super::{Columns, Id, Node};
 use crate::{Error, Result};
 
 pub(super) fn lower_distinct(
@@ -37,20 +38,20 @@ pub(super) fn lower_aggregate(
 ) -> Result<Lowered> {
     // A key that is written twice is one column of the plan.
     let keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
-    let by = |keys: &[&Expr], columns: &mut Columns| {
+    let is_grouping = |call: &&Expr| called(call).0 == "grouping";
+    let by = |set: &[&Expr], columns: &mut Columns| -> Result<Lowered> {
         let mut input = Over::new(&aggregate.input, outer, columns)?;
-        let keys = input.inline_all(keys.iter().copied(), columns)?;
-        let calls = input
-            .inline_all(&aggregate.aggr_expr, columns)?
-            .into_iter()
-            .map(call);
-        grouped(
-            input.rows,
-            keys,
-            calls.collect::<Result<_>>()?,
-            outer,
-            columns,
-        )
+        let own = input.inline_all(set.iter().copied(), columns)?;
+        let calls = aggregate.aggr_expr.iter().filter(|call| !is_grouping(call));
+        let calls = input.inline_all(calls, columns)?;
+        let mut rows = grouped(input.rows, own, calls, outer, columns)?;
+        for (place, call) in aggregate.aggr_expr.iter().enumerate() {
+            if is_grouping(&call) {
+                let bits = absent_keys(called(call).1, &keys, set)?;
+                rows.outputs.insert(set.len() + place, bits);
+            }
+        }
+        Ok(rows)
     };
     let sets = match &enumerate_grouping_sets(aggregate.group_expr.clone())?[..] {
         [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => sets.clone(),
@@ -70,7 +71,7 @@ pub(super) fn lower_aggregate(
             .enumerate()
             .filter(|(_, key)| !set.contains(key));
         absent.for_each(|(place, _)| rows.outputs.insert(place, lit(ScalarValue::Null)));
-        // DataFusion's number of the set, which only `grouping()` reads.
+        // DataFusion's number of the set, which nothing reads.
         rows.outputs.insert(keys.len(), lit(ScalarValue::Null));
         inputs.push(rows);
     }
@@ -104,45 +105,39 @@ fn expanded(set: &GroupingSet) -> Vec<Vec<Expr>> {
     }
 }
 
-fn call(expr: Expr) -> Result<Call> {
-    let Expr::AggregateFunction(aggregate) = expr else {
-        return Err(Error::not_in_views("an aggregate of this form"));
-    };
-    let (name, mut parameters) = (aggregate.func.name(), aggregate.params);
-    let name = match name {
-        "bool_and" => "min",
-        "bool_or" => "max",
-        other => other,
-    };
-    let function = AggregateFunction::from_name(name)
-        .ok_or_else(|| Error::not_in_views(format_args!("the aggregate {name}()")))?;
-    if parameters.args.len() != 1 || parameters.null_treatment.is_some() {
-        return Err(Error::not_in_views(format_args!(
-            "{name}() with these arguments"
-        )));
+fn called(call: &Expr) -> (&str, &[Expr]) {
+    match call {
+        Expr::AggregateFunction(call) => (call.func.name(), &call.params.args),
+        Expr::Alias(alias) => called(&alias.expr),
+        _ => ("", &[]),
     }
-    // The order of its input means nothing to any of these functions.
-    let argument = parameters.args.remove(0);
-    let distinct = parameters.distinct && !matches!(name, "min" | "max");
-    let counts_rows = name == "count"
-        && !distinct
-        && matches!(&argument, Expr::Literal(value, _) if !value.is_null());
-    let argument = match parameters.filter {
-        Some(condition) => Some(only_when(*condition, argument)),
-        None => (!counts_rows).then_some(argument),
-    };
-    Ok(Call {
-        function,
-        argument,
-        distinct,
-    })
+}
+
+/// The value of `grouping()` for one set: a bit for each argument that the set lacks.
+fn absent_keys(arguments: &[Expr], keys: &[&Expr], set: &[&Expr]) -> Result<Expr> {
+    let has = |keys: &[&Expr], own: &Expr| keys.iter().any(|key| without_forms(key) == own);
+    if arguments.len() > 31 || !arguments.iter().all(|own| has(keys, own)) {
+        let message = "the arguments of grouping() must be at most 31 of the query's grouping keys";
+        return Err(Error::invalid(message));
+    }
+    let bits = (arguments.iter()).fold(0, |bits, own| 2 * bits + i32::from(!has(set, own)));
+    Ok(lit(bits))
+}
+
+/// A key as it was written.
+fn without_forms(key: &Expr) -> &Expr {
+    match key {
+        Expr::Alias(alias) => without_forms(&alias.expr),
+        Expr::ScalarFunction(call) if call.name() == "comparable" => &call.args[0],
+        other => other,
+    }
 }
 
 /// With the ids of its keys, and then those of its calls.
-pub(super) fn aggregated(
+pub(crate) fn aggregated(
     input: Node,
     keys: Vec<Expr>,
-    calls: Vec<Call>,
+    calls: Vec<Expr>,
     columns: &mut Columns,
 ) -> Result<(Node, Vec<Id>)> {
     let mut types = keys
@@ -150,8 +145,14 @@ pub(super) fn aggregated(
         .map(|key| columns.type_of(key))
         .collect::<Result<Vec<_>>>()?;
     for call in &calls {
-        let argument = call.argument.as_ref().map(|expr| columns.type_of(expr));
-        types.push(call.function.result_type(argument.transpose()?)?);
+        let (name, arguments) = called(call);
+        types.push(match (AggregateFunction::from_name(name), arguments.first()) {
+            (Some(function), Some(first)) => function.result_type(Some(columns.type_of(first)?))?,
+            _ => {
+                let planned = call.get_type(columns)?;
+                ColumnType::from_arrow(&planned).ok_or_else(|| Error::unsupported(planned))?
+            }
+        });
     }
     let ids: Vec<Id> = types.into_iter().map(|own| columns.add(own)).collect();
     let node = Node::Aggregate {
@@ -166,12 +167,12 @@ pub(super) fn aggregated(
 fn grouped(
     input: Lowered,
     keys: Vec<Expr>,
-    calls: Vec<Call>,
+    calls: Vec<Expr>,
     outer: Outer<'_>,
     columns: &mut Columns,
 ) -> Result<Lowered> {
     let (width, is_total) = (input.domain.len(), keys.is_empty());
-    let functions: Vec<AggregateFunction> = calls.iter().map(|call| call.function).collect();
+    let counts: Vec<bool> = calls.iter().map(|call| called(call).0 == "count").collect();
     let (node, ids) = aggregated(input.node, [input.domain, keys].concat(), calls, columns)?;
     let mut domain: Vec<Expr> = ids.iter().map(|id| id.expr()).collect();
     let outputs = domain.split_off(width);
@@ -184,23 +185,23 @@ fn grouped(
     };
     // A grand total has a row for each outer row, also for one that has no input.
     let all = outer.lower(columns)?;
-    let or_zero = |(value, function): (Expr, AggregateFunction)| match function {
-        AggregateFunction::Count => {
+    let or_zero = |(value, is_count): (Expr, bool)| match is_count {
+        true => {
             let none = (Box::new(value.clone().is_null()), Box::new(lit(0_i64)));
             Expr::Case(Case::new(None, vec![none], Some(Box::new(value))))
         }
-        _ => value,
+        false => value,
     };
     let conditions = iter::zip(&all.domain, &domain).map(same).collect();
     Ok(Lowered {
         node: all.node.joined(JoinKind::Left, node, conditions),
-        outputs: iter::zip(outputs, functions).map(or_zero).collect(),
+        outputs: iter::zip(outputs, counts).map(or_zero).collect(),
         domain: all.domain,
     })
 }
 
 /// Gives the outputs the types that the expressions above them count on.
-fn as_planned(mut rows: Lowered, schema: &DFSchema, columns: &Columns) -> Result<Lowered> {
+pub(super) fn as_planned(mut rows: Lowered, schema: &DFSchema, columns: &Columns) -> Result<Lowered> {
     assert_eq!(rows.outputs.len(), schema.fields().len());
     for (output, field) in iter::zip(&mut rows.outputs, schema.fields()) {
         match field.data_type() {

@@ -19,7 +19,7 @@ const TOTAL_FUNCTIONS: [&str; 10] = [
 ];
 
 /// Whether an expression may give an error for some row. When in doubt, it may.
-pub(super) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
+pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
 
     let any = |parts: &[&Expr]| parts.iter().any(|part| can_fail(part, schema));
@@ -85,7 +85,7 @@ fn widens(from: &DataType, to: &DataType) -> bool {
 }
 
 /// A balanced `AND` of the parts, if there are any. Each part guards all the others.
-pub(super) fn all_of(mut parts: Vec<Expr>) -> Option<Expr> {
+pub(crate) fn all_of(mut parts: Vec<Expr>) -> Option<Expr> {
     if parts.len() <= 1 {
         return parts.pop();
     }

@@ -1,0 +1,130 @@
+//! What a name in `FROM` stands for.
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableAlias};
+
+use super::names::{best_matches, dotted};
+use super::scope::Scope;
+use super::{Binder, Output, Purpose, refuse_any, rewrite};
+use crate::syntax::fold;
+use crate::table::Table;
+use crate::{DEFAULT_NAMESPACE, Error, Relation, Result};
+
+impl Binder<'_> {
+    /// A `WITH` query or a relation.
+    pub(super) fn named_table(
+        &mut self,
+        path: &[Ident],
+        name: &mut ObjectName,
+        alias: &mut Option<TableAlias>,
+    ) -> Result<Scope> {
+        let written = dotted(path);
+        let mut with_queries = self.with_queries.iter_mut();
+        if let Some(query) = with_queries.rfind(|query| path.len() == 1 && query.name == written) {
+            query.uses += 1;
+            // In DataFusion the two uses would share one working table.
+            let repeats = query.is_recursive && query.uses > 1;
+            refuse_any(
+                [(repeats, "a second use of a recursive query")],
+                path[0].span,
+            )?;
+            *name = query.unique.clone().into();
+            let (mut outputs, parts) = (query.outputs.clone(), query.parts);
+            self.add_parts(parts)?;
+            for output in &mut outputs {
+                output.unique = self.unique(&output.name);
+            }
+            *alias = Some(rewrite::table_alias(self.unique(&written), &outputs));
+            return Ok(Scope::of(&outputs).named(None, written));
+        }
+
+        let relation = find_relation(self.relations, path)?;
+        if relation.is_archive() && self.purpose == Purpose::View {
+            let what = format!(
+                "reading the archive \"{}\" in a view or subscription",
+                dotted(path)
+            );
+            return Err(Error::unsupported(what).at(path[0].span));
+        }
+        let (scope, columns) = self.columns_of(relation);
+        *name = self
+            .register(&relation.name, Table::stored(relation, columns))
+            .into();
+        Ok(scope)
+    }
+
+    /// New unique names for the columns of a relation, and the scope in which they are found.
+    pub(super) fn columns_of(&mut self, relation: &Relation) -> (Scope, Vec<Ident>) {
+        let outputs: Vec<_> = (relation.columns.iter())
+            .map(|column| Output {
+                name: column.name.clone(),
+                unique: self.unique(&column.name),
+                column_type: Some(column.column_type),
+            })
+            .collect();
+        let scope =
+            Scope::of(&outputs).named(Some(relation.namespace.clone()), relation.name.clone());
+        (scope, outputs.into_iter().map(|one| one.unique).collect())
+    }
+
+    /// Gives a table the unique name by which the planner finds it.
+    pub(super) fn register(&mut self, name: &str, table: Table) -> Ident {
+        let unique = self.unique(name);
+        self.tables.insert(unique.value.clone(), Arc::new(table));
+        unique
+    }
+
+}
+
+pub(super) fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Result<&'a Relation> {
+    let fail = |fault: &str| {
+        let message = format!("table or view \"{}\" {fault}", dotted(path));
+        Err(Error::invalid(message).at(path[0].span))
+    };
+    let (namespace, name) = match path {
+        [name] => (DEFAULT_NAMESPACE.to_owned(), name),
+        [namespace, name] => (fold(namespace), name),
+        _ => return fail("has too many parts; write namespace.name"),
+    };
+    let spelled = |relations: &[&Relation]| {
+        let spelled = |relation: &&Relation| {
+            format!("{}.{}", quoted(&relation.namespace), quoted(&relation.name))
+        };
+        relations
+            .iter()
+            .map(spelled)
+            .collect::<Vec<_>>()
+            .join(" or ")
+    };
+    let found = best_matches(relations, |relation, rule| {
+        relation.namespace == namespace && rule.holds(name, &relation.name)
+    });
+    match found[..] {
+        [relation] => return Ok(relation),
+        [] => {}
+        _ => return fail(&format!("is ambiguous; write {}", spelled(&found))),
+    }
+    let unquoted = Ident::new(&name.value);
+    let similar = best_matches(relations, |relation, rule| {
+        rule.holds(&unquoted, &relation.name)
+    });
+    match similar[..] {
+        [] => fail("does not exist"),
+        _ => fail(&format!(
+            "does not exist; did you mean {}?",
+            spelled(&similar)
+        )),
+    }
+}
+
+/// A name as it must be written.
+fn quoted(name: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    if name.chars().all(is_plain) && !name.starts_with(|c: char| c.is_ascii_digit()) {
+        name.to_owned()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+}
+

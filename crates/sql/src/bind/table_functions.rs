@@ -1,0 +1,192 @@
+//! Functions in `FROM`. All but a constant series become subqueries.
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, TableAlias, TableFactor, Value,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::aggregates::refuse_aggregates;
+use super::expression::Clause;
+use super::from::with_alias;
+use super::names::{self, dotted};
+use super::scope::Scope;
+use super::{Binder, Output, Purpose, refuse_any, rewrite};
+use crate::syntax::fold;
+use crate::{Error, Result};
+
+pub(super) struct Call {
+    pub(super) name: String,
+    pub(super) span: Span,
+    pub(super) arguments: Vec<Expr>,
+    with_ordinality: bool,
+    alias: Option<TableAlias>,
+}
+
+impl Call {
+    /// None unless `factor` is a call.
+    pub(super) fn of(factor: &TableFactor) -> Result<Option<Self>> {
+        match factor {
+            TableFactor::Table {
+                name,
+                args: Some(call),
+                with_ordinality,
+                alias,
+                sample: None,
+                ..
+            } => Self::named(name, &call.args, *with_ordinality, alias).map(Some),
+            TableFactor::Function {
+                name,
+                args,
+                with_ordinality,
+                alias,
+                ..
+            } => Self::named(name, args, *with_ordinality, alias).map(Some),
+            TableFactor::UNNEST {
+                array_exprs,
+                with_ordinality,
+                alias,
+                with_offset: false,
+                ..
+            } => Ok(Some(Self {
+                name: "unnest".to_owned(),
+                span: Span::empty(),
+                arguments: array_exprs.clone(),
+                with_ordinality: *with_ordinality,
+                alias: alias.clone(),
+            })),
+            _ => Ok(None),
+        }
+    }
+
+    fn named(
+        name: &ObjectName,
+        arguments: &[FunctionArg],
+        with_ordinality: bool,
+        alias: &Option<TableAlias>,
+    ) -> Result<Self> {
+        let path = names::parts(name)?;
+        Ok(Self {
+            name: dotted(&path),
+            span: path[0].span,
+            arguments: plain_arguments(arguments, path[0].span)?,
+            with_ordinality,
+            alias: alias.clone(),
+        })
+    }
+
+    pub(super) fn misused(&self, takes: &str) -> Error {
+        Error::invalid(format!("{}() takes {takes}", self.name)).at(self.span)
+    }
+}
+
+pub(super) fn plain_arguments(arguments: &[FunctionArg], span: Span) -> Result<Vec<Expr>> {
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value.clone()),
+        _ => Err(Error::unsupported("a named argument").at(span)),
+    };
+    arguments.iter().map(plain).collect()
+}
+
+/// The values of `generate_series`, as an array.
+pub(super) fn series_array(arguments: &[Expr], span: Span) -> Result<Expr> {
+    match arguments {
+        [start, end] => Ok(rewrite::series_array([start, end, &rewrite::number(1)])),
+        [start, end, step] => Ok(rewrite::series_array([start, end, step])),
+        _ => {
+            let message = "generate_series() takes a start, an end and perhaps a step";
+            Err(Error::invalid(message).at(span))
+        }
+    }
+}
+
+impl Binder<'_> {
+    /// `before` is what comes before it in `FROM`, which its arguments may read.
+    pub(super) fn table_function(
+        &mut self,
+        factor: &mut TableFactor,
+        mut call: Call,
+        before: &Scope,
+    ) -> Result<Scope> {
+        let (query, outputs, name) = match call.name.as_str() {
+            "tumble" | "hop" | "session" => {
+                refuse_any([(call.with_ordinality, "WITH ORDINALITY")], call.span)?;
+                self.time_windows(&call)?
+            }
+            "generate_series" | "unnest" => {
+                refuse_aggregates(&call.arguments, "the arguments of a function in FROM")?;
+                self.within(before, |binder| {
+                    binder.expression(&mut call.arguments, Clause::Other)
+                })?;
+                let outputs = self.element_columns(&call);
+                let arrays = match call.name.as_str() {
+                    "unnest" => call.arguments.clone(),
+                    _ => vec![series_array(&call.arguments, call.span)?],
+                };
+                // It streams, so it may be longer than any array.
+                if self.purpose == Purpose::OneOff && is_constant_integer_series(&call) {
+                    let alias = rewrite::table_alias(self.unique(&call.name), &outputs);
+                    *factor = rewrite::series(call.arguments, alias);
+                    return with_alias(Scope::of(&outputs).named(None, call.name), call.alias);
+                }
+                (elements(&arrays, &outputs), outputs, call.name)
+            }
+            other => {
+                let feature = format_args!("the table function {other}()");
+                return Err(Error::unsupported(feature).at(call.span));
+            }
+        };
+        *factor = TableFactor::Derived {
+            lateral: before.is_read_by(&query),
+            subquery: Box::new(query),
+            alias: Some(rewrite::table_alias(self.unique(&name), &[])),
+            sample: None,
+        };
+        with_alias(Scope::of(&outputs).named(None, name), call.alias)
+    }
+
+    /// A single column takes the name of the alias.
+    fn element_columns(&mut self, call: &Call) -> Vec<Output> {
+        let mut names = match (call.name.as_str(), call.arguments.len(), &call.alias) {
+            ("unnest", count @ 2.., _) => vec![call.name.clone(); count],
+            (.., Some(alias)) => vec![fold(&alias.name)],
+            (name, ..) => vec![name.to_owned()],
+        };
+        names.extend(call.with_ordinality.then(|| "ordinality".to_owned()));
+        names.into_iter().map(|name| self.output(name)).collect()
+    }
+}
+
+/// The arrays' elements side by side. One more output is their place.
+fn elements(arrays: &[Expr], outputs: &[Output]) -> Query {
+    let names: Vec<&Ident> = outputs.iter().map(|output| &output.unique).collect();
+    let numbers = 1..=arrays.len();
+    let mut items: Vec<String> = (numbers.clone().zip(&names))
+        .map(|(number, name)| format!("unnest(${number}) AS {name}"))
+        .collect();
+    if let Some(place) = names.get(arrays.len()) {
+        let lengths: Vec<String> = numbers.map(|own| format!("cardinality(${own})")).collect();
+        items.push(format!(
+            "unnest(\"series array\"(CAST(1 AS BIGINT), greatest({}), 1)) AS {place}",
+            lengths.join(", ")
+        ));
+    }
+    let values: Vec<&Expr> = arrays.iter().collect();
+    rewrite::query(&format!("SELECT {}", items.join(", ")), &values, &[])
+}
+
+/// Types are not known yet, but a series of times has a step that is no number.
+fn is_constant_integer_series(call: &Call) -> bool {
+    call.name == "generate_series"
+        && !call.with_ordinality
+        && call.arguments.iter().all(rewrite::is_constant)
+        && call.arguments.get(2).is_none_or(is_number)
+}
+
+fn is_number(expr: &Expr) -> bool {
+    match expr {
+        Expr::Value(literal) => matches!(literal.value, Value::Number(..) | Value::Placeholder(_)),
+        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => is_number(inner),
+        Expr::BinaryOp { left, right, .. } => is_number(left) && is_number(right),
+        _ => false,
+    }
+}

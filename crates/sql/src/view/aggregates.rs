@@ -1,0 +1,209 @@
+//! Aggregates as operators. Calls that need state of different kinds are computed apart, and their
+//! results are joined by group.
+
+use datafusion::logical_expr::{Expr, SortExpr};
+use sluicedb_expr::AggregateFunction;
+use sluicedb_operators::{Aggregate, AggregateCall, Collect, Join, JoinKind, Operator, Plan};
+
+use super::emit::{Emitted, Emitter, Limit, join_plan, position_in, sort_keys};
+use crate::limits::MAX_QUERY_PARTS;
+use crate::tree::{Id, Ids, Node, only_when};
+use crate::{Error, Result};
+
+struct Call {
+    id: Id,
+    function: AggregateFunction,
+    argument: Option<Expr>,
+    distinct: bool,
+    /// Only for a function that collects its values.
+    collected: Option<Collected>,
+}
+
+struct Collected {
+    separator: Option<Expr>,
+    order: Vec<SortExpr>,
+    filter: Option<Expr>,
+}
+
+/// The function, if a view has it.
+pub(super) fn function_named(name: &str) -> Option<AggregateFunction> {
+    match name {
+        "bool_and" => Some(AggregateFunction::Min),
+        "bool_or" => Some(AggregateFunction::Max),
+        other => AggregateFunction::from_name(other),
+    }
+}
+
+pub(super) fn collects(function: AggregateFunction) -> bool {
+    matches!(
+        function,
+        AggregateFunction::StringAgg | AggregateFunction::ArrayAgg
+    )
+}
+
+/// For a function that skips NULLs. It is none if it counts rows.
+pub(super) fn filtered_argument(
+    function: AggregateFunction,
+    argument: &Expr,
+    filter: Option<&Expr>,
+) -> Option<Expr> {
+    let counts_rows = function == AggregateFunction::Count
+        && argument.as_literal().is_some_and(|own| !own.is_null());
+    match filter {
+        Some(condition) => Some(only_when(condition.clone(), argument.clone())),
+        None => (!counts_rows).then(|| argument.clone()),
+    }
+}
+
+impl Call {
+    fn of((id, expr): &(Id, Expr)) -> Result<Self> {
+        let Expr::AggregateFunction(aggregate) = expr else {
+            return Err(Error::not_in_views("an aggregate of this form"));
+        };
+        let (name, parameters) = (aggregate.func.name(), &aggregate.params);
+        let function = function_named(name)
+            .ok_or_else(|| Error::not_in_views(format_args!("the aggregate {name}()")))?;
+        let width = 1 + usize::from(function == AggregateFunction::StringAgg);
+        if parameters.args.len() != width || parameters.null_treatment.is_some() {
+            let feature = format_args!("{name}() with these arguments");
+            return Err(Error::not_in_views(feature));
+        }
+        let (written, filter) = (&parameters.args[0], parameters.filter.as_deref());
+        let distinct = parameters.distinct
+            && !matches!(function, AggregateFunction::Min | AggregateFunction::Max);
+        let argument = filtered_argument(function, written, filter);
+        let guarded = |value: &Expr| filtered_argument(function, value, filter).unwrap_or_default();
+        Ok(Self {
+            id: *id,
+            function,
+            argument: argument.or_else(|| distinct.then(|| written.clone())),
+            distinct,
+            collected: collects(function).then(|| Collected {
+                separator: parameters.args.get(1).map(guarded),
+                order: (parameters.order_by.iter())
+                    .map(|key| key.with_expr(guarded(&key.expr)))
+                    .collect(),
+                filter: filter.cloned(),
+            }),
+        })
+    }
+
+    fn shares_state_with(&self, other: &Self) -> bool {
+        self.collected.is_none()
+            && other.collected.is_none()
+            && self.distinct == other.distinct
+            && (!self.distinct || self.argument == other.argument)
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn aggregate(
+        &self,
+        input: &Node,
+        (groups, calls): (&[(Id, Expr)], &[(Id, Expr)]),
+        needed: &Ids,
+        limit: Option<&Limit>,
+    ) -> Result<Emitted> {
+        let mut branches: Vec<Vec<Call>> = Vec::new();
+        for call in calls.iter().filter(|(id, _)| needed.contains(id)) {
+            let call = Call::of(call)?;
+            match (branches.iter_mut()).find(|branch| branch[0].shares_state_with(&call)) {
+                Some(branch) => branch.push(call),
+                None => branches.push(vec![call]),
+            }
+        }
+        let first = branches.first().map_or(&[][..], Vec::as_slice);
+        let mut whole = self.branch(input, groups, first, limit)?;
+        for calls in branches.iter().skip(1) {
+            let branch = self.branch(input, groups, calls, limit)?;
+            let join = Join {
+                kind: JoinKind::Inner,
+                keys: (0..groups.len()).map(|place| (place, place)).collect(),
+                nulls_match: true,
+                condition: None,
+            };
+            whole.layout.extend(groups.iter().map(|_| None));
+            whole.layout.extend(&branch.layout[groups.len()..]);
+            let joined = join_plan(join, vec![whole.plan, branch.plan]);
+            whole.plan = self.expiring(joined, &[by_key(limit, groups); 2])?;
+            if scans(&whole.plan) > MAX_QUERY_PARTS {
+                return Err(Error::TooLarge(format!(
+                    "the view's aggregates would read more than {MAX_QUERY_PARTS} tables"
+                )));
+            }
+        }
+        Ok(whole)
+    }
+
+    fn branch(
+        &self,
+        input: &Node,
+        groups: &[(Id, Expr)],
+        calls: &[Call],
+        limit: Option<&Limit>,
+    ) -> Result<Emitted> {
+        let mut values: Vec<_> = groups.iter().map(|(_, value)| value.clone()).collect();
+        let mut place = |value: &Expr| position_in(&mut values, value.clone());
+        let group_by = (0..groups.len()).collect();
+        let operator = match calls {
+            [
+                Call {
+                    function,
+                    argument: Some(argument),
+                    collected: Some(collected),
+                    ..
+                },
+            ] => Operator::Collect(Collect {
+                group_by,
+                function: *function,
+                argument: place(argument),
+                separator: collected.separator.as_ref().map(&mut place),
+                filter: collected.filter.as_ref().map(&mut place),
+                order: sort_keys(&collected.order, &mut place),
+            }),
+            _ => Operator::Aggregate(Aggregate {
+                group_by,
+                calls: (calls.iter())
+                    .map(|call| AggregateCall {
+                        function: call.function,
+                        argument: call.argument.as_ref().map(&mut place),
+                    })
+                    .collect(),
+            }),
+        };
+        let (mut input, limits) = (self.project(input, &values)?, [by_key(limit, groups)]);
+        if calls.iter().any(|call| call.distinct) {
+            let distinct = Plan {
+                operator: Operator::Aggregate(Aggregate {
+                    group_by: (0..values.len()).collect(),
+                    calls: Vec::new(),
+                }),
+                types: input.types.clone(),
+                inputs: vec![input],
+            };
+            input = self.expiring(distinct, &limits)?;
+        }
+        let outputs = (groups.iter().map(|(id, _)| *id)).chain(calls.iter().map(|call| call.id));
+        let plan = Plan {
+            operator,
+            inputs: vec![input],
+            types: self.types(outputs.clone()),
+        };
+        Ok(Emitted {
+            plan: self.expiring(plan, &limits)?,
+            layout: outputs.map(Some).collect(),
+        })
+    }
+}
+
+fn by_key<'a>(
+    limit: Option<&'a Limit>,
+    groups: &[(Id, Expr)],
+) -> Option<(usize, &'a crate::tree::Bound)> {
+    let (value, bound) = limit?;
+    Some((groups.iter().position(|(_, key)| key == value)?, bound))
+}
+
+fn scans(plan: &Plan) -> usize {
+    plan.inputs.iter().map(scans).sum::<usize>().max(1)
+}
