@@ -285,7 +285,9 @@ impl Visitor<'_, '_> {
             "current_date" => "CAST(now() AS DATE)",
             _ => return Ok(None),
         };
-        self.binder.clock.get_or_insert(span);
+        if self.binder.open_views == 0 {
+            self.binder.clock.get_or_insert(span);
+        }
         Ok(Some(rewrite::expression(template, &[])))
     }
 

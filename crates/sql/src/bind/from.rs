@@ -118,7 +118,16 @@ impl Binder<'_> {
                     path[0].span,
                 )?;
                 let written = alias.take();
-                with_alias(self.named_table(&path, name, alias)?, written)
+                let (scope, view) = self.named_table(&path, name, alias)?;
+                if let Some(view) = view {
+                    *factor = TableFactor::Derived {
+                        lateral: false,
+                        subquery: Box::new(view),
+                        alias: Some(rewrite::table_alias(self.unique("view"), &[])),
+                        sample: None,
+                    };
+                }
+                with_alias(scope, written)
             }
             TableFactor::Derived {
                 lateral,

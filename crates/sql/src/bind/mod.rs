@@ -51,6 +51,8 @@ pub(crate) type TableUses = HashMap<String, Arc<Table>>;
 pub(crate) struct Bound<T> {
     pub(crate) statement: T,
     pub(crate) tables: TableUses,
+    /// The relations that its own text names, not those that ordinary views read for it.
+    pub(crate) named: Vec<u32>,
     pub(crate) parameters: Parameters,
 }
 
@@ -98,6 +100,9 @@ struct Binder<'a> {
     /// The `WITH` before a statement that writes, for each query that the statement turns into.
     leading_with: Option<ast::With>,
     tables: TableUses,
+    named: Vec<u32>,
+    /// How many ordinary views are being bound, one inside the other.
+    open_views: usize,
     parameters: Parameters,
     names_made: usize,
     parts: usize,
@@ -131,6 +136,8 @@ impl<'a> Binder<'a> {
             with_queries: Vec::new(),
             leading_with: None,
             tables: HashMap::new(),
+            named: Vec::new(),
+            open_views: 0,
             parameters: Parameters::default(),
             names_made: 0,
             parts: 0,
@@ -142,6 +149,7 @@ impl<'a> Binder<'a> {
         Bound {
             statement,
             tables: self.tables,
+            named: self.named,
             parameters: self.parameters,
         }
     }

@@ -1,24 +1,25 @@
 //! What a name in `FROM` stands for.
 
+use std::mem;
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableAlias};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableAlias};
 
 use super::names::{best_matches, dotted};
 use super::scope::Scope;
 use super::{Binder, Output, Purpose, refuse_any, rewrite};
 use crate::syntax::fold;
 use crate::table::Table;
-use crate::{DEFAULT_NAMESPACE, Error, Relation, Result};
+use crate::{DEFAULT_NAMESPACE, Error, Relation, Result, SavedQuery};
 
-impl Binder<'_> {
-    /// A `WITH` query or a relation.
+impl<'a> Binder<'a> {
+    /// A `WITH` query or a relation. An ordinary view gives the query that takes its place.
     pub(super) fn named_table(
         &mut self,
         path: &[Ident],
         name: &mut ObjectName,
         alias: &mut Option<TableAlias>,
-    ) -> Result<Scope> {
+    ) -> Result<(Scope, Option<Query>)> {
         let written = dotted(path);
         let mut with_queries = self.with_queries.iter_mut();
         if let Some(query) = with_queries.rfind(|query| path.len() == 1 && query.name == written) {
@@ -36,10 +37,18 @@ impl Binder<'_> {
                 output.unique = self.unique(&output.name);
             }
             *alias = Some(rewrite::table_alias(self.unique(&written), &outputs));
-            return Ok(Scope::of(&outputs).named(None, written));
+            return Ok((Scope::of(&outputs).named(None, written), None));
         }
 
         let relation = find_relation(self.relations, path)?;
+        if self.open_views == 0 && !self.named.contains(&relation.id) {
+            self.named.push(relation.id);
+        }
+        if let Some(saved) = &relation.view {
+            let expanded = self.ordinary_view(relation, saved);
+            let (scope, query) = expanded.map_err(|own| own.without_position().at(path[0].span))?;
+            return Ok((scope, Some(query)));
+        }
         if relation.is_archive() && self.purpose == Purpose::View {
             let what = format!(
                 "reading the archive \"{}\" in a view or subscription",
@@ -51,7 +60,29 @@ impl Binder<'_> {
         *name = self
             .register(&relation.name, Table::stored(relation, columns))
             .into();
-        Ok(scope)
+        Ok((scope, None))
+    }
+
+    /// Its query sees nothing of the one around it.
+    fn ordinary_view(&mut self, view: &Relation, saved: &'a SavedQuery) -> Result<(Scope, Query)> {
+        let mut query = Arc::unwrap_or_clone(saved.parse()?.ast);
+        let around = (
+            mem::replace(&mut self.relations, &saved.relations),
+            mem::take(&mut self.scopes),
+            mem::take(&mut self.with_queries),
+        );
+        self.open_views += 1;
+        let outputs = self.query(&mut query);
+        self.open_views -= 1;
+        (self.relations, self.scopes, self.with_queries) = around;
+
+        let mut outputs = outputs?;
+        outputs.truncate(view.columns.len());
+        for (output, column) in outputs.iter_mut().zip(&view.columns) {
+            output.name.clone_from(&column.name);
+        }
+        let scope = Scope::of(&outputs).named(Some(view.namespace.clone()), view.name.clone());
+        Ok((scope, query))
     }
 
     /// New unique names for the columns of a relation, and the scope in which they are found.

@@ -73,6 +73,7 @@ pub(super) fn find_target<'a>(
         Some(table) if table.object_kind() == ObjectKind::Rollup => "rollups",
         Some(table) => return Ok((relation, table.clone())),
         None if relation.namespace == SYSTEM_NAMESPACE => "system tables",
+        None if relation.view.is_some() => "views",
         None => "materialized views and the tables of sources",
     };
     let message = format!(

@@ -32,6 +32,8 @@ pub struct ViewPlan {
     pub plan: Plan,
     /// The view's columns, with ids from 0.
     pub columns: Vec<Column>,
+    /// The relations that its own text names, ordinary views among them.
+    pub named: Vec<u32>,
 }
 
 pub(crate) fn plan(
@@ -63,6 +65,7 @@ pub(crate) fn plan(
     let columns = columns.map(|((id, name), column_type)| Column::new(id, name, *column_type));
     Ok(ViewPlan {
         columns: columns.collect(),
+        named: bound.named,
         plan,
     })
 }
