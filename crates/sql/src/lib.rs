@@ -30,6 +30,7 @@ mod series;
 mod statement;
 mod syntax;
 mod table;
+mod tree;
 mod view;
 mod write;
 

@@ -41,7 +41,10 @@ pub(crate) fn with_types(session: &SessionState, plan: LogicalPlan) -> Result<Lo
 }
 
 /// A typed plan as DataFusion's optimizer takes it. Parts that were changed get their types anew.
-pub(crate) fn runnable(session: &SessionState, plan: Transformed<LogicalPlan>) -> Result<LogicalPlan> {
+pub(crate) fn runnable(
+    session: &SessionState,
+    plan: Transformed<LogicalPlan>,
+) -> Result<LogicalPlan> {
     let is_wanted = |rule: &str| plan.transformed || rule == RESOLVES_GROUPING;
     analyzed(session, plan.data, is_wanted)
 }
@@ -54,7 +57,9 @@ fn analyzed(
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<LogicalPlan> {
     let mut rules = (session.analyzer().rules.iter()).filter(|rule| is_wanted(rule.name()));
-    Ok(rules.try_fold(plan, |plan, rule| rule.analyze(plan, session.config_options()))?)
+    Ok(rules.try_fold(plan, |plan, rule| {
+        rule.analyze(plan, session.config_options())
+    })?)
 }
 
 /// The session's functions and one statement's tables.

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::slice;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    GroupByExpr, Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
 
 use super::aggregates::{has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate};
@@ -279,7 +279,9 @@ impl Visitor<'_, '_> {
         }
         // A view has only `now()`, which is a column of the clock to it.
         let template = match name.as_str() {
-            _ if self.binder.purpose == Purpose::OneOff || !arguments.is_empty() => return Ok(None),
+            _ if self.binder.purpose == Purpose::OneOff || !arguments.is_empty() => {
+                return Ok(None);
+            }
             "now" | "current_timestamp" => "now()",
             "localtimestamp" => "CAST(now() AS TIMESTAMP)",
             "current_date" => "CAST(now() AS DATE)",

@@ -4,7 +4,8 @@ use std::rc::Rc;
 use std::slice;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor, TableWithJoins, Value,
+    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Spanned, TableAlias,
+    TableFactor, TableWithJoins, Value,
 };
 
 use super::expression::Clause;
@@ -161,7 +162,6 @@ impl Binder<'_> {
             other => Err(Error::unsupported(format_args!("FROM {other}"))),
         }
     }
-
 }
 
 pub(super) fn with_alias(mut scope: Scope, alias: Option<TableAlias>) -> Result<Scope> {

@@ -17,11 +17,6 @@ pub(super) fn marked(name: &str, number: usize) -> Ident {
     Ident::with_quote('"', format!("{name}{MARK}{number}"))
 }
 
-/// The number in a unique name.
-pub(super) fn mark_of(name: &Ident) -> Option<usize> {
-    name.value.rsplit_once(MARK)?.1.parse().ok()
-}
-
 /// A message with unique names turned back into the user's.
 pub(crate) fn without_marks(message: &str) -> String {
     let mut pieces = message.split(MARK);

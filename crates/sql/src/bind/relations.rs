@@ -105,7 +105,6 @@ impl<'a> Binder<'a> {
         self.tables.insert(unique.value.clone(), Arc::new(table));
         unique
     }
-
 }
 
 pub(super) fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Result<&'a Relation> {
@@ -158,4 +157,3 @@ fn quoted(name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 }
-

@@ -5,8 +5,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, Ident, ObjectName, Query, SelectItem, SetExpr, SetOperator, TableAlias, TableAliasColumnDef,
-    TableFactor, TableFunctionArgs, TableWithJoins, Value, VisitMut, VisitorMut, visit_expressions,
+    Expr, FunctionArg, Ident, ObjectName, Query, SelectItem, SetExpr, SetOperator, TableAlias,
+    TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins, Value, VisitMut,
+    VisitorMut, visit_expressions,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -145,7 +146,12 @@ pub(super) fn membership(
 }
 
 /// Whether the subquery has a row for which `test` is true, or else NULL if it is so for any.
-pub(super) fn for_any_row(test: &Expr, subquery: &Query, null_is_false: bool, alias: &Ident) -> Expr {
+pub(super) fn for_any_row(
+    test: &Expr,
+    subquery: &Query,
+    null_is_false: bool,
+    alias: &Ident,
+) -> Expr {
     let rows = format!("SELECT 1 FROM first AS {alias}");
     let template = match null_is_false {
         true => format!("EXISTS ({rows} WHERE $1)"),

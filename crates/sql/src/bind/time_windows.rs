@@ -38,7 +38,9 @@ impl Binder<'_> {
         let scope = Scope::of(&outputs).named(None, name.clone());
         let column = |written: &Expr| {
             let path = path_of(written).ok_or_else(|| call.misused("columns by name"))?;
-            Ok(find_column(slice::from_ref(&scope), path)?.value.to_string())
+            Ok(find_column(slice::from_ref(&scope), path)?
+                .value
+                .to_string())
         };
         let (time, keys) = (column(time)?, keys.iter().map(column));
         let keys = keys.collect::<Result<Vec<_>>>()?;
@@ -96,7 +98,11 @@ impl Binder<'_> {
         Ok((rewrite::query(&template, &[], &[&input]), outputs, name))
     }
 
-    fn windowed_table(&mut self, table: &Expr, call: &Call) -> Result<(Query, Vec<Output>, String)> {
+    fn windowed_table(
+        &mut self,
+        table: &Expr,
+        call: &Call,
+    ) -> Result<(Query, Vec<Output>, String)> {
         let (mut query, name) = match (table, path_of(table)) {
             (Expr::Subquery(query), _) => ((**query).clone(), call.name.clone()),
             (_, Some(path @ [.., name])) => (rewrite::all_of_table(path), fold(name)),

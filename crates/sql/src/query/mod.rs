@@ -103,7 +103,12 @@ impl Selection {
         Ok(match &self.direct {
             Some(direct) => Rows::Direct(direct.rows(context)?),
             None => Rows::General(BlockingRows::start(context, |context| {
-                general::run(session.clone(), self.general.clone(), self.schema.clone(), context)
+                general::run(
+                    session.clone(),
+                    self.general.clone(),
+                    self.schema.clone(),
+                    context,
+                )
             })?),
         })
     }

@@ -125,7 +125,13 @@ impl Raiser<'_> {
         self.project(input, &values, needed)
     }
 
-    fn expanded(&mut self, input: &Node, lists: &[Vec<Expr>], ids: &[Id], needed: &Ids) -> Result<Plan> {
+    fn expanded(
+        &mut self,
+        input: &Node,
+        lists: &[Vec<Expr>],
+        ids: &[Id],
+        needed: &Ids,
+    ) -> Result<Plan> {
         let number = self.columns.add(sluicedb_rows::ColumnType::BigInt);
         let numbers = (0..lists.len() as i64).map(|own| vec![lit(own)]);
         let numbers = Plan::values(numbers.collect())?;
@@ -133,7 +139,10 @@ impl Raiser<'_> {
         let numbers = numbers.project([number.naming(first)])?.build()?;
         let chosen = |(place, id): (usize, &Id)| {
             let branch = |(own, list): (i64, &Vec<Expr>)| {
-                (Box::new(number.expr().eq(lit(own))), Box::new(list[place].clone()))
+                (
+                    Box::new(number.expr().eq(lit(own))),
+                    Box::new(list[place].clone()),
+                )
             };
             let branches = (0..).zip(lists).map(branch).collect();
             (*id, Expr::Case(Case::new(None, branches, None)))
@@ -157,7 +166,11 @@ impl Raiser<'_> {
             Ranking::DenseRank => ("dense_rank", top.order.clone()),
         };
         if top.groups.is_empty() && top.rank.is_none() {
-            let sorted = if order.is_empty() { input } else { input.sort(order)? };
+            let sorted = if order.is_empty() {
+                input
+            } else {
+                input.sort(order)?
+            };
             return Ok(sorted.limit(top.offset as usize, top.limit.map(|own| own as usize))?);
         }
         let function = self.session.window_functions().get(name);
@@ -168,7 +181,8 @@ impl Raiser<'_> {
         let numbered = input.window([place.naming(call.into())])?;
         let numbered = self.typed(numbered, &(needed | &Ids::from([place])))?;
         let last = top.offset.saturating_add(top.limit.unwrap_or(i64::MAX));
-        Ok(numbered.filter((place.expr().gt(lit(top.offset))).and(place.expr().lt_eq(lit(last))))?)
+        Ok(numbered
+            .filter((place.expr().gt(lit(top.offset))).and(place.expr().lt_eq(lit(last))))?)
     }
 
     fn windowed(&mut self, input: &Node, window: &Window, needed: &Ids) -> Result<Plan> {

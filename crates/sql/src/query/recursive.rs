@@ -1,7 +1,7 @@
 //! The subqueries of a recursive query are left to DataFusion. This refuses those that it would answer
 //! wrongly, or fail on without naming the cause.
 
-use datafusion::common::tree_node::{Transformed};
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Projection};
 
 use super::subqueries::subqueries;

@@ -146,13 +146,17 @@ pub(crate) fn aggregated(
         .collect::<Result<Vec<_>>>()?;
     for call in &calls {
         let (name, arguments) = called(call);
-        types.push(match (AggregateFunction::from_name(name), arguments.first()) {
-            (Some(function), Some(first)) => function.result_type(Some(columns.type_of(first)?))?,
-            _ => {
-                let planned = call.get_type(columns)?;
-                ColumnType::from_arrow(&planned).ok_or_else(|| Error::unsupported(planned))?
-            }
-        });
+        types.push(
+            match (AggregateFunction::from_name(name), arguments.first()) {
+                (Some(function), Some(first)) => {
+                    function.result_type(Some(columns.type_of(first)?))?
+                }
+                _ => {
+                    let planned = call.get_type(columns)?;
+                    ColumnType::from_arrow(&planned).ok_or_else(|| Error::unsupported(planned))?
+                }
+            },
+        );
     }
     let ids: Vec<Id> = types.into_iter().map(|own| columns.add(own)).collect();
     let node = Node::Aggregate {
@@ -201,7 +205,11 @@ fn grouped(
 }
 
 /// Gives the outputs the types that the expressions above them count on.
-pub(super) fn as_planned(mut rows: Lowered, schema: &DFSchema, columns: &Columns) -> Result<Lowered> {
+pub(super) fn as_planned(
+    mut rows: Lowered,
+    schema: &DFSchema,
+    columns: &Columns,
+) -> Result<Lowered> {
     assert_eq!(rows.outputs.len(), schema.fields().len());
     for (output, field) in iter::zip(&mut rows.outputs, schema.fields()) {
         match field.data_type() {

@@ -2,8 +2,8 @@
 
 use std::iter;
 
-use datafusion::common::{self, Column};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{self, Column};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Case, Expr, Join, JoinType, LogicalPlan};
 use sluicedb_operators::JoinKind;
@@ -63,7 +63,8 @@ fn joined(
             left.rows.correlate(outer, columns)?;
         }
         let mut rows = left.continued_by(&join.right, columns)?;
-        let inline = |own: &&Expr| inline_columns(own, &join.schema, &rows.outputs, outer, &rows.domain);
+        let inline =
+            |own: &&Expr| inline_columns(own, &join.schema, &rows.outputs, outer, &rows.domain);
         let conditions = written.iter().map(inline).collect::<Result<_>>()?;
         rows.node = rows.node.filtered(conditions);
         return Ok(rows);

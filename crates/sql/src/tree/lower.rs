@@ -100,7 +100,8 @@ fn lower_scan(scan: &TableScan, columns: &mut Columns) -> Result<Lowered> {
 /// Leaves a plan that has no subqueries, or is recursive, to DataFusion.
 fn as_it_is(plan: &LogicalPlan, columns: &mut Columns) -> Result<Lowered> {
     if !outer_names(plan)?.is_empty() {
-        let feature = "a recursive query that has correlated subqueries, in a query that has others too,";
+        let feature =
+            "a recursive query that has correlated subqueries, in a query that has others too,";
         return Err(Error::unsupported(feature));
     }
     columns.count_scan()?;

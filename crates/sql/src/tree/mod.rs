@@ -146,7 +146,10 @@ impl Columns {
     /// A view's scan, and the ids of its columns.
     pub(crate) fn scan(&mut self, relation: u32, columns: &[Column]) -> Result<(Node, Vec<Id>)> {
         self.count_scan()?;
-        let ids: Vec<Id> = columns.iter().map(|own| self.add(own.column_type)).collect();
+        let ids: Vec<Id> = columns
+            .iter()
+            .map(|own| self.add(own.column_type))
+            .collect();
         let columns = ids.iter().copied().zip(columns.iter().cloned()).collect();
         Ok((Node::Scan { relation, columns }, ids))
     }

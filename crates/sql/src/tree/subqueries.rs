@@ -291,7 +291,11 @@ impl<'a> Over<'a> {
     }
 
     /// These rows with the further columns of a lateral subquery that has no state.
-    pub(super) fn continued_by(mut self, plan: &LogicalPlan, columns: &mut Columns) -> Result<Lowered> {
+    pub(super) fn continued_by(
+        mut self,
+        plan: &LogicalPlan,
+        columns: &mut Columns,
+    ) -> Result<Lowered> {
         let names = self.names_read_by(plan)?;
         let given = Lowered {
             domain: self.values(&names, columns)?,

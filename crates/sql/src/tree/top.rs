@@ -77,13 +77,21 @@ fn lower_limit(limit: &Limit, outer: Outer<'_>, columns: &mut Columns) -> Result
 }
 
 fn count(clause: &str, written: Option<&Expr>, columns: &Columns) -> Result<Option<i64>> {
-    match written.map(|own| constant_count(clause, own, columns)).transpose()?.flatten() {
+    match written
+        .map(|own| constant_count(clause, own, columns))
+        .transpose()?
+        .flatten()
+    {
         Some(..0) => Err(Error::invalid(format!("{clause} must not be negative"))),
         count => Ok(count),
     }
 }
 
-pub(crate) fn constant_count(clause: &str, written: &Expr, columns: &Columns) -> Result<Option<i64>> {
+pub(crate) fn constant_count(
+    clause: &str,
+    written: &Expr,
+    columns: &Columns,
+) -> Result<Option<i64>> {
     if !is_constant(written) {
         return Err(Error::unsupported(format_args!(
             "{clause} with a count that is not a constant"
@@ -116,9 +124,7 @@ fn lower_distinct_on(on: &DistinctOn, outer: Outer<'_>, columns: &mut Columns) -
         columns,
     )?;
     input.rows.outputs = input.inline_all(&on.select_expr, columns)?;
-    input
-        .rows
-        .keep_first(groups, order.clone(), (0, Some(1)));
+    input.rows.keep_first(groups, order.clone(), (0, Some(1)));
     Ok((input.rows, order))
 }
 

@@ -33,7 +33,10 @@ pub(super) fn lower_window(
     let read = rows.outputs.iter().chain(&rows.domain).chain(&calls);
     let mut carried = read_by(read);
     let mut windows = Windows(Vec::new(), columns);
-    for (call, field) in calls.iter().zip(&plan.schema.fields()[rows.outputs.len()..]) {
+    for (call, field) in calls
+        .iter()
+        .zip(&plan.schema.fields()[rows.outputs.len()..])
+    {
         let mut call = window_call(call)?.clone();
         (call.params.partition_by).splice(..0, rows.domain.iter().cloned());
         let column_type = ColumnType::from_arrow(field.data_type());
@@ -99,7 +102,9 @@ impl Windows<'_> {
                 let tiles = match constant_count("ntile()", &call.params.args[0], self.1)? {
                     None => return Ok(lit(ScalarValue::Int32(None))),
                     Some(..=0) => {
-                        return Err(Error::invalid("argument of ntile must be greater than zero"));
+                        return Err(Error::invalid(
+                            "argument of ntile must be greater than zero",
+                        ));
                     }
                     Some(tiles) => lit(tiles),
                 };

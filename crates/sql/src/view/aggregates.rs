@@ -7,7 +7,7 @@ use sluicedb_operators::{Aggregate, AggregateCall, Collect, Join, JoinKind, Oper
 
 use super::emit::{Emitted, Emitter, Limit, join_plan, position_in, sort_keys};
 use crate::limits::MAX_QUERY_PARTS;
-use crate::tree::{Id, Ids, Node, only_when};
+use crate::tree::{Bound, Id, Ids, Node, only_when};
 use crate::{Error, Result};
 
 struct Call {
@@ -100,7 +100,8 @@ impl Emitter<'_> {
     pub(super) fn aggregate(
         &self,
         input: &Node,
-        (groups, calls): (&[(Id, Expr)], &[(Id, Expr)]),
+        groups: &[(Id, Expr)],
+        calls: &[(Id, Expr)],
         needed: &Ids,
         limit: Option<&Limit>,
     ) -> Result<Emitted> {
@@ -196,10 +197,7 @@ impl Emitter<'_> {
     }
 }
 
-fn by_key<'a>(
-    limit: Option<&'a Limit>,
-    groups: &[(Id, Expr)],
-) -> Option<(usize, &'a crate::tree::Bound)> {
+fn by_key<'a>(limit: Option<&'a Limit>, groups: &[(Id, Expr)]) -> Option<(usize, &'a Bound)> {
     let (value, bound) = limit?;
     Some((groups.iter().position(|(_, key)| key == value)?, bound))
 }

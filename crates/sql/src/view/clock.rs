@@ -33,10 +33,17 @@ pub(super) fn with_thresholds(node: &mut Node, columns: &mut Columns) -> Result<
     let (timed, others): (Vec<Expr>, Vec<Expr>) =
         all.flat_map(split_conjunction_owned).partition(reads_clock);
     // A condition on the time may guard one that can fail, and the other way round.
-    let is_guarded = |own: &Expr| can_fail(own, columns) && !matches!(own, Expr::BinaryExpr(test) if test.op == Operator::Eq);
-    let guards_time = timed.iter().filter_map(compared).any(|(value, ..)| can_fail(value, columns));
+    let is_guarded = |own: &Expr| {
+        can_fail(own, columns) && !matches!(own, Expr::BinaryExpr(test) if test.op == Operator::Eq)
+    };
+    let guards_time = timed
+        .iter()
+        .filter_map(compared)
+        .any(|(value, ..)| can_fail(value, columns));
     let mut later: Vec<Expr>;
-    (later, *conditions) = others.into_iter().partition(|own| !guards_time && is_guarded(own));
+    (later, *conditions) = others
+        .into_iter()
+        .partition(|own| !guards_time && is_guarded(own));
 
     for condition in timed {
         let Some((value, comparisons, time)) = compared(&condition) else {

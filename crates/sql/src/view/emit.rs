@@ -40,7 +40,11 @@ impl Emitter<'_> {
         })
     }
 
-    fn compile(&self, values: &[Expr], input: &Emitted) -> Result<(Vec<sluicedb_expr::Expr>, Vec<ColumnType>)> {
+    fn compile(
+        &self,
+        values: &[Expr],
+        input: &Emitted,
+    ) -> Result<(Vec<sluicedb_expr::Expr>, Vec<ColumnType>)> {
         let compile = |value| self.columns.compile(value, &input.layout);
         values.iter().map(compile).collect()
     }
@@ -77,8 +81,10 @@ impl Emitter<'_> {
                 layout: needed.iter().copied().map(Some).collect(),
             }),
             Node::Expand { input, lists, ids } => {
-                let named = |list: &Vec<Expr>| Vec::from_iter(ids.iter().copied().zip(list.clone()));
-                let lists: Vec<_> = (lists.iter().map(|list| values_of(needed, &named(list)))).collect();
+                let named =
+                    |list: &Vec<Expr>| Vec::from_iter(ids.iter().copied().zip(list.clone()));
+                let lists: Vec<_> =
+                    (lists.iter().map(|list| values_of(needed, &named(list)))).collect();
                 let input = self.emit(input, &read_by(lists.iter().flatten()))?;
                 let lists = lists.iter().map(|list| Ok(self.compile(list, &input)?.0));
                 let operator = Operator::Expand(lists.collect::<Result<_>>()?);
@@ -101,7 +107,7 @@ impl Emitter<'_> {
                 input,
                 groups,
                 calls,
-            } => self.aggregate(input, (groups, calls), needed, limit),
+            } => self.aggregate(input, groups, calls, needed, limit),
             Node::Top { input, top } => self.first_rows(input, top, limit),
             Node::Window { input, window } => self.window(input, window, needed),
             Node::Union { inputs, ids } => {
@@ -155,7 +161,11 @@ impl Emitter<'_> {
         Ok(input)
     }
 
-    pub(super) fn condition(&self, parts: Vec<Expr>, layout: &[Option<Id>]) -> Result<Option<sluicedb_expr::Expr>> {
+    pub(super) fn condition(
+        &self,
+        parts: Vec<Expr>,
+        layout: &[Option<Id>],
+    ) -> Result<Option<sluicedb_expr::Expr>> {
         let Some(condition) = all_of(parts) else {
             return Ok(None);
         };
@@ -193,7 +203,11 @@ impl Emitter<'_> {
     }
 
     /// Lets the rows of each input of `plan` expire by a column, where it has a bound.
-    pub(super) fn expiring(&self, mut plan: Plan, limits: &[Option<(usize, &Bound)>]) -> Result<Plan> {
+    pub(super) fn expiring(
+        &self,
+        mut plan: Plan,
+        limits: &[Option<(usize, &Bound)>],
+    ) -> Result<Plan> {
         let bounds: Vec<&Bound> = limits.iter().flatten().map(|(_, bound)| *bound).collect();
         let Some(first) = bounds.first() else {
             return Ok(plan);
@@ -214,7 +228,10 @@ fn values_of(ids: &Ids, computed: &[(Id, Expr)]) -> Vec<Expr> {
     ids.iter().map(|id| id.value_in(computed)).collect()
 }
 
-pub(super) fn sort_keys(order: &[SortExpr], place: &mut impl FnMut(&Expr) -> usize) -> Vec<SortKey> {
+pub(super) fn sort_keys(
+    order: &[SortExpr],
+    place: &mut impl FnMut(&Expr) -> usize,
+) -> Vec<SortKey> {
     let key = |key: &SortExpr| SortKey {
         column: place(&key.expr),
         descending: !key.asc,

@@ -74,7 +74,10 @@ fn watermarks(tables: &[&Relation], columns: &mut Columns) -> Result<(Node, Vec<
     };
     let numbers: Vec<Expr> = tables.iter().map(|own| lit(i64::from(own.id))).collect();
     let of_table = |number: &Expr| {
-        let mark = only_when(column("relation_id").eq(number.clone()), column("watermark"));
+        let mark = only_when(
+            column("relation_id").eq(number.clone()),
+            column("watermark"),
+        );
         max_udaf().call(vec![mark])
     };
     let calls = numbers.iter().map(of_table).collect();
@@ -136,10 +139,15 @@ impl Expiry<'_> {
                 floors.retain(|id, _| top.groups.contains(&id.expr()));
             }
             Node::Join { conditions, .. } => {
-                for (high, low) in conditions.iter().flat_map(split_conjunction).flat_map(ordered) {
+                for (high, low) in conditions
+                    .iter()
+                    .flat_map(split_conjunction)
+                    .flat_map(ordered)
+                {
                     for side in 0..2 {
                         let own = self.floor(high, &inputs[side]);
-                        if let (Some(own), Some(other)) = (own, self.floor(low, &inputs[1 - side])) {
+                        if let (Some(own), Some(other)) = (own, self.floor(low, &inputs[1 - side]))
+                        {
                             let floor = self.least(vec![own, other]);
                             floors.extend(Id::of_expr(high).map(|id| (id, floor.clone())));
                             limits[side].get_or_insert((high.clone(), floor));
@@ -220,7 +228,15 @@ fn series_start(array: &Expr) -> Option<&Expr> {
         return None;
     };
     match (call.name(), &call.args[..]) {
-        ("series array", [start, _, Expr::Literal(ScalarValue::IntervalMonthDayNano(step), _), ..]) => {
+        (
+            "series array",
+            [
+                start,
+                _,
+                Expr::Literal(ScalarValue::IntervalMonthDayNano(step), _),
+                ..,
+            ],
+        ) => {
             step.filter(|own| own.months == 0 && own.days == 0 && own.nanoseconds > 0)?;
             Some(start)
         }

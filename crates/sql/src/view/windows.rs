@@ -6,7 +6,9 @@ use datafusion::logical_expr::expr::WindowFunction as Written;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, SortExpr, WindowFrameBound, WindowFrameUnits, cast, lit,
 };
-use sluicedb_operators::{Frame, FrameBound, FrameUnits, Operator, Plan, WindowCall, WindowFunction};
+use sluicedb_operators::{
+    Frame, FrameBound, FrameUnits, Operator, Plan, WindowCall, WindowFunction,
+};
 use sluicedb_rows::ColumnType;
 
 use super::aggregates::{collects, filtered_argument, function_named};
@@ -70,7 +72,8 @@ fn offsets(call: &Written) -> Option<[ScalarValue; 2]> {
         WindowFrameBound::Preceding(size) | WindowFrameBound::Following(size) => size.clone(),
         WindowFrameBound::CurrentRow => ScalarValue::Null,
     };
-    (frame.units == WindowFrameUnits::Range).then(|| [&frame.start_bound, &frame.end_bound].map(offset))
+    (frame.units == WindowFrameUnits::Range)
+        .then(|| [&frame.start_bound, &frame.end_bound].map(offset))
 }
 
 struct Calls<'a> {
@@ -130,13 +133,18 @@ impl Calls<'_> {
             ("first_value", _) => WindowFunction::First,
             ("last_value", _) => WindowFunction::Last,
             ("nth_value", _) => match count(1)? {
-                ..=0 => return Err(Error::invalid("argument of nth_value must be greater than zero")),
+                ..=0 => {
+                    return Err(Error::invalid(
+                        "argument of nth_value must be greater than zero",
+                    ));
+                }
                 place => WindowFunction::Nth(place),
             },
             _ => {
                 let function = function_named(name).filter(|&own| !collects(own));
                 let (function, filter) = (function.ok_or_else(|| refused(""))?, &parameters.filter);
-                argument = argument.and_then(|own| filtered_argument(function, &own, filter.as_deref()));
+                argument =
+                    argument.and_then(|own| filtered_argument(function, &own, filter.as_deref()));
                 WindowFunction::Aggregate(function)
             }
         };
@@ -168,12 +176,20 @@ impl Calls<'_> {
             (FrameUnits::Range, _, [key]) => {
                 let (value, size) = (key.expr.clone(), lit(size.clone()));
                 let key_type = value.get_type(self.emitter.columns)?;
-                let moved = if is_following == key.asc { value + size } else { value - size };
+                let moved = if is_following == key.asc {
+                    value + size
+                } else {
+                    value - size
+                };
                 Ok(FrameBound::Value(self.place(&cast(moved, key_type))))
             }
             (FrameUnits::Rows | FrameUnits::Groups, ScalarValue::UInt64(Some(count)), _) => {
                 let count = i64::try_from(*count).unwrap_or(i64::MAX);
-                Ok(FrameBound::Offset(if is_following { count } else { -count }))
+                Ok(FrameBound::Offset(if is_following {
+                    count
+                } else {
+                    -count
+                }))
             }
             _ => Err(Error::not_in_views("a window frame of this form")),
         }

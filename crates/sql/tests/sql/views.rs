@@ -184,39 +184,33 @@ fn columns_are_named_and_typed() {
 fn the_rest_is_refused_by_name() {
     for (sql, feature) in [
         ("SELECT x FROM a LIMIT (SELECT max(x) FROM b)", "LIMIT"),
-        ("SELECT x FROM a EXCEPT ALL SELECT x FROM b", "EXCEPT ALL"),
-        (
-            "SELECT x FROM a INTERSECT ALL SELECT x FROM b",
-            "INTERSECT ALL",
-        ),
-        ("SELECT sum(x) OVER (ORDER BY x) FROM a", "sum() OVER"),
-        ("SELECT rank() OVER (ORDER BY x) FROM a", "WHERE n <= 10"),
-        (
-            "SELECT x FROM (SELECT x, rank() OVER (ORDER BY x) AS n FROM a) s WHERE n > 1",
-            "WHERE n <= 10",
-        ),
-        (
-            "SELECT grouping(x) FROM a GROUP BY ROLLUP (x)",
-            "grouping()",
-        ),
         (
             "SELECT (SELECT max(a.x) FROM b) FROM a",
             "the outer query's columns",
         ),
         (
-            "SELECT 1 FROM a LEFT JOIN b ON EXISTS (SELECT 1 FROM c)",
+            "SELECT 1 FROM a LEFT JOIN b ON EXISTS (SELECT 1 FROM c WHERE c.x = a.x + b.x)",
             "ON of an outer join",
         ),
         (
             "WITH RECURSIVE r AS (SELECT x FROM a) SELECT x FROM r",
             "WITH RECURSIVE",
         ),
-        ("SELECT * FROM (VALUES (1)) v", "VALUES"),
-        ("SELECT * FROM generate_series(1, 2)", "generate_series"),
-        ("SELECT 1", "without FROM"),
-        ("SELECT now() FROM a", "now"),
         (
-            "SELECT x FROM a WHERE current_date > DATE '2000-01-01'",
+            "SELECT array_agg(x) OVER (ORDER BY y) FROM a",
+            "array_agg() OVER",
+        ),
+        (
+            "SELECT lag(x, y) OVER (ORDER BY y) FROM a",
+            "not a constant",
+        ),
+        ("SELECT now() FROM a", "now()"),
+        (
+            "SELECT x FROM a WHERE DATE '2000-01-01' + x < current_date OR y = 1",
+            "current_date",
+        ),
+        (
+            "SELECT x FROM a WHERE current_date - x > DATE '2000-01-01'",
             "current_date",
         ),
     ] {

@@ -39,32 +39,40 @@ fn answers_are_those_of_postgresql() {
     };
     let mut generator = random::Generator::new(seed(1));
     let generated = (0..RANDOM_QUERIES).map(|_| generator.query(3));
-    for sql in statements(include_str!("views.sql"))
-        .into_iter()
-        .chain(generated)
-    {
+    let written = [
+        include_str!("views.sql"),
+        include_str!("nested.sql"),
+        include_str!("reports.sql"),
+    ];
+    for sql in written.into_iter().flat_map(statements).chain(generated) {
         let theirs = ask(&mut client, &sql);
         compare("view", &sql, as_view(&sql), &theirs);
         compare("query", &sql, one_off(&sql), &theirs);
     }
-    for sql in [include_str!("late.sql"), include_str!("nested.sql")]
-        .into_iter()
-        .flat_map(statements)
-    {
+    for [ours, theirs] in statements(include_str!("time_windows.sql")).as_chunks().0 {
+        let theirs = ask(&mut client, theirs);
+        compare("view", ours, as_view(ours), &theirs);
+        compare("query", ours, one_off(ours), &theirs);
+    }
+    for sql in statements(include_str!("late.sql")) {
         compare("view", &sql, as_view(&sql), &ask(&mut client, &sql));
     }
     let (mut nested, mut refused) = (random::Generator::new(seed(1)), 0);
     nested.nested = true;
     let cases =
-        std::env::var("SLUICEDB_CASES").map_or(3 * RANDOM_QUERIES, |own| own.parse().unwrap());
+        std::env::var("SLUICEDB_CASES").map_or(2 * RANDOM_QUERIES, |own| own.parse().unwrap());
     for sql in (0..cases).map(|_| nested.query(2)) {
         match view(&sql) {
             Err(Error::Unsupported { .. } | Error::TooLarge(_)) => refused += 1,
-            _ => compare("view", &sql, as_view(&sql), &ask(&mut client, &sql)),
+            _ => {
+                let theirs = ask(&mut client, &sql);
+                compare("view", &sql, as_view(&sql), &theirs);
+                compare("query", &sql, one_off(&sql), &theirs);
+            }
         }
     }
     println!("{refused} of {cases} nested queries were refused");
-    assert!(refused < cases / 4);
+    assert!(refused < cases / 10);
     generator.one_off = true;
     let generated = (0..RANDOM_QUERIES)
         .map(|_| format!("SELECT * FROM ({}) s ORDER BY 1, 2", generator.query(2)));
