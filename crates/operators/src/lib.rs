@@ -6,12 +6,16 @@
 //! transaction, and know nothing of threads, commits or SQL text.
 
 mod aggregate;
+mod collect;
 mod describe;
+mod encoded;
 mod error;
+mod expiring;
 mod inline;
 mod job;
 mod join;
 mod materialize;
+mod order;
 mod pipeline;
 mod plan;
 mod reuse;
@@ -19,8 +23,11 @@ mod spread;
 mod stage;
 mod state;
 mod stateless;
+mod threshold;
 mod top;
 mod unit;
+mod unnest;
+mod window;
 
 pub use error::{Error, Result};
 pub use inline::InlineJob;

@@ -6,14 +6,19 @@ use sluicedb_graph::{Flag, Fragment, Node, Step, StreamFragmentEdge};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, Failures};
 
 use crate::aggregate::HashAggregate;
+use crate::collect::CollectValues;
+use crate::expiring::ExpiringState;
 use crate::join::HashJoin;
 use crate::materialize::{Materialize, ViewShape};
 use crate::reuse::first_table;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::stateless::{Expand, Filter, PassThrough, Project};
+use crate::threshold::ThresholdRows;
 use crate::top::TopRows;
 use crate::unit::Unit;
+use crate::unnest::Unnest;
+use crate::window::WindowRows;
 use crate::{Error, Job, JobOperator, Operator, Result, RowGate};
 
 /// Where one input of a [`Pipeline`] comes from.
@@ -244,6 +249,14 @@ fn compile(
             return Ok(Box::new(stage));
         }
     };
+    stage_of(operator, inputs, tables)
+}
+
+fn stage_of(
+    operator: &Operator,
+    inputs: &[Vec<ColumnType>],
+    tables: StateTables,
+) -> Result<Box<dyn Stage>> {
     Ok(match (operator, inputs) {
         (Operator::Scan { .. }, []) | (Operator::Union, [_, ..]) => Box::new(PassThrough),
         (Operator::Filter(predicate), [input]) => Box::new(Filter(Evaluator::new(
@@ -265,6 +278,23 @@ fn compile(
             Box::new(HashAggregate::new(aggregate, input, tables)?)
         }
         (Operator::Top(top), [input]) => Box::new(TopRows::new(top, input, tables)?),
+        (Operator::Unnest(arrays), [input]) => Box::new(Unnest::new(arrays, input)?),
+        (Operator::Window(window), [input]) => Box::new(WindowRows::new(window, input, tables)?),
+        (Operator::Threshold(threshold), [rows, bound]) => {
+            Box::new(ThresholdRows::new(*threshold, [rows, bound], &tables)?)
+        }
+        (Operator::Collect(collect), [input]) => {
+            Box::new(CollectValues::new(collect, input, tables)?)
+        }
+        (Operator::Expiring(expiring), [inputs @ .., bounds]) => {
+            let inner = stage_of(&expiring.operator, inputs, tables.clone())?;
+            Box::new(ExpiringState::new(
+                expiring,
+                inner,
+                (inputs, bounds),
+                &tables,
+            )?)
+        }
         _ => return Err(Error::Plan("an operator has the wrong number of inputs")),
     })
 }

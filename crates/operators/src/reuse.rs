@@ -15,11 +15,14 @@ use sluicedb_rows::{ChangeBatch, Column, ColumnType, Failures, RowDecoder, RowEn
 use sluicedb_store::{MemoryStore, Snapshot, Store};
 
 use crate::aggregate::HashAggregate;
+use crate::collect::CollectValues;
 use crate::join::HashJoin;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
+use crate::threshold::ThresholdRows;
 use crate::top::TopRows;
 use crate::unit::Unit;
+use crate::window::WindowRows;
 use crate::{Error, Job, JobOperator, Join, Operator, Result};
 
 /// A job's operators as a tree, with no regard to fragments.
@@ -226,6 +229,19 @@ impl StoredOutput {
             Operator::Top(top) => {
                 let top = TopRows::new(top, &self.inputs[0], self.tables.clone())?;
                 top.emit_stored(snapshot, vnode, &mut output)?;
+            }
+            Operator::Window(window) => {
+                let window = WindowRows::new(window, &self.inputs[0], self.tables.clone())?;
+                window.emit_stored(snapshot, vnode, &mut output)?;
+            }
+            Operator::Collect(collect) => {
+                let collect = CollectValues::new(collect, &self.inputs[0], self.tables.clone())?;
+                collect.emit_stored(snapshot, vnode, &mut output)?;
+            }
+            Operator::Threshold(threshold) => {
+                let inputs = [&self.inputs[0][..], &self.inputs[1]];
+                ThresholdRows::new(*threshold, inputs, &self.tables)?
+                    .emit_stored(snapshot, &mut output)?;
             }
             Operator::Unit => Unit::new(&self.tables)?.emit_stored(snapshot, &mut output)?,
             Operator::Join(join) => self.join_again(join, snapshot, vnode, &mut output)?,

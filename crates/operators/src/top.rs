@@ -1,26 +1,18 @@
 //! The first rows of each group. All rows are kept in order, and a step reads those of a group that it
 //! touches up to the last place that is wanted, before and after its changes.
-//!
-//! Under its group's key a row is stored as its sort key, its columns, and the length of the sort
-//! key (u32). So ties go by the columns, and the result does not depend on the order of arrival.
 
 use std::ops::{ControlFlow, Range};
-use std::slice;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array};
+use arrow_array::Int64Array;
 use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, SortedDelta, StateTable, TableLayout};
 use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, PackedRows, RowDecoder, RowEncoder};
 use sluicedb_store::Snapshot;
 
+use crate::order::{SortKeys, split};
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
-use crate::{Ranking, Result, SortKey, Top};
-
-/// The first byte of each part of a sort key.
-const NULL_FIRST: u8 = 0;
-const NOT_NULL: u8 = 1;
-const NULL_LAST: u8 = 2;
+use crate::{Ranking, Result, Top};
 
 pub(crate) struct TopRows {
     top: Top,
@@ -122,21 +114,13 @@ impl Stage for TopRows {
         let group_columns = batch.select(&self.top.group_by);
         let groups = RowEncoder::canonical(&group_columns);
         let rows = RowEncoder::exact(batch.columns());
-        let order: Vec<_> = (self.top.order.iter())
-            .map(|key| (key, &batch.columns()[key.column]))
-            .map(|(key, column)| (key, column, RowEncoder::canonical(slice::from_ref(column))))
-            .collect();
+        let order = SortKeys::new(&self.top.order, &batch);
         let (mut group, mut value) = (Vec::new(), Vec::new());
         for (row, &weight) in batch.weights().iter().enumerate() {
             group.clear();
             groups.encode(row, &mut group);
             value.clear();
-            for (key, column, encoder) in &order {
-                write_sort_key(key, column, encoder, row, &mut value);
-            }
-            let key_length = value.len() as u32;
-            rows.encode(row, &mut value);
-            value.extend(key_length.to_be_bytes());
+            order.write_ordered(&rows, row, &mut value);
             (self.changes).push(self.tables.vnode_of(&group), &group, &value, weight);
         }
         Ok(())
@@ -173,35 +157,6 @@ impl Stage for TopRows {
 }
 
 const NO_RANK: [u8; 8] = [0; 8];
-
-fn write_sort_key(
-    key: &SortKey,
-    column: &ArrayRef,
-    encoder: &RowEncoder<'_>,
-    row: usize,
-    out: &mut Vec<u8>,
-) {
-    if column.is_null(row) {
-        return out.push(if key.nulls_first {
-            NULL_FIRST
-        } else {
-            NULL_LAST
-        });
-    }
-    out.push(NOT_NULL);
-    let start = out.len();
-    encoder.encode(row, out);
-    if key.descending {
-        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
-    }
-}
-
-/// The sort key and the columns of a stored row.
-fn split(stored: &[u8]) -> Result<(&[u8], &[u8])> {
-    let (both, length) = stored.split_last_chunk().ok_or(DamagedRow)?;
-    let length = u32::from_be_bytes(*length) as usize;
-    Ok(both.split_at_checked(length).ok_or(DamagedRow)?)
-}
 
 /// Goes through one group's rows in order.
 struct Walk {
