@@ -12,7 +12,7 @@ use futures::channel::oneshot;
 use futures::executor::block_on;
 use sluicedb_expr::with_arguments;
 
-use super::{QueryStream, recursive, subqueries, totals};
+use super::{QueryStream, null_keys, recursive, subqueries, totals};
 use crate::inputs::Context;
 use crate::limits::{deep_stack, no_thread};
 use crate::{Error, Result, logical};
@@ -87,7 +87,8 @@ fn execute(
         false => subqueries::as_joins(plan, &session)?,
     };
     let plan = totals::fence_grand_totals(logical::runnable(&session, plan)?)?;
-    let plan = session.optimizer().optimize(plan, &session, |_, _| {})?;
+    let plan = (session.optimizer()).optimize(null_keys::hide(plan)?, &session, |_, _| {})?;
+    let plan = null_keys::reveal(plan)?;
     recursive::check_after_optimizing(&plan)?;
     let plan = block_on(
         session

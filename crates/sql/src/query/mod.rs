@@ -4,6 +4,7 @@ mod blocking;
 mod direct;
 mod general;
 mod memory;
+mod null_keys;
 mod padding;
 mod raise;
 mod recursive;

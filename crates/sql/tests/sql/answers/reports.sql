@@ -44,6 +44,11 @@ SELECT y, n FROM a FULL JOIN t ON k = x AND d IN (SELECT y FROM b) AND EXISTS (S
 SELECT y, (SELECT count(*) FROM (SELECT * FROM b WHERE b.y <= a.y) p FULL JOIN t ON k = p.x) FROM a;
 SELECT y, (SELECT count(*) FROM b FULL JOIN t ON k = b.x AND d > a.x) FROM a;
 
+-- Keys in which NULL matches NULL, beside those in which it does not
+SELECT a.y, b.y AS by, n FROM a JOIN t ON k = a.x JOIN b ON b.x IS NOT DISTINCT FROM a.x;
+SELECT a.y, b.y AS by, n FROM a JOIN b ON b.x IS NOT DISTINCT FROM a.x JOIN t ON k = a.x;
+SELECT a.y, b.y AS by FROM a JOIN b ON b.y IS NOT DISTINCT FROM a.y WHERE a.x = b.x;
+
 -- Rows
 SELECT y, (x, y) = (1, 1) AS eq, (x, y) <> (3, 2) AS ne, (y, x) > (2, 0) AS gt, (y, x, 1) <= (3, 3, 1) AS le FROM a;
 SELECT y, (x, y) IN ((1, 1), (2, 2)) AS yes, (x, y) NOT IN ((1, 1), (2, 5)) AS no FROM a;
