@@ -34,7 +34,12 @@ pub(super) fn reveal(plan: LogicalPlan) -> Result<LogicalPlan> {
     let revealed = plan.transform_up_with_subqueries(|plan| match plan {
         LogicalPlan::Join(mut join) if join.on.is_empty() => {
             let mut rest = Vec::new();
-            for condition in join.filter.take().into_iter().flat_map(split_conjunction_owned) {
+            for condition in join
+                .filter
+                .take()
+                .into_iter()
+                .flat_map(split_conjunction_owned)
+            {
                 match key(&condition, &join)? {
                     Some(key) => join.on.push(key),
                     None => rest.push(condition),
@@ -59,7 +64,8 @@ fn key(condition: &Expr, join: &Join) -> Result<Option<(Expr, Expr)>> {
         && let Some((a, b)) = find_valid_equijoin_key_pair(&test.left, &test.right, left, right)?
     {
         let data_type = a.get_type(left)?;
-        let fits = can_hash(&data_type) && !data_type.is_null() && data_type == b.get_type(right)?;
+        let fits =
+            can_hash(&data_type) && !data_type.is_null() && data_type == b.get_type(right)?;
         return Ok(fits.then_some((a, b)));
     }
     Ok(None)

@@ -65,27 +65,15 @@ fn what_would_be_wrong_is_refused_by_name() {
             "SELECT * FROM a ORDER BY x FETCH FIRST 1 ROW WITH TIES",
             "WITH TIES",
         ),
-        ("SELECT * FROM a, LATERAL (SELECT a.x) s", "LATERAL"),
         ("SELECT count(a.*) FROM a", "a whole row"),
         (
             "WITH RECURSIVE r AS (SELECT 1 UNION SELECT * FROM r) SELECT * FROM r p, r q",
             "a second use",
         ),
         (
-            "SELECT 1 FROM a JOIN b ON b.y IN (SELECT x FROM c)",
-            "in ON",
-        ),
-        (
-            "SELECT (SELECT y FROM b WHERE b.x = a.x LIMIT 1) FROM a",
-            "LIMIT",
-        ),
-        (
-            "SELECT x, (SELECT count(*) FROM b WHERE b.x < a.x) FROM a",
-            "correlated",
-        ),
-        (
-            "SELECT * FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.x = a.x)",
-            "aggregate",
+            "WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT (SELECT y FROM b WHERE x = n LIMIT 1) FROM r)
+             SELECT * FROM r",
+            "of a recursive query",
         ),
         ("SELECT (SELECT sum(a.x) FROM b) FROM a", "outer query"),
     ] {

@@ -35,3 +35,6 @@ SELECT k, n, place FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY n 
 SELECT k, y FROM (SELECT *, rank() OVER w AS place FROM t WINDOW w AS (ORDER BY k)) s JOIN a ON x = k WHERE 3 > place;
 SELECT k, place FROM (SELECT k, dense_rank() OVER (ORDER BY count(*) DESC) AS place FROM t GROUP BY k) s WHERE place <= 2;
 SELECT k FROM (SELECT k, rank() OVER (ORDER BY n) AS unused FROM t) s;
+SELECT 1 AS one FROM a JOIN b ON b.y IN (SELECT x FROM c);
+SELECT (SELECT y FROM b WHERE b.x = a.x LIMIT 1) FROM a;
+SELECT * FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.x = a.x);
