@@ -5,8 +5,10 @@
 
 use std::slice;
 
+use sluicedb_flow::Delta;
 use sluicedb_rows::{ChangeBatch, DamagedRow, NULL_VALUE, RowEncoder};
 
+use crate::state::StateTables;
 use crate::{Result, SortKey};
 
 /// The first byte of each part of a sort key.
@@ -34,6 +36,30 @@ impl<'a> SortKeys<'a> {
         let key_length = (out.len() - start) as u32;
         columns.encode(row, out);
         out.extend(key_length.to_be_bytes());
+    }
+}
+
+/// Adds each row of a batch to `changes` as an ordered row, under the key of its group.
+pub(crate) fn push_ordered(
+    batch: &ChangeBatch,
+    group_by: &[usize],
+    order: &[SortKey],
+    tables: &StateTables,
+    changes: &mut Delta,
+) {
+    let key_columns = batch.select(group_by);
+    let keys = RowEncoder::canonical(&key_columns);
+    let (order, columns) = (
+        SortKeys::new(order, batch),
+        RowEncoder::exact(batch.columns()),
+    );
+    let (mut key, mut ordered) = (Vec::new(), Vec::new());
+    for (row, &weight) in batch.weights().iter().enumerate() {
+        key.clear();
+        keys.encode(row, &mut key);
+        ordered.clear();
+        order.write_ordered(&columns, row, &mut ordered);
+        changes.push(tables.vnode_of(&key), &key, &ordered, weight);
     }
 }
 

@@ -1,22 +1,21 @@
-//! The first rows of each group. All rows are kept in order, and a step reads those of a group that it
-//! touches up to the last place that is wanted, before and after its changes.
+//! The first rows of each group. All rows are kept as ordered rows. A step goes once through each group that
+//! it touches, and compares each row's places before and after its changes, until no later row's can differ.
 
-use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+use std::ops::Range;
 
-use arrow_array::Int64Array;
-use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, SortedDelta, StateTable, TableLayout};
-use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, PackedRows, RowDecoder, RowEncoder};
+use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, Shard, StateTable, TableLayout};
+use sluicedb_rows::{ChangeBatch, ColumnType};
 use sluicedb_store::Snapshot;
 
-use crate::order::{SortKeys, split};
+use crate::encoded::{RowOutput, write_number};
+use crate::order::{push_ordered, split};
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::{Ranking, Result, Top};
 
 pub(crate) struct TopRows {
     top: Top,
-    types: Vec<ColumnType>,
+    output: Vec<ColumnType>,
     tables: StateTables,
     layout: TableLayout,
     changes: Delta,
@@ -25,19 +24,14 @@ pub(crate) struct TopRows {
 impl TopRows {
     pub(crate) fn new(top: &Top, input: &[ColumnType], tables: StateTables) -> Result<Self> {
         let layout = tables.layout(0, Merge::Sum)?;
+        let rank = top.ranking.map(|_| ColumnType::BigInt);
         Ok(Self {
             top: top.clone(),
-            types: input.to_vec(),
+            output: [input, rank.as_slice()].concat(),
             tables,
             layout,
             changes: Delta::new(layout),
         })
-    }
-
-    /// The places that are emitted, from 0.
-    fn wanted(&self) -> Range<i64> {
-        let Top { offset, limit, .. } = self.top;
-        offset..offset.saturating_add(limit.unwrap_or(i64::MAX))
     }
 
     /// Emits what the rows that are stored in one vnode give.
@@ -47,63 +41,60 @@ impl TopRows {
         vnode: usize,
         output: &mut dyn Output,
     ) -> Result<()> {
-        let mut found = Delta::new(self.layout);
-        let (mut group, mut walk) = (Vec::new(), Walk::new(self.top.ranking, self.wanted(), 1));
-        let mut outcome = Ok(());
+        let (mut group, mut walk) = (Vec::new(), Walk::new(&self.top));
+        let (mut output, mut outcome) = (RowOutput::new(&self.output, output), Ok(()));
         self.layout.scan(snapshot, vnode, |entry| {
             if entry.key != group {
                 entry.key.clone_into(&mut group);
-                walk = Walk::new(self.top.ranking, self.wanted(), 1);
+                walk = Walk::new(&self.top);
             }
-            if let Err(error) = walk.take(entry, &mut found) {
-                outcome = Err(error);
+            if outcome.is_ok() {
+                outcome = split(entry.value).and_then(|(sort_key, row)| {
+                    walk.take(sort_key, entry.weight).emit(row, 1, &mut output)
+                });
             }
         })?;
-        outcome?;
-        self.emit(&found.sort(), output)
+        outcome.and_then(|()| output.flush())
     }
 
-    /// Adds the rows in `places` of each group that `changes` touches to `found`, times `sign`.
-    fn read(
+    /// Emits what some changes do to their group. `shard` does not have them yet.
+    fn compare(
         &self,
-        (rows, transaction): (&mut StateTable, &FlowTransaction),
-        changes: &SortedDelta,
-        (places, sign): (Range<i64>, i64),
-        found: &mut Delta,
+        shard: Shard<'_>,
+        mut changes: &[Entry<'_>],
+        output: &mut RowOutput<'_>,
     ) -> Result<()> {
-        for vnode in changes.vnodes() {
-            let (shard, mut last_group) = (rows.shard(transaction, vnode)?, None);
-            for group in changes.entries(vnode).map(|entry| entry.key) {
-                if last_group.replace(group) == Some(group) {
-                    continue;
-                }
-                let mut walk = Walk::new(self.top.ranking, places.clone(), sign);
-                let mut entries = shard.values(group, &[])?;
-                while let Some(entry) = entries.next_entry()?
-                    && walk.take(entry, found)?.is_continue()
-                {}
+        let (mut before, mut after) = (Walk::new(&self.top), Walk::new(&self.top));
+        let mut entries = shard.values(changes[0].key, &[])?;
+        let mut stored = entries.next_entry()?;
+        while !(before.is_over && after.is_over || changes.is_empty() && before == after) {
+            if before.takes_the_rest() && after.takes_the_rest() {
+                return (changes.iter())
+                    .try_for_each(|own| output.push(split(own.value)?.1, own.weight));
             }
-        }
-        Ok(())
-    }
-
-    /// The keys of `found` are ranks, and its values are rows.
-    fn emit(&self, found: &SortedDelta, output: &mut dyn Output) -> Result<()> {
-        let (mut rows, mut ranks) = (PackedRows::default(), Vec::new());
-        for entry in found.entries(0) {
-            rows.push(entry.value, entry.weight);
-            let rank = entry.key.try_into().map_err(|_| DamagedRow)?;
-            ranks.push(i64::from_be_bytes(rank));
-        }
-        for range in rows.batches() {
-            let mut decoder = RowDecoder::new(&self.types);
-            (range.clone()).try_for_each(|at| decoder.push(&mut rows.row(at)))?;
-            let mut columns = decoder.finish()?;
-            if self.top.ranking.is_some() {
-                let ranks = Int64Array::from(ranks[range.clone()].to_vec());
-                columns.push(Arc::new(ranks));
+            let next = [stored, changes.first().copied()];
+            let Some(least) = next.iter().flatten().map(|entry| entry.value).min() else {
+                break;
+            };
+            let [old, gained] = next.map(|own| {
+                own.filter(|own| own.value == least)
+                    .map_or(0, |own| own.weight)
+            });
+            let (sort_key, row) = split(least)?;
+            let (was, is) = (
+                before.take(sort_key, old),
+                after.take(sort_key, old.wrapping_add(gained)),
+            );
+            if was != is {
+                was.emit(row, -1, output)?;
+                is.emit(row, 1, output)?;
             }
-            output.emit(ChangeBatch::new(columns, rows.weights()[range].to_vec()))?;
+            if gained != 0 {
+                changes = &changes[1..];
+            }
+            if old != 0 {
+                stored = entries.next_entry()?;
+            }
         }
         Ok(())
     }
@@ -111,108 +102,112 @@ impl TopRows {
 
 impl Stage for TopRows {
     fn push(&mut self, _: usize, batch: ChangeBatch, _: &mut dyn Output) -> Result<()> {
-        let group_columns = batch.select(&self.top.group_by);
-        let groups = RowEncoder::canonical(&group_columns);
-        let rows = RowEncoder::exact(batch.columns());
-        let order = SortKeys::new(&self.top.order, &batch);
-        let (mut group, mut value) = (Vec::new(), Vec::new());
-        for (row, &weight) in batch.weights().iter().enumerate() {
-            group.clear();
-            groups.encode(row, &mut group);
-            value.clear();
-            order.write_ordered(&rows, row, &mut value);
-            (self.changes).push(self.tables.vnode_of(&group), &group, &value, weight);
-        }
+        let (group_by, order) = (&self.top.group_by, &self.top.order);
+        push_ordered(&batch, group_by, order, &self.tables, &mut self.changes);
         Ok(())
     }
 
     fn finish(&mut self, transaction: &mut FlowTransaction, output: &mut dyn Output) -> Result<()> {
-        if self.changes.is_empty() {
+        let changes = self.changes.sort();
+        if changes.is_empty() {
             return Ok(());
         }
-        let (changes, mut found) = (self.changes.sort(), Delta::new(self.layout));
-        // With only an offset, the result is the input less the rows that are skipped.
-        let (places, sign) = match (self.top.limit, self.top.ranking) {
-            (None, None) => {
-                for entry in changes.vnodes().flat_map(|vnode| changes.entries(vnode)) {
-                    found.push(0, &NO_RANK, split(entry.value)?.1, entry.weight);
-                }
-                (0..self.top.offset, -1)
-            }
-            _ => (self.wanted(), 1),
-        };
         let mut rows = StateTable::take(transaction, self.layout)?;
-        let before = (places.clone(), -sign);
-        self.read((&mut rows, transaction), &changes, before, &mut found)?;
+        let mut output = RowOutput::new(&self.output, output);
+        for vnode in changes.vnodes() {
+            let entries: Vec<Entry<'_>> = changes.entries(vnode).collect();
+            let shard = rows.shard(transaction, vnode)?;
+            for own in entries.chunk_by(|a, b| a.key == b.key) {
+                self.compare(shard, own, &mut output)?;
+            }
+        }
         rows.apply(transaction, &changes)?;
-        self.read(
-            (&mut rows, transaction),
-            &changes,
-            (places, sign),
-            &mut found,
-        )?;
         rows.put_back(transaction);
-        self.emit(&found.sort(), output)
+        output.flush()
     }
 }
 
-const NO_RANK: [u8; 8] = [0; 8];
+/// What is emitted of the copies of one row.
+#[derive(PartialEq, Eq)]
+enum Kept {
+    None,
+    Copies(i64),
+    /// So many copies with each of these places, which count from 0.
+    Ranked(i64, Range<i64>),
+}
+
+impl Kept {
+    fn emit(self, row: &[u8], sign: i64, output: &mut RowOutput<'_>) -> Result<()> {
+        match self {
+            Self::None => Ok(()),
+            Self::Copies(copies) => output.push(row, sign * copies),
+            Self::Ranked(copies, mut places) => {
+                let mut ranked = row.to_vec();
+                places.try_for_each(|place| {
+                    ranked.truncate(row.len());
+                    write_number(place + 1, &mut ranked);
+                    output.push(&ranked, sign * copies)
+                })
+            }
+        }
+    }
+}
 
 /// Goes through one group's rows in order.
+#[derive(PartialEq, Eq)]
 struct Walk {
     ranking: Option<Ranking>,
+    /// The places that are emitted, from 0.
     places: Range<i64>,
-    sign: i64,
     passed: i64,
-    /// The sort key of the last row, and its place among ties.
-    peers: Option<(Vec<u8>, i64)>,
+    /// Where ties share a place: that of the last row, and its sort key.
+    shared_place: Option<i64>,
+    sort_key: Vec<u8>,
+    /// No later row is kept.
+    is_over: bool,
 }
 
 impl Walk {
-    fn new(ranking: Option<Ranking>, places: Range<i64>, sign: i64) -> Self {
+    fn new(top: &Top) -> Self {
         Self {
-            ranking,
-            places,
-            sign,
+            ranking: top.ranking,
+            places: top.offset..top.offset.saturating_add(top.limit.unwrap_or(i64::MAX)),
             passed: 0,
-            peers: None,
+            shared_place: None,
+            sort_key: Vec::new(),
+            is_over: false,
         }
     }
 
-    /// Adds the copies of the next row that are in place to `found`. Breaks once no later row can be.
-    fn take(&mut self, entry: Entry<'_>, found: &mut Delta) -> Result<ControlFlow<()>> {
-        let (sort_key, row) = split(entry.value)?;
+    /// Whether every later row is kept as it is.
+    fn takes_the_rest(&self) -> bool {
+        self.ranking.is_none() && self.places.end == i64::MAX && self.passed >= self.places.start
+    }
+
+    fn take(&mut self, sort_key: &[u8], copies: i64) -> Kept {
+        if copies == 0 {
+            return Kept::None;
+        }
         let first = self.passed;
-        self.passed = first.saturating_add(entry.weight);
-        let copies = first.max(self.places.start)..self.passed.min(self.places.end);
-        let mut add = |rank: [u8; 8], weight: i64| found.push(0, &rank, row, self.sign * weight);
-        let next = match self.ranking {
-            None => {
-                if !copies.is_empty() {
-                    add(NO_RANK, copies.end - copies.start);
-                }
-                self.passed
-            }
-            Some(Ranking::RowNumber) => {
-                copies.for_each(|place| add((place + 1).to_be_bytes(), 1));
-                self.passed
-            }
-            Some(ranking) => {
-                let place = match &self.peers {
-                    Some((key, place)) if key == sort_key => *place,
-                    Some((_, place)) if ranking == Ranking::DenseRank => place + 1,
-                    _ => first,
-                };
-                self.peers = Some((sort_key.to_vec(), place));
-                if self.places.contains(&place) {
-                    add((place + 1).to_be_bytes(), entry.weight);
-                }
-                place
-            }
-        };
-        Ok(match next < self.places.end {
-            true => ControlFlow::Continue(()),
-            false => ControlFlow::Break(()),
-        })
+        self.passed = first.saturating_add(copies);
+        if let Some(ranking @ (Ranking::Rank | Ranking::DenseRank)) = self.ranking {
+            let place = match self.shared_place {
+                Some(place) if self.sort_key == sort_key => place,
+                Some(place) if ranking == Ranking::DenseRank => place + 1,
+                _ => first,
+            };
+            (self.shared_place, self.is_over) = (Some(place), place >= self.places.end);
+            sort_key.clone_into(&mut self.sort_key);
+            return match self.places.contains(&place) {
+                true => Kept::Ranked(copies, place..place + 1),
+                false => Kept::None,
+            };
+        }
+        self.is_over = self.passed >= self.places.end;
+        match first.max(self.places.start)..self.passed.min(self.places.end) {
+            places if places.is_empty() => Kept::None,
+            places if self.ranking.is_some() => Kept::Ranked(1, places),
+            places => Kept::Copies(places.end - places.start),
+        }
     }
 }

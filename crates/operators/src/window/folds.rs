@@ -8,8 +8,8 @@ use sluicedb_expr::Totals;
 use sluicedb_rows::{ColumnType, NULL_VALUE, PackedRows, RowDecoder, RowEncoder};
 
 use super::calls::{Aggregation, Fold};
-use super::stored::{StoredRow, read_number, write_failure, write_number};
-use crate::encoded::value_at;
+use super::stored::{StoredRow, write_failure};
+use crate::encoded::{read_number, value_at, write_number};
 use crate::{Ranking, Result};
 
 /// The argument of a call in some rows.

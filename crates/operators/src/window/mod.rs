@@ -14,7 +14,7 @@ mod stretch;
 mod whole;
 
 use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, Shard, StateTable, TableLayout};
-use sluicedb_rows::{ChangeBatch, ColumnType, PackedRows, RowEncoder};
+use sluicedb_rows::{ChangeBatch, ColumnType, PackedRows};
 use sluicedb_store::Snapshot;
 
 use self::calls::Calls;
@@ -23,7 +23,7 @@ use self::stored::StoredRow;
 use self::stretch::{Halt, Reach, Stretch};
 use self::whole::Summary;
 use crate::encoded::RowOutput;
-use crate::order::SortKeys;
+use crate::order::push_ordered;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::{Result, Window};
@@ -174,18 +174,8 @@ fn stored_changes(stretch: &Stretch<'_>, patches: &[Patch]) -> Result<PackedRows
 
 impl Stage for WindowRows {
     fn push(&mut self, _: usize, batch: ChangeBatch, _: &mut dyn Output) -> Result<()> {
-        let key_columns = batch.select(&self.window.partition_by);
-        let keys = RowEncoder::canonical(&key_columns);
-        let order = SortKeys::new(&self.window.order, &batch);
-        let columns = RowEncoder::exact(batch.columns());
-        let (mut key, mut ordered) = (Vec::new(), Vec::new());
-        for (row, &weight) in batch.weights().iter().enumerate() {
-            key.clear();
-            keys.encode(row, &mut key);
-            ordered.clear();
-            order.write_ordered(&columns, row, &mut ordered);
-            (self.changes).push(self.tables.vnode_of(&key), &key, &ordered, weight);
-        }
+        let (partition_by, order) = (&self.window.partition_by, &self.window.order);
+        push_ordered(&batch, partition_by, order, &self.tables, &mut self.changes);
         Ok(())
     }
 

@@ -4,10 +4,10 @@
 //! A cell is some bytes after their length. The first cells are the results of the calls, and the others
 //! running state. A result is an encoded value, or else NULL's encoding and the message of a failure.
 
-use sluicedb_rows::{ColumnType, DamagedRow, NULL_VALUE, Value};
+use sluicedb_rows::{DamagedRow, NULL_VALUE};
 
 use crate::Result;
-use crate::encoded::RowOutput;
+use crate::encoded::{RowOutput, read_number, write_number};
 use crate::order::{split, split_at_stored_length};
 
 /// Put after an ordered row, this sorts above all its copies and below the next row.
@@ -133,14 +133,4 @@ pub(super) fn read_cell<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
         (length, *input) = (u32::from_be_bytes(*long) as usize, rest);
     }
     Ok(input.split_off(..length).ok_or(DamagedRow)?)
-}
-
-/// Appends a `BIGINT`.
-pub(super) fn write_number(number: i64, out: &mut Vec<u8>) {
-    (Value::from(number).write(ColumnType::BigInt, out)).expect("it is of that type");
-}
-
-pub(super) fn read_number(input: &mut &[u8]) -> Result<i64> {
-    let value = Value::read(ColumnType::BigInt, input)?;
-    Ok(value.as_i64().ok_or(DamagedRow)?)
 }

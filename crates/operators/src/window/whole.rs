@@ -11,9 +11,9 @@ use sluicedb_rows::NULL_VALUE;
 
 use super::calls::{Aggregation, Calls, Method};
 use super::folds::{Arguments, is_better, total_results};
-use super::stored::{StoredRow, read_cell, read_number, write_cell, write_number};
+use super::stored::{StoredRow, read_cell, write_cell};
 use crate::Result;
-use crate::encoded::value_at;
+use crate::encoded::{read_number, value_at, write_number};
 use crate::order::split;
 
 /// A partition after a step.

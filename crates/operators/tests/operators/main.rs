@@ -1,5 +1,6 @@
 //! Each operator against a computation from scratch, and the gates of a view's rows.
 
+mod aggregate;
 mod collect;
 mod expand;
 mod expiring;

@@ -6,6 +6,7 @@ use sluicedb_operators::{Operator, Ranking, SortKey, Top};
 
 use crate::inline::random_changes;
 use crate::plans::{plan, scan};
+use crate::typed::Run;
 use crate::view::{Rows, View, add};
 
 fn from_scratch(top: &Top, table: &Rows) -> Rows {
@@ -46,7 +47,7 @@ fn from_scratch(top: &Top, table: &Rows) -> Rows {
 fn the_first_rows_equal_those_from_scratch() {
     use Ranking::{DenseRank, Rank, RowNumber};
 
-    for seed in 0..200 {
+    for seed in 0..crate::seeds(200) {
         let mut random = StdRng::seed_from_u64(seed);
         let top = Top {
             group_by: Vec::from_iter(random.random_bool(0.5).then_some(0)),
@@ -71,5 +72,23 @@ fn the_first_rows_equal_those_from_scratch() {
                 view.restart(None);
             }
         }
+    }
+}
+
+#[test]
+fn a_change_to_a_long_group_reads_only_its_first_rows() {
+    for limit in [Some(10), None] {
+        let top = Top {
+            group_by: Vec::new(),
+            order: Vec::new(),
+            offset: 5,
+            limit,
+            ranking: None,
+        };
+        let mut run = Run::new(&plan(Operator::Top(top), vec![scan(1)], 2));
+        let change = |value: i64, weight| (1, vec![value.into(), value.into()], weight);
+        run.step(&Vec::from_iter((0..20_000).map(|value| change(value, 1))));
+        let reads = run.reads_of(&[change(7, -1), change(-1, 2), change(15_000, -1)]);
+        assert!(reads <= 3, "{reads} reads");
     }
 }

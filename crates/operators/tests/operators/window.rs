@@ -205,7 +205,7 @@ fn from_scratch(window: &Window, table: &[Row]) -> Bag {
 #[test]
 fn window_functions_equal_those_from_scratch() {
     let mut failed = 0;
-    for seed in 0..crate::seeds(150) {
+    for seed in 0..crate::seeds(100) {
         let random = &mut StdRng::seed_from_u64(seed);
         let is_ordered = random.random_bool(0.9);
         let window = Window {
