@@ -4,6 +4,7 @@
 //! but not how the processes interleave.
 
 mod aggregates;
+mod answers;
 mod archives;
 mod corpus;
 mod crashes;

@@ -1,4 +1,4 @@
-//! Builds and runs the fuzzers in `tests/fuzz`, with libFuzzer on stable Rust.
+//! Builds and runs the fuzzers: those in `tests/fuzz` with libFuzzer on stable Rust, and the one of SQL.
 
 use std::fs;
 use std::path::Path;
@@ -39,6 +39,22 @@ pub(crate) fn run_all(arguments: &[&str]) -> Result {
     (targets.iter()).try_for_each(|target| fuzz(&binary, target, seconds, &folder.join(target)))
 }
 
+/// The SQL fuzzer takes all arguments but `--release`.
+pub(crate) fn run_sql(arguments: &[&str]) -> Result {
+    let (release, rest): (Vec<&str>, _) = arguments.iter().partition(|own| **own == "--release");
+    run(cargo(&["build", "--workspace", "--example", "sql-fuzz"]).args(release.first()))?;
+    let profile = if release.is_empty() {
+        "debug"
+    } else {
+        "release"
+    };
+    let binary = Workspace::load()?
+        .target_dir
+        .join(profile)
+        .join("examples/sql-fuzz");
+    run(Command::new(binary).args(rest))
+}
+
 /// The package is outside the workspace, so the workspace's own checks miss it.
 pub(crate) fn lint(workspace: &Workspace) -> Result {
     let folder = workspace.target_dir.join("fuzz");
@@ -70,7 +86,10 @@ fn parse<'a>(arguments: &[&'a str]) -> Result<(Vec<&'a str>, u32)> {
             targets.push(argument);
         } else {
             let known = TARGETS.join(", ");
-            return Err(format!("no fuzz target `{argument}`; the targets are {known}").into());
+            return Err(format!(
+                "no fuzz target `{argument}`; the targets are {known}, or `sql` alone"
+            )
+            .into());
         }
     }
     if targets.is_empty() {

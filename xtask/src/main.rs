@@ -25,6 +25,8 @@ usage: cargo xtask COMMAND
   layers             check that crates depend only on the layers beneath them
   fuzz [TARGET...] [--seconds N]
                      fuzz the decoders, each for a minute unless told
+  fuzz sql [--queries N] [--seed S] [--release]
+                     compare random SQL with PostgreSQL; `--help` has more
   build              make the optimised binary
   bench NAME [ARGS]  run a benchmark; `bench --help` lists them
   bench codec [ARGS] run the journal codec's criterion benchmarks";
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
         ["test", rest @ ..] => test::run_all(rest),
         ["lint"] => lint::run_all(),
         ["layers"] => Workspace::load().and_then(|workspace| layers::check(&workspace)),
+        ["fuzz", "sql", rest @ ..] => fuzz::run_sql(rest),
         ["fuzz", rest @ ..] => fuzz::run_all(rest),
         ["build"] => build(),
         ["bench", "codec", rest @ ..] => {

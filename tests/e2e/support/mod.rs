@@ -1,6 +1,5 @@
 //! The workload, the two ways to reach the product, and the judge of its answers.
 
-pub(crate) mod compare;
 pub(crate) mod csv;
 pub(crate) mod fixture;
 pub(crate) mod judge;
@@ -12,9 +11,7 @@ pub(crate) mod views;
 use std::path::Path;
 
 use sluicedb::Connection;
-
-/// Values in their text form, with `None` for NULL.
-pub(crate) type Row = Vec<Option<String>>;
+pub(crate) use sluicedb_tests::{Row, compare};
 
 /// The product under test. Both methods panic when the statement fails.
 pub(crate) trait Session {

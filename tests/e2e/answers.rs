@@ -1,0 +1,3 @@
+//! Queries give PostgreSQL's answers, in views and as one-off statements.
+
+mod comparing;
