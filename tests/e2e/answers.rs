@@ -1,3 +1,6 @@
 //! Queries give PostgreSQL's answers, in views and as one-off statements.
 
 mod comparing;
+mod scripts;
+mod suite;
+mod tpch;
