@@ -2,10 +2,11 @@
 
 use datafusion::common::ScalarValue;
 use sluicedb_rows::ColumnType::{self, *};
+use sluicedb_rows::ElementType;
 
 use crate::error::type_name;
 use crate::numeric::{Digits, numeric_type};
-use crate::text::parse;
+use crate::text::{array, parse};
 use crate::{Error, Result};
 
 /// What is known of an argument while planning.
@@ -34,6 +35,13 @@ impl<'a> Operand<'a> {
         Ok(match (self.column_type, other, self.text()) {
             (Some(own), ..) => own,
             (None, Numeric { .. }, Some(text)) => natural_numeric_type(text)?,
+            (None, Array(element), Some(text)) if matches!(element.into(), Numeric { .. }) => {
+                let mut widest = numeric_type(1, 0);
+                for number in array::elements(text)?.iter().flatten() {
+                    widest = union(widest, natural_numeric_type(number)?).unwrap_or(widest);
+                }
+                array_of(widest)?
+            }
             (None, UnsignedBigInt, Some(text)) if text.contains('-') => BigInt,
             _ => other,
         })
@@ -67,9 +75,22 @@ pub(crate) fn is_number(column_type: ColumnType) -> bool {
     is_exact(column_type) || is_float(column_type)
 }
 
-/// Whether values that are equal in SQL can differ, as 0 and -0 do.
-pub(crate) fn has_equal_forms(column_type: ColumnType) -> bool {
-    is_float(column_type) || column_type == Interval
+/// Whether Arrow's order or equality of the type's values is not SQL's.
+pub(crate) fn needs_comparable_form(column_type: ColumnType) -> bool {
+    column_type.has_equal_forms() || column_type.element().is_some()
+}
+
+pub(crate) fn array_of(element: ColumnType) -> Result<ColumnType> {
+    ColumnType::array_of(element).ok_or_else(|| Error::unsupported("an array of arrays"))
+}
+
+/// The type that a query sees, where JSON is text.
+pub(crate) fn in_queries(column_type: ColumnType) -> ColumnType {
+    match column_type {
+        Json | Jsonb => Text,
+        Array(ElementType::Json | ElementType::Jsonb) => Array(ElementType::Text),
+        other => other,
+    }
 }
 
 /// The type of arithmetic on two integers.
@@ -85,6 +106,7 @@ pub(crate) fn wider_integer(a: ColumnType, b: ColumnType) -> ColumnType {
 fn union(a: ColumnType, b: ColumnType) -> Option<ColumnType> {
     Some(match (a, b) {
         _ if a == b => a,
+        (Array(a), Array(b)) => ColumnType::array_of(union(a.into(), b.into())?)?,
         _ if is_integer(a) && is_integer(b) => wider_integer(a, b),
         (Double, other) | (other, Double) if is_number(other) => Double,
         (Real, other) | (other, Real) if is_number(other) => Real,
@@ -141,6 +163,7 @@ pub(crate) fn pair(a: Operand, b: Operand) -> Result<(ColumnType, ColumnType)> {
 pub(crate) fn comparison_type(a: ColumnType, b: ColumnType) -> Option<ColumnType> {
     match (a, b) {
         _ if a == b => Some(a),
+        (Array(a), Array(b)) => ColumnType::array_of(comparison_type(a.into(), b.into())?),
         (Real, other) | (other, Real) if is_number(other) => Some(Double),
         (UnsignedBigInt, other) | (other, UnsignedBigInt) if is_integer(other) => {
             Some(numeric_type(20, 0))
@@ -151,7 +174,8 @@ pub(crate) fn comparison_type(a: ColumnType, b: ColumnType) -> Option<ColumnType
 
 pub(crate) fn is_castable(from: ColumnType, to: ColumnType) -> bool {
     match (from, to) {
-        (Text, _) | (_, Text) => true,
+        (Text | Json | Jsonb, _) | (_, Text) => true,
+        (Array(from), Array(to)) => is_castable(from.into(), to.into()),
         (Boolean, Integer) | (Integer, Boolean) => true,
         (Date | Timestamp | TimestampTz, Date | Timestamp | TimestampTz) => true,
         (Timestamp | TimestampTz | Interval, Time) | (Time, Interval) => true,

@@ -78,6 +78,13 @@ impl Dialect for Postgres {
         if is_isnull(parser) {
             return Some(Ok(self.prec_value(Precedence::Is)));
         }
+        if let Token::Tilde
+        | Token::TildeAsterisk
+        | Token::ExclamationMarkTilde
+        | Token::ExclamationMarkTildeAsterisk = parser.peek_token_ref().token
+        {
+            return Some(Ok(self.prec_value(Precedence::PgOther)));
+        }
         BASE.get_next_precedence(parser)
     }
 

@@ -68,6 +68,7 @@ pub fn type_name(column_type: ColumnType) -> String {
     match column_type {
         ColumnType::Numeric { .. } => "numeric".to_owned(),
         ColumnType::TimestampTz => "timestamp with time zone".to_owned(),
+        ColumnType::Array(element) => format!("{}[]", type_name(element.into())),
         other => other.to_string().to_ascii_lowercase(),
     }
 }

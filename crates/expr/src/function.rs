@@ -13,7 +13,7 @@ pub(crate) enum Function {
     IsNull,
     Compare(Comparison),
     In,
-    /// A value in the form in which Arrow's order and equality are SQL's.
+    /// A value in the form in which Arrow's order and equality are SQL's. That of an array is bytes.
     Comparable,
     /// Each condition and its result, then the result for all other rows.
     Case,
@@ -29,6 +29,11 @@ pub(crate) enum Function {
     Math(Math),
     Text(TextFunction),
     Time(TimeFunction),
+    Array(ArrayFunction),
+    /// A comparison of a value with each element of an array.
+    Quantified(Comparison, Quantifier),
+    Json(JsonFunction),
+    Regex(RegexFunction),
     /// The start of the query as a type. It is replaced just before a one-off query runs.
     Now(ColumnType),
     /// `$n`, with its type once that is known. No view holds one.
@@ -66,6 +71,8 @@ pub(crate) enum Bitwise {
     And,
     Or,
     Xor,
+    ShiftLeft,
+    ShiftRight,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,6 +108,8 @@ pub(crate) enum TextFunction {
     Lower,
     Upper,
     Substr,
+    /// As written: by position or by pattern.
+    Substring,
     Left,
     Right,
     Btrim,
@@ -117,6 +126,7 @@ pub(crate) enum TextFunction {
     Repeat,
     Ascii,
     Chr,
+    Md5,
     /// The text, the pattern and the escape character.
     Like,
     Ilike,
@@ -134,10 +144,63 @@ pub(crate) enum TimeFunction {
     ToChar,
     /// The width and the time, then an origin or the name of a zone, if any.
     TimeBucket,
+    /// The zone, then the timestamp.
+    AtTimeZone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ArrayFunction {
+    Make,
+    Subscript,
+    Slice,
+    Concat,
+    Append,
+    Prepend,
+    Remove,
+    Contains,
+    ContainedBy,
+    Overlaps,
+    Cardinality,
+    Length,
+    Position,
+    ToText,
+    FromText,
+    /// The values of `generate_series`.
+    Series,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Quantifier {
+    Any,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum JsonFunction {
+    Member,
+    MemberText,
+    Path,
+    PathText,
+    TypeOf,
+    ArrayLength,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RegexFunction {
+    Matches,
+    MatchesAnyCase,
+    Groups,
+    Replace,
+    Substring,
 }
 
 /// What can be called by name. A function's first name here is the one that messages use.
 pub(crate) const NAMED: &[(&str, Function)] = {
+    use ArrayFunction as A;
     use Function as F;
     use TextFunction as T;
     &[
@@ -173,7 +236,7 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("lower", F::Text(T::Lower)),
         ("upper", F::Text(T::Upper)),
         ("substr", F::Text(T::Substr)),
-        ("substring", F::Text(T::Substr)),
+        ("substring", F::Text(T::Substring)),
         ("left", F::Text(T::Left)),
         ("right", F::Text(T::Right)),
         ("btrim", F::Text(T::Btrim)),
@@ -191,6 +254,28 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("repeat", F::Text(T::Repeat)),
         ("ascii", F::Text(T::Ascii)),
         ("chr", F::Text(T::Chr)),
+        ("md5", F::Text(T::Md5)),
+        ("regexp_match", F::Regex(RegexFunction::Groups)),
+        ("regexp_replace", F::Regex(RegexFunction::Replace)),
+        ("array of", F::Array(A::Make)),
+        ("array element", F::Array(A::Subscript)),
+        ("array slice", F::Array(A::Slice)),
+        ("series array", F::Array(A::Series)),
+        ("array_cat", F::Array(A::Concat)),
+        ("array_append", F::Array(A::Append)),
+        ("array_prepend", F::Array(A::Prepend)),
+        ("array_remove", F::Array(A::Remove)),
+        ("cardinality", F::Array(A::Cardinality)),
+        ("array_length", F::Array(A::Length)),
+        ("array_upper", F::Array(A::Length)),
+        ("array_position", F::Array(A::Position)),
+        ("array_to_string", F::Array(A::ToText)),
+        ("string_to_array", F::Array(A::FromText)),
+        ("json_typeof", F::Json(JsonFunction::TypeOf)),
+        ("jsonb_typeof", F::Json(JsonFunction::TypeOf)),
+        ("json_array_length", F::Json(JsonFunction::ArrayLength)),
+        ("jsonb_array_length", F::Json(JsonFunction::ArrayLength)),
+        ("timezone", F::Time(TimeFunction::AtTimeZone)),
         ("extract", F::Time(TimeFunction::Extract)),
         ("date_part", F::Time(TimeFunction::DatePart)),
         ("date_trunc", F::Time(TimeFunction::DateTrunc)),
@@ -232,6 +317,17 @@ impl Function {
             Self::Bitwise(Bitwise::And) => "&",
             Self::Bitwise(Bitwise::Or) => "|",
             Self::Bitwise(Bitwise::Xor) => "#",
+            Self::Bitwise(Bitwise::ShiftLeft) => "<<",
+            Self::Bitwise(Bitwise::ShiftRight) => ">>",
+            Self::Array(ArrayFunction::Contains) => "@>",
+            Self::Array(ArrayFunction::ContainedBy) => "<@",
+            Self::Array(ArrayFunction::Overlaps) => "&&",
+            Self::Json(JsonFunction::Member) => "->",
+            Self::Json(JsonFunction::MemberText) => "->>",
+            Self::Json(JsonFunction::Path) => "#>",
+            Self::Json(JsonFunction::PathText) => "#>>",
+            Self::Regex(RegexFunction::Matches) => "~",
+            Self::Regex(RegexFunction::MatchesAnyCase) => "~*",
             Self::Text(TextFunction::Append) => "||",
             Self::Text(TextFunction::Like) => "LIKE",
             Self::Text(TextFunction::Ilike) => "ILIKE",
@@ -242,9 +338,15 @@ impl Function {
     pub(crate) fn name(self) -> String {
         let named = NAMED.iter().find(|(_, function)| *function == self);
         match (self, self.symbol().or(named.map(|(name, _)| *name))) {
-            (Self::Cast(to @ ColumnType::Numeric { .. }), _) => format!("::{to}").to_lowercase(),
+            (Self::Cast(to @ (ColumnType::Numeric { .. } | ColumnType::Array(_))), _) => {
+                format!("::{to}").to_lowercase()
+            }
             (Self::Cast(to), _) => format!("::{}", type_name(to)),
             (Self::Parameter(number, _), _) => format!("${number}"),
+            (Self::Quantified(comparison, quantifier), _) => {
+                format!("{} {quantifier:?}", Self::Compare(comparison).name()).to_uppercase()
+            }
+            (Self::Regex(RegexFunction::Substring), _) => "substring".to_owned(),
             (_, Some(name)) => name.to_owned(),
             _ => format!("{self:?}").to_lowercase(),
         }
@@ -257,6 +359,7 @@ impl Function {
 
     /// Whether a NULL argument always gives NULL.
     pub(crate) fn is_strict(self) -> bool {
+        use ArrayFunction as A;
         !self.is_guard()
             && !matches!(
                 self,
@@ -268,6 +371,9 @@ impl Function {
                     | Self::Greatest
                     | Self::Least
                     | Self::Text(TextFunction::Concat | TextFunction::ConcatWs)
+                    | Self::Quantified(..)
+                    | Self::Array(A::Make | A::Concat | A::Append | A::Prepend | A::Remove)
+                    | Self::Array(A::Position | A::ToText | A::FromText)
             )
     }
 

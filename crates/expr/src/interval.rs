@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::IntervalMonthDayNano;
 use sluicedb_rows::ColumnType;
 
 use crate::calendar::{self, Date, MICROS_PER_DAY};
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone};
 
 pub(crate) const NANOS_PER_MICRO: i128 = 1000;
 const NANOS_PER_DAY: i128 = MICROS_PER_DAY * NANOS_PER_MICRO;
@@ -44,9 +44,14 @@ impl Interval {
         }
     }
 
+    /// The nanoseconds by which intervals compare.
+    pub(crate) fn span(self) -> i128 {
+        (self.months * DAYS_PER_MONTH + self.days) * NANOS_PER_DAY + self.nanos
+    }
+
     /// The one form shared by all intervals of the same span. These forms sort as spans do.
     pub(crate) fn canonical(self) -> Self {
-        let span = (self.months * DAYS_PER_MONTH + self.days) * NANOS_PER_DAY + self.nanos;
+        let span = self.span();
         let clamp = |part: i128| part.clamp(i32::MIN.into(), i32::MAX.into());
         let months = clamp(span / NANOS_PER_DAY / DAYS_PER_MONTH);
         let days = clamp(span / NANOS_PER_DAY - months * DAYS_PER_MONTH);
@@ -76,14 +81,17 @@ impl Interval {
         Ok(Self::new(months, days, micros))
     }
 
-    /// Moves a timestamp by the months, then by the rest.
-    pub(crate) fn after(self, mut micros: i128) -> i128 {
+    /// Moves a timestamp by the months, then by the days, as a zone's calendar has them; then by the rest.
+    pub(crate) fn after(self, mut micros: i128, zone: TimeZone) -> i128 {
         if self.months != 0 {
-            let (days, time) = calendar::split(micros);
+            let (days, time) = calendar::split(zone.local(micros));
             let date = Date::from_days(days).add_months(self.months as i64);
-            micros = calendar::midnight(date.days()) + time;
+            micros = zone.instant(calendar::midnight(date.days()) + time);
         }
-        micros + self.days * MICROS_PER_DAY + self.micros()
+        if self.days != 0 {
+            micros = zone.instant(zone.local(micros) + self.days * MICROS_PER_DAY);
+        }
+        micros + self.micros()
     }
 }
 

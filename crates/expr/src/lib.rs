@@ -11,12 +11,14 @@
 //!
 //! A statement's *arguments* are arrays of one value each: the time of `now()`, then `$1` and so on.
 //!
-//! The time zone is UTC, and text compares by bytes. Tables, state and workers are unknown here.
+//! A call keeps the [`TimeZone`] of the session that typed it. Text compares by bytes. Tables, state
+//! and workers are unknown here.
 
 mod aggregate;
 mod assignment;
 mod calendar;
 mod coercion;
+mod collecting;
 mod dialect;
 mod display;
 mod error;
@@ -25,6 +27,7 @@ mod expr;
 mod formula;
 mod function;
 mod interval;
+mod json;
 mod kernels;
 mod key_filter;
 mod literal;
@@ -35,9 +38,11 @@ mod totals;
 mod tree;
 mod typing;
 mod value;
+mod window;
+mod zone;
 
 pub use aggregate::AggregateFunction;
-pub use assignment::{assign, assigned_type, is_assignable};
+pub use assignment::{assign, assign_in_zone, assigned_type, is_assignable};
 pub use dialect::Postgres;
 pub use error::{Error, Result, type_name};
 pub use evaluator::Evaluator;
@@ -51,3 +56,4 @@ pub use planning::{
 };
 pub use text::TextColumn;
 pub use totals::Totals;
+pub use zone::TimeZone;

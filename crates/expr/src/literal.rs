@@ -67,10 +67,7 @@ impl<'a> Literal<'a> {
 
     fn typed(value: &'a Value, data_type: &DataType) -> Option<Self> {
         let text = Self::unknown(value)?.text;
-        let own_type = Some(match data_type {
-            DataType::JSON => Json,
-            _ => cast_type(data_type)?,
-        });
+        let own_type = Some(cast_type(data_type)?);
         Some(Self { text, own_type })
     }
 

@@ -171,3 +171,8 @@ pub(crate) fn canonical_array(array: ArrayRef, column_type: ColumnType) -> Resul
     };
     Ok(cast_with_options(&array, &wanted, &options)?)
 }
+
+/// The same values in exactly the Arrow type of the column type that holds them.
+pub(crate) fn canonical_column(array: &ArrayRef) -> Result<ArrayRef> {
+    canonical_array(array.clone(), column_type_of(array.data_type())?)
+}

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone, Utc};
 use uuid::Uuid;
 
 use crate::Value;
@@ -51,6 +51,39 @@ impl<const N: usize> ToValue for [u8; N] {
         Value::Bytes(self.to_vec())
     }
 }
+
+/// A slice or vector is an array, except that one of `u8` is a `BYTEA`.
+macro_rules! arrays {
+    ($($element:ty),*) => {$(
+        to_value! {
+            [$element], Vec<$element>, [Option<$element>], Vec<Option<$element>> =>
+                |elements| Value::Array(elements.iter().map(ToValue::to_value).collect());
+        }
+    )*};
+}
+
+arrays!(
+    bool,
+    i16,
+    i32,
+    i64,
+    u32,
+    u64,
+    f32,
+    f64,
+    &str,
+    String,
+    Vec<u8>,
+    Uuid,
+    Value
+);
+arrays!(
+    NaiveDate,
+    NaiveTime,
+    NaiveDateTime,
+    DateTime<Utc>,
+    SystemTime
+);
 
 impl<T: ToValue> ToValue for Option<T> {
     fn to_value(&self) -> Value {
@@ -128,10 +161,29 @@ macro_rules! params {
 
 #[cfg(test)]
 mod tests {
-    use chrono::{FixedOffset, Utc};
+    use chrono::FixedOffset;
 
     use super::*;
     use crate::Database;
+
+    #[test]
+    fn arrays_go_in_and_come_back() {
+        let mut connection = Database::in_memory().unwrap().connect();
+        let table = "CREATE TABLE t (id INT PRIMARY KEY, n INT[], s TEXT[], d DATE[])";
+        connection.execute(table).unwrap();
+        let texts = vec!["a b".to_owned(), "NULL".to_owned()];
+        let row = (7, vec![Some(1), None], texts, vec![NaiveDate::default()]);
+        let insert = "INSERT INTO t VALUES ($1, $2, $3, $4) RETURNING *";
+        let returned: (i32, Vec<Option<i32>>, Vec<String>, Vec<NaiveDate>) =
+            connection.query_one(insert, row.clone()).unwrap();
+        assert_eq!(returned, row);
+
+        let select = "SELECT n, s FROM t WHERE id = ANY($1)";
+        let mut found = |ids: Vec<i64>| connection.query_with(select, (ids,)).unwrap().into_text();
+        let texts = ["{1,NULL}", r#"{"a b","NULL"}"#].map(|text| Some(text.to_owned()));
+        assert_eq!(found(vec![3, 7]).unwrap(), [texts]);
+        assert!(found(Vec::new()).unwrap().is_empty());
+    }
 
     #[test]
     fn times_and_uuids_go_in_and_come_back() {

@@ -150,7 +150,7 @@ fn moved(operator: Arithmetic, call: &Call) -> Result<ArrayRef> {
         let interval = signed(operator, interval(row));
         Ok(match call.result {
             ColumnType::Time => (start(row) + interval.micros()).rem_euclid(MICROS_PER_DAY),
-            _ => interval.after(start(row)),
+            _ => interval.after(start(row), call.zone),
         })
     })
 }
@@ -176,6 +176,14 @@ pub(super) fn bitwise(operator: Bitwise, call: &Call) -> Result<ArrayRef> {
             Bitwise::And => a(row) & b(row),
             Bitwise::Or => a(row) | b(row),
             Bitwise::Xor => a(row) ^ b(row),
+            // As in C: the count wraps around, and bits that leave the type are lost.
+            Bitwise::ShiftLeft => match call.result {
+                ColumnType::SmallInt => ((a(row) << (b(row) & 31)) as i16).into(),
+                ColumnType::Integer => ((a(row) << (b(row) & 31)) as i32).into(),
+                _ => ((a(row) << (b(row) & 63)) as i64).into(),
+            },
+            Bitwise::ShiftRight if call.result == ColumnType::BigInt => a(row) >> (b(row) & 63),
+            Bitwise::ShiftRight => a(row) >> (b(row) & 31),
         })
     })
 }

@@ -3,26 +3,17 @@
 use std::cell::Cell;
 
 use chrono::{DateTime, NaiveDateTime, TimeZone};
-use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
+use chrono_tz::{GapInfo, Tz};
 use datafusion::arrow::array::ArrayRef;
 use sluicedb_rows::ColumnType;
 
 use super::Call;
 use crate::calendar::{self, Date, MICROS_PER_DAY, midnight};
 use crate::interval::Interval;
-use crate::{Error, Result};
+use crate::{Error, Result, zone};
 
 /// 0001-01-01, which was a Monday.
 const ORIGIN: i128 = -719_162 * MICROS_PER_DAY;
-
-pub(crate) fn zone(name: &str) -> Result<Tz> {
-    let found = TZ_VARIANTS
-        .iter()
-        .find(|zone| zone.name().eq_ignore_ascii_case(name));
-    found
-        .copied()
-        .ok_or_else(|| Error::invalid(format!("time zone \"{name}\" not recognized")))
-}
 
 pub(super) fn compute(call: &Call) -> Result<ArrayRef> {
     let (width, micros) = (call.values[0].intervals(), call.values[1].exact());
@@ -32,7 +23,7 @@ pub(super) fn compute(call: &Call) -> Result<ArrayRef> {
             let (name, last) = (call.values[2].texts(), Cell::new(Tz::UTC));
             call.exact(|row| {
                 if !last.get().name().eq_ignore_ascii_case(name(row)) {
-                    last.set(zone(name(row))?);
+                    last.set(zone::named(name(row))?);
                 }
                 local_floor(width(row), micros(row), last.get())
             })

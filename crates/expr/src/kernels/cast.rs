@@ -3,28 +3,51 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BinaryBuilder, FixedSizeBinaryArray};
+use datafusion::arrow::array::{ArrayRef, BinaryBuilder, FixedSizeBinaryArray, StringBuilder};
 use sluicedb_rows::ColumnType::{self, *};
 
 use super::Call;
+use super::lists::{self, Lists};
 use crate::calendar::{self, MICROS_PER_DAY};
 use crate::coercion::is_float;
 use crate::numeric::{pow10, rescaler, scale_of};
-use crate::text::{parse, parse_time};
-use crate::{Error, Result, TextColumn, interval};
+use crate::text::{array, parse, parse_time};
+use crate::value::Value;
+use crate::{Error, Result, TextColumn, interval, json};
 
-pub(super) fn cast(call: &Call) -> Result<ArrayRef> {
-    let (value, from, to) = (&call.values[0], call.types[0], call.result);
+pub(super) fn cast(to: ColumnType, call: &Call) -> Result<ArrayRef> {
+    let (value, from) = (&call.values[0], call.types[0]);
     match (from, to) {
+        (_, Json) => {
+            let text = value.texts();
+            call.each(|row| json::parse(text(row)).map(drop))?;
+            Ok(value.array.clone())
+        }
+        (_, Jsonb) => {
+            let text = value.texts();
+            call.texts(|row, out| json::write_normal(text(row), out))
+        }
+        (_, Array(element)) if from != to => {
+            let (lengths, own, elements) = match from.element() {
+                Some(own) => {
+                    let (lengths, elements) = Lists::of(value).packed()?;
+                    (lengths, own, elements)
+                }
+                None => split_literals(call)?,
+            };
+            let elements =
+                super::convert(&Value::column(elements), own, element.into(), call.zone)?;
+            lists::assemble(lengths, elements.array, call.nulls.clone())
+        }
         _ if from.to_arrow() == to.to_arrow() => Ok(value.array.clone()),
-        (_, Text | Json) => {
-            let column = TextColumn::new(&value.array)?;
+        (_, Text) => {
+            let column = TextColumn::in_zone(&value.array, call.zone)?;
             call.texts(|row, out| {
                 column.write(row, out);
                 Ok(())
             })
         }
-        (Text | Json, _) => from_text(call),
+        (Text | Json | Jsonb, _) => from_text(call),
         (Real | Double, _) => from_float(call),
         (Boolean, _) => {
             let value = value.booleans();
@@ -38,8 +61,25 @@ pub(super) fn cast(call: &Call) -> Result<ArrayRef> {
     }
 }
 
+/// The length of each array that is written as text, and the type and values of all elements.
+fn split_literals(call: &Call) -> Result<(Vec<usize>, ColumnType, ArrayRef)> {
+    let (text, mut all) = (call.values[0].texts(), StringBuilder::new());
+    let lengths = call.each(|row| {
+        let elements = array::elements(text(row))?;
+        let length = lists::checked_length(elements.len())?;
+        all.extend(elements);
+        Ok(length)
+    })?;
+    Ok((lengths, Text, Arc::new(all.finish())))
+}
+
 fn from_exact(call: &Call) -> Result<ArrayRef> {
     let (units, from) = (call.values[0].exact(), call.types[0]);
+    let local = |row| match from {
+        Date => units(row) * MICROS_PER_DAY,
+        TimestampTz => call.zone.local(units(row)),
+        _ => units(row),
+    };
     match (from, call.result) {
         (_, Boolean) => call.booleans(|row| Ok(units(row) != 0)),
         (_, to @ (Real | Double)) => {
@@ -47,9 +87,10 @@ fn from_exact(call: &Call) -> Result<ArrayRef> {
             call.floats(|row| nearest(units(row)))
         }
         (_, Interval) => call.intervals(|row| Ok(interval::Interval::new(0, 0, units(row)))),
-        (Date, _) => call.exact(|row| Ok(units(row) * MICROS_PER_DAY)),
-        (_, Date) => call.exact(|row| Ok(calendar::split(units(row)).0.into())),
-        (_, Time) => call.exact(|row| Ok(calendar::split(units(row)).1)),
+        (_, TimestampTz) => call.exact(|row| Ok(call.zone.instant(local(row)))),
+        (_, Timestamp) => call.exact(|row| Ok(local(row))),
+        (_, Date) => call.exact(|row| Ok(calendar::split(local(row)).0.into())),
+        (_, Time) => call.exact(|row| Ok(calendar::split(local(row)).1)),
         (_, to) => {
             let rescale = rescaler(scale_of(from), scale_of(to));
             call.exact(|row| Ok(rescale(units(row))))
@@ -101,8 +142,7 @@ fn from_float(call: &Call) -> Result<ArrayRef> {
 fn from_text(call: &Call) -> Result<ArrayRef> {
     let (text, to) = (call.values[0].texts(), call.result);
     match to {
-        Array(_) => Err(Error::unsupported("an array as text")),
-        Text | Json | Jsonb => Ok(call.values[0].array.clone()),
+        Text | Json | Jsonb | Array(_) => unreachable!("`cast` converts to {to} itself"),
         Boolean => call.booleans(|row| parse::boolean(text(row))),
         SmallInt | Integer | BigInt | UnsignedBigInt => {
             call.exact(|row| parse::integer(text(row), to))
@@ -110,7 +150,7 @@ fn from_text(call: &Call) -> Result<ArrayRef> {
         Real | Double => call.floats(|row| parse::float(text(row), to)),
         Numeric { scale, .. } => call.exact(|row| Ok(parse::numeric(text(row))?.units(scale))),
         Date | Time | Timestamp | TimestampTz => {
-            call.exact(|row| parse_time::moment(text(row), to))
+            call.exact(|row| parse_time::moment(text(row), to, call.zone))
         }
         Interval => call.intervals(|row| parse_time::interval(text(row))),
         Uuid => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::slice;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
+use datafusion::arrow::array::{Array, ArrayRef, BinaryBuilder, BooleanArray};
 use datafusion::arrow::compute::kernels::{cmp, zip::zip};
 use datafusion::arrow::compute::{is_null, nullif, or_kleene};
 use sluicedb_rows::{ColumnType, NULL_VALUE, RowEncoder};
@@ -13,9 +13,8 @@ use super::Call;
 use crate::coercion::{comparison_type, is_exact};
 use crate::function::{Comparison, Function};
 use crate::numeric::{MAX_DIGITS, pow10, rescaler, scale_of};
-use crate::typing::signature;
 use crate::value::{Value, exact_array, exact_values, float_array, float_values};
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone};
 
 /// With so many items, and as many rows, hashing beats comparing each pair.
 const HASHED_LIST_MIN: usize = 64;
@@ -35,20 +34,18 @@ pub(crate) fn compare(comparison: Comparison, a: &Value, b: &Value) -> Result<Bo
 }
 
 /// A value in the type of a comparison, with one zero, one NaN and one form of each interval.
+/// An array becomes the bytes of its key.
 ///
 /// A number with too many digits for that type becomes 10^38 units, just past all that it holds.
 /// The other operand has the type's own scale, so it always fits and the order is kept.
-pub(crate) fn comparable(value: &Value, from: ColumnType, to: ColumnType) -> Result<Value> {
+pub(crate) fn comparable(
+    value: &Value,
+    from: ColumnType,
+    to: ColumnType,
+    zone: TimeZone,
+) -> Result<Value> {
     let nulls = || value.array.nulls().cloned();
-    let cast = || {
-        let values = slice::from_ref(value);
-        super::call(
-            Function::Cast(to),
-            &signature([from], to),
-            values,
-            value.array.len(),
-        )
-    };
+    let cast = || super::convert(value, from, to, zone);
     let array = match to {
         ColumnType::Numeric { scale, .. } if from != to && is_exact(from) => {
             let (rescale, limit) = (rescaler(scale_of(from), scale), pow10(MAX_DIGITS));
@@ -67,15 +64,29 @@ pub(crate) fn comparable(value: &Value, from: ColumnType, to: ColumnType) -> Res
                 values: &[],
                 types: &[],
                 result: to,
+                zone,
                 rows: value.array.len(),
                 nulls: nulls(),
             };
             call.intervals(|row| Ok(intervals(row).canonical()))?
         }
+        ColumnType::Array(_) => keys(&cast()?.array)?,
         _ => return cast(),
     };
     let is_constant = value.is_constant;
     Ok(Value { array, is_constant })
+}
+
+fn keys(arrays: &ArrayRef) -> Result<ArrayRef> {
+    let encoder = RowEncoder::canonical(slice::from_ref(arrays));
+    let (mut keys, mut key) = (BinaryBuilder::new(), Vec::new());
+    for row in 0..arrays.len() {
+        key.clear();
+        encoder.encode(row, &mut key);
+        i32::try_from(keys.values_slice().len() + key.len()).map_err(|_| super::too_much_text())?;
+        keys.append_option(arrays.is_valid(row).then_some(&key));
+    }
+    Ok(Arc::new(keys.finish()))
 }
 
 fn spread(flags: BooleanArray, rows: usize) -> BooleanArray {
@@ -120,7 +131,7 @@ fn is_in_set(column: &ArrayRef, constants: &[Value]) -> BooleanArray {
 pub(super) fn null_if(call: &Call) -> Result<ArrayRef> {
     let common = comparison_type(call.types[0], call.types[1]);
     let common = common.ok_or_else(|| Error::invalid("NULLIF types cannot be matched"))?;
-    let key = |place: usize| comparable(&call.values[place], call.types[place], common);
+    let key = |place: usize| comparable(&call.values[place], call.types[place], common, call.zone);
     let equal = spread(cmp::eq(&key(0)?, &key(1)?)?, call.rows);
     Ok(nullif(
         &call.values[0].clone().into_array(call.rows)?,
@@ -134,7 +145,7 @@ pub(super) fn extreme(function: Function, call: &Call) -> Result<ArrayRef> {
         Function::Greatest => Comparison::Greater,
         _ => Comparison::Less,
     };
-    let key = |value: &Value| comparable(value, call.result, call.result);
+    let key = |value: &Value| comparable(value, call.result, call.result, call.zone);
     let mut best = Value::column(call.values[0].clone().into_array(call.rows)?);
     for value in &call.values[1..] {
         let value = Value::column(value.clone().into_array(call.rows)?);

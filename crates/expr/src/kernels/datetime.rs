@@ -12,7 +12,8 @@ use crate::calendar::{
 use crate::function::TimeFunction;
 use crate::interval::Interval;
 use crate::numeric::{rescaler, scale_of};
-use crate::{Error, Result};
+use crate::value::Value;
+use crate::{Error, Result, TimeZone};
 
 /// PostgreSQL counts from 2000, which shows in how it rounds.
 const SECONDS_BEFORE_2000: f64 = 946_684_800.0;
@@ -26,8 +27,20 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
         TimeFunction::Extract | TimeFunction::DatePart => extract(unit()?, call),
         TimeFunction::DateTrunc => {
             let (unit, micros) = (unit()?, exact(1));
-            call.exact(|row| Ok(truncate(unit, micros(row))))
+            let mut named = call.values.get(2).map(zones);
+            call.exact(|row| {
+                let zone = named.as_mut().map_or(Ok(call.zone), |zone| zone(row))?;
+                let offset = zone.offset_at(micros(row));
+                let start = truncate(unit, micros(row) + offset);
+                // An hour that comes twice stays apart from its twin.
+                Ok(if unit < Unit::Day {
+                    start - offset
+                } else {
+                    zone.instant(start)
+                })
+            })
         }
+        TimeFunction::AtTimeZone => at_time_zone(call),
         TimeFunction::DateBin => {
             let (stride, micros, origin) = (call.values[0].intervals(), exact(1), exact(2));
             call.exact(|row| bin(stride(row), micros(row), origin(row)))
@@ -57,11 +70,47 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
         TimeFunction::ToChar => {
             let (micros, pattern) = (exact(0), Pattern::parse(literal(1))?);
             call.texts(|row, out| {
-                pattern.write(micros(row), out);
+                pattern.write(call.zone.local(micros(row)), out);
                 Ok(())
             })
         }
     }
+}
+
+/// Reads the names of zones. Rows mostly have that of the row before.
+fn zones(names: &Value) -> impl FnMut(usize) -> Result<TimeZone> {
+    let (name, mut last) = (names.texts(), ("UTC", TimeZone::UTC));
+    move |row| {
+        if name(row) != last.0 {
+            last = (name(row), TimeZone::in_expression(name(row))?);
+        }
+        Ok(last.1)
+    }
+}
+
+fn at_time_zone(call: &Call) -> Result<ArrayRef> {
+    let (micros, is_to_local) = (call.values[1].exact(), call.result == ColumnType::Timestamp);
+    if call.types[0] == ColumnType::Interval {
+        let offset = call.values[0].intervals();
+        return call.exact(|row| match offset(row) {
+            Interval {
+                months: 0, days: 0, ..
+            } if is_to_local => Ok(micros(row) + offset(row).micros()),
+            Interval {
+                months: 0, days: 0, ..
+            } => Ok(micros(row) - offset(row).micros()),
+            _ => Err(Error::new(
+                "interval time zone must not include months or days",
+            )),
+        });
+    }
+    let mut zone = zones(&call.values[0]);
+    call.exact(|row| {
+        Ok(match is_to_local {
+            true => zone(row)?.local(micros(row)),
+            false => zone(row)?.instant(micros(row)),
+        })
+    })
 }
 
 fn extract(unit: Unit, call: &Call) -> Result<ArrayRef> {
@@ -81,7 +130,12 @@ fn extract(unit: Unit, call: &Call) -> Result<ArrayRef> {
         let units = source.exact();
         let is_date = call.types[1] == ColumnType::Date;
         let micros_each = if is_date { MICROS_PER_DAY } else { 1 };
-        call.each(|row| Ok(timestamp_part(unit, units(row) * micros_each)))?
+        let zone = if unit == Unit::Epoch {
+            TimeZone::UTC
+        } else {
+            call.zone
+        };
+        call.each(|row| Ok(timestamp_part(unit, zone.local(units(row) * micros_each))))?
     };
     if call.result != ColumnType::Double {
         let rescale = rescaler(scale, scale_of(call.result));

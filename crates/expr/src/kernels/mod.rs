@@ -1,19 +1,25 @@
 //! Computes one function over whole columns. The first row that fails ends the call.
 
 mod arithmetic;
-pub(crate) mod bucket;
+mod array;
+mod bucket;
 mod cast;
 pub(crate) mod compare;
 mod datetime;
+mod json;
 mod like;
+pub(crate) mod lists;
 mod math;
+mod quantified;
+mod regex;
+mod series;
 mod string;
 pub(crate) mod to_char;
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Int32Array, StringArray, new_null_array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{is_null, not};
@@ -22,9 +28,9 @@ use sluicedb_rows::ColumnType;
 use crate::function::Function;
 use crate::interval::Interval;
 use crate::numeric::range_of;
-use crate::typing::Signature;
+use crate::typing::{Signature, signature};
 use crate::value::{Value, exact_array, float_array, primitive_array};
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone};
 
 /// Calls a function that is not a guard. The values are of the signature's types.
 pub(crate) fn call(
@@ -38,6 +44,7 @@ pub(crate) fn call(
         values,
         types: &signature.arguments,
         result: signature.result,
+        zone: signature.zone,
         rows: if is_constant { 1 } else { rows },
         nulls: None,
     };
@@ -57,10 +64,14 @@ pub(crate) fn call(
             Arc::new(compare::compare(comparison, &values[0], &values[1])?)
         }
         Function::In => compare::is_in(&call)?,
-        Function::Comparable => compare::comparable(&values[0], call.types[0], call.result)?.array,
+        Function::Comparable => {
+            let from = call.types[0];
+            let to = from.element().map_or(call.result, |_| from);
+            compare::comparable(&values[0], from, to, call.zone)?.array
+        }
         Function::NullIf => compare::null_if(&call)?,
         Function::Greatest | Function::Least => compare::extreme(function, &call)?,
-        Function::Cast(_) => cast::cast(&call)?,
+        Function::Cast(to) => cast::cast(to, &call)?,
         Function::Arithmetic(operator) => arithmetic::binary(operator, &call)?,
         Function::Negate => arithmetic::negate(&call)?,
         Function::Bitwise(operator) => arithmetic::bitwise(operator, &call)?,
@@ -68,6 +79,12 @@ pub(crate) fn call(
         Function::Math(function) => math::compute(function, &call)?,
         Function::Text(function) => string::compute(function, &call)?,
         Function::Time(function) => datetime::compute(function, &call)?,
+        Function::Array(function) => array::compute(function, &call)?,
+        Function::Quantified(comparison, quantifier) => {
+            quantified::compute(comparison, quantifier, &call)?
+        }
+        Function::Json(function) => json::compute(function, &call)?,
+        Function::Regex(function) => regex::compute(function, &call)?,
         Function::OnlyRow => only_row(&call)?,
         Function::And
         | Function::Or
@@ -80,6 +97,22 @@ pub(crate) fn call(
         }
     };
     Ok(Value { array, is_constant })
+}
+
+/// The types must be castable, and the value of exactly the first.
+pub(crate) fn convert(
+    value: &Value,
+    from: ColumnType,
+    to: ColumnType,
+    zone: TimeZone,
+) -> Result<Value> {
+    let (types, rows) = (signature([from], to).in_zone(zone), value.array.len());
+    call(
+        Function::Cast(to),
+        &types,
+        std::slice::from_ref(value),
+        rows,
+    )
 }
 
 fn only_row(call: &Call) -> Result<ArrayRef> {
@@ -97,6 +130,7 @@ struct Call<'a> {
     values: &'a [Value],
     types: &'a [ColumnType],
     result: ColumnType,
+    zone: TimeZone,
     rows: usize,
     nulls: Option<NullBuffer>,
 }
@@ -170,6 +204,39 @@ impl Call<'_> {
             bytes,
             self.nulls.clone(),
         )?))
+    }
+
+    /// Like [`Self::texts`], where `append` gives false for NULL.
+    fn optional_texts(
+        &self,
+        mut append: impl FnMut(usize, &mut String) -> Result<bool>,
+    ) -> Result<ArrayRef> {
+        let mut has_value = vec![false; self.rows];
+        let texts = self.texts(|row, out| append(row, out).map(|has| has_value[row] = has))?;
+        let (offsets, bytes, _) = texts.as_string::<i32>().clone().into_parts();
+        Ok(Arc::new(StringArray::try_new(
+            offsets,
+            bytes,
+            Some(has_value.into()),
+        )?))
+    }
+
+    /// An `INTEGER` that is a length or a position, if there is one.
+    fn counts(&self, count: impl FnMut(usize) -> Result<Option<usize>>) -> Result<ArrayRef> {
+        let counts = self.each(count)?.into_iter();
+        let counts: Int32Array = counts.map(|count| Some(count? as i32)).collect();
+        Ok(Arc::new(counts))
+    }
+
+    /// The same call, which gives NULL wherever one of some arguments is.
+    fn strict_in(&self, places: std::ops::Range<usize>) -> Self {
+        let has_all = |row| {
+            !self.values[places.clone()]
+                .iter()
+                .any(|value| value.is_null(row))
+        };
+        let nulls = Some((0..self.rows).map(has_all).collect());
+        Self { nulls, ..*self }
     }
 
     fn out_of_range(&self) -> Error {

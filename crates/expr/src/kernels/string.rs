@@ -1,7 +1,12 @@
 //! Functions of text. Positions count characters, from 1.
 
+use std::fmt::Write;
+
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use md5::Digest;
 use sluicedb_rows::ColumnType;
 
 use super::{Call, like};
@@ -47,7 +52,15 @@ pub(super) fn compute(function: TextFunction, call: &Call) -> Result<ArrayRef> {
                 Ok(())
             })
         }
-        Substr => {
+        Md5 => {
+            let bytes = cast(&call.values[0].array, &DataType::Binary)?;
+            call.texts(|row, out| {
+                let digest = md5::Md5::digest(bytes.as_binary::<i32>().value(row));
+                let _ = digest.iter().try_for_each(|byte| write!(out, "{byte:02x}"));
+                Ok(())
+            })
+        }
+        Substr | Substring => {
             let (text, start) = (text(0), number(1));
             let count = call.values.get(2).map(|count| count.exact());
             slices(call, |row| {
@@ -180,7 +193,7 @@ fn slices<'a>(call: &Call, slice: impl Fn(usize) -> Result<&'a str>) -> Result<A
 }
 
 /// Passes on a number of pieces, unless they make too long a text.
-fn grown(pieces: i128, bytes_each: usize) -> Result<usize> {
+pub(super) fn grown(pieces: i128, bytes_each: usize) -> Result<usize> {
     if pieces * bytes_each as i128 > GROWN_BYTES_MAX as i128 {
         return Err(Error::new("requested length too large"));
     }
@@ -228,7 +241,7 @@ fn concatenate(function: TextFunction, call: &Call) -> Result<ArrayRef> {
     let columns = call
         .values
         .iter()
-        .map(|value| TextColumn::new(&value.array));
+        .map(|value| TextColumn::in_zone(&value.array, call.zone));
     let columns = columns.collect::<Result<Vec<_>>>()?;
     let first = &call.values[0];
     let separator = (function == ConcatWs).then(|| first.texts());
@@ -240,18 +253,17 @@ fn concatenate(function: TextFunction, call: &Call) -> Result<ArrayRef> {
     };
     Call { nulls, ..*call }.texts(|row, out| {
         let mut gap = "";
-        let parts = call.values.iter().zip(&columns).zip(call.types);
-        for ((value, column), &own) in parts.skip(separator.is_some().into()) {
+        let parts = call.values.iter().zip(&columns);
+        for (value, column) in parts.skip(separator.is_some().into()) {
             if value.is_null(row) {
                 continue;
             }
             out.push_str(gap);
-            let start = out.len();
-            column.write(value.index(row), out);
             // Only a cast spells a boolean out, and `||` casts.
-            if function != Append && own == ColumnType::Boolean {
-                out.truncate(start + 1);
-            }
+            match function {
+                Append => column.write(value.index(row), out),
+                _ => column.write_briefly(value.index(row), out),
+            };
             gap = separator.as_ref().map_or("", |separator| separator(row));
         }
         Ok(())

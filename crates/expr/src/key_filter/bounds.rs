@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, Float64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use sluicedb_rows::ColumnType::{self, *};
 use sluicedb_rows::{NULL_VALUE, RowEncoder};
 
@@ -38,6 +38,8 @@ pub(super) fn keeps_order(from: ColumnType, to: ColumnType) -> bool {
     match (from, to) {
         _ if from.to_arrow() == to.to_arrow() => true,
         (Date | Timestamp | TimestampTz, Timestamp | TimestampTz) => true,
+        // The comparable form of an array.
+        (Array(_), Bytea) => true,
         (_, Double) => from == Real || is_exact(from),
         _ => is_exact(from) && is_exact(to) && scale_of(from) <= scale_of(to),
     }
@@ -105,6 +107,9 @@ impl Bounds {
 }
 
 fn place(value: &ArrayRef, own: ColumnType, key: ColumnType) -> Place {
+    if let (Bytea, Array(_)) = (own, key) {
+        return Place::Beside(value.as_binary::<i32>().value(0).to_vec());
+    }
     let converted = match own == key {
         true => Ok(value.clone()),
         false => convert(value.clone(), own, key),

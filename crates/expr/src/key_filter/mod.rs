@@ -9,8 +9,12 @@ use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use sluicedb_rows::{ColumnType, KeySpan};
 
 use self::bounds::{Bounds, keeps_order};
-use crate::function::{Comparison, Function};
+use crate::coercion::comparison_type;
+use crate::function::{Comparison, Function, Quantifier};
+use crate::kernels::compare::comparable;
+use crate::kernels::lists::Lists;
 use crate::tree::Tree;
+use crate::typing::Signature;
 use crate::value::Value;
 use crate::{Expr, Result};
 
@@ -40,6 +44,8 @@ enum Test {
     Any(Vec<Test>),
     /// The key's column at a place, compared with a value of a type.
     Compare(usize, Comparison, Tree, ColumnType),
+    /// The key's column at a place, equal to an element of an array when compared in a type.
+    AnyOf(usize, Tree, Signature, ColumnType),
     IsNull(usize),
     /// A condition on no column.
     Holds(Tree),
@@ -112,6 +118,25 @@ impl KeyFilter {
                 _ => vec![everything()],
             },
             Test::IsNull(place) => vec![only(*place, Bounds::null())],
+            Test::AnyOf(place, array, types, common) => {
+                let elements = || {
+                    let array = array.evaluate(arguments, 1, types.arguments[1]).ok()?;
+                    let (_, elements) = Lists::of(&array).packed().ok()?;
+                    let own = types.arguments[1].element()?;
+                    comparable(&Value::column(elements), own, *common, types.zone).ok()
+                };
+                let Some(Value { array, .. }) = elements() else {
+                    return vec![everything()];
+                };
+                let equal = |index| {
+                    let element = array.slice(index, 1);
+                    Bounds::of(self.key_types[*place], Comparison::Equal, &element, *common)
+                };
+                (0..array.len())
+                    .filter_map(equal)
+                    .map(|bounds| only(*place, bounds))
+                    .collect()
+            }
             Test::Compare(place, comparison, value, own) => {
                 // A value that fails is left to the rows that reach it.
                 let Ok(value) = value.evaluate(arguments, 1, *own) else {
@@ -176,6 +201,13 @@ impl Reader<'_> {
                 (self.compare(a, comparison, b, own))
                     .or_else(|| self.compare(b, mirrored(comparison), a, own))
             }
+            (Function::Quantified(Comparison::Equal, Quantifier::Any), [column, array]) => {
+                let (own, element) = (types.arguments[0], types.arguments[1].element()?);
+                let place = self.key_place(column).filter(|_| self.is_constant(array))?;
+                let common = comparison_type(own, element)?;
+                let is_in_order = own == common || keeps_order(own, common) && types.zone.is_utc();
+                is_in_order.then(|| Test::AnyOf(place, array.clone(), types.clone(), common))
+            }
             (Function::IsNull, [column]) => self.key_place(column).map(Test::IsNull),
             (Function::Not, [column]) => is(column, false),
             _ => None,
@@ -207,7 +239,7 @@ impl Reader<'_> {
         match tree {
             Tree::Column(position) => self.key.iter().position(|key| key.0 == Some(*position)),
             Tree::Call(Function::Comparable | Function::Cast(_), types, operands)
-                if keeps_order(types.arguments[0], types.result) =>
+                if keeps_order(types.arguments[0], types.result) && types.zone.is_utc() =>
             {
                 self.key_place(&operands[0])
             }

@@ -2,26 +2,24 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, JoinConstraint, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder,
-    Projection, Subquery, Union, WindowFrameUnits,
+    Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Subquery, Union, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 use sluicedb_rows::ColumnType;
 
 use super::bind::{Binder, comparison_of};
 use super::extreme;
-use crate::coercion::{common_type, comparison_type, has_equal_forms};
+use super::over_rows::{bind_aggregate, bind_window};
+use crate::coercion::{common_type, comparison_type, is_float};
 use crate::function::{Comparison, Function};
 use crate::typing::resolve;
-use crate::{AggregateFunction, Error};
+use crate::{AggregateFunction, Error, TimeZone};
 
 /// It runs before DataFusion's own coercion, and leaves that nothing to decide.
 #[derive(Debug)]
@@ -32,22 +30,24 @@ impl AnalyzerRule for BindTypes {
         "bind_types"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let bound = plan.transform_up_with_subqueries(|plan| bind_plan(plan).map(Transformed::yes));
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        let zone = TimeZone::of_options(options);
+        let bound =
+            plan.transform_up_with_subqueries(|plan| bind_plan(plan, zone).map(Transformed::yes));
         Ok(bound?.data)
     }
 }
 
-fn bind_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+fn bind_plan(plan: LogicalPlan, zone: TimeZone) -> Result<LogicalPlan> {
     let schema = match &plan {
-        LogicalPlan::Values(values) => return bind_values(&values.values),
-        LogicalPlan::Union(union) => return bind_union(union),
+        LogicalPlan::Values(values) => return bind_values(&values.values, zone),
+        LogicalPlan::Union(union) => return bind_union(union, zone),
         LogicalPlan::TableScan(scan) => {
             DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
         }
         _ => merge_schema(&plan.inputs()),
     };
-    let binder = Binder(&schema);
+    let binder = Binder(&schema, zone);
     let names = NamePreserver::new(&plan);
     let bind = |expr: Expr| {
         let name = names.save(&expr);
@@ -76,7 +76,10 @@ fn bind_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Join(mut join) => {
             for (left, right) in &mut join.on {
                 // The sides of a set operation may use one name for different columns.
-                let (a, b) = (Binder(join.left.schema()), Binder(join.right.schema()));
+                let (a, b) = (
+                    Binder(join.left.schema(), zone),
+                    Binder(join.right.schema(), zone),
+                );
                 let [a, b] =
                     compared_keys(Comparison::Equal, [(a, left.clone()), (b, right.clone())])?;
                 if (&a, &b) != (left, right) {
@@ -93,13 +96,15 @@ fn bind_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Aggregate(aggregate) => {
             bind_groups(aggregate.input, aggregate.group_expr, aggregate.aggr_expr)
         }
-        LogicalPlan::Distinct(Distinct::All(input)) if has_type(&input, has_equal_forms) => {
+        LogicalPlan::Distinct(Distinct::All(input))
+            if has_type(&input, ColumnType::has_equal_forms) =>
+        {
             let keys = input.schema().columns().into_iter().map(Expr::Column);
             bind_groups(input.clone(), keys.collect(), Vec::new())
         }
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
             let order = distinct.sort_expr.iter().flatten().map(|sort| &sort.expr);
-            refuse_intervals("DISTINCT ON", distinct.on_expr.iter().chain(order), binder)?;
+            refuse_hidden_keys("DISTINCT ON", distinct.on_expr.iter().chain(order), binder)?;
             LogicalPlan::Distinct(Distinct::On(distinct)).recompute_schema()
         }
         other => other.recompute_schema(),
@@ -111,19 +116,23 @@ fn has_type(plan: &LogicalPlan, test: fn(ColumnType) -> bool) -> bool {
     fields.any(|field| ColumnType::from_arrow(field.data_type()).is_some_and(test))
 }
 
-fn is_interval(expr: &Expr, binder: Binder) -> Result<bool> {
-    Ok(matches!(expr.get_type(binder.0)?, DataType::Interval(_)))
+/// Whether DataFusion would tell equal keys apart, and their comparable form is not fit to show.
+fn has_hidden_key(own: ColumnType) -> bool {
+    own.has_equal_forms() && !is_float(own)
 }
 
-fn refuse_intervals<'a>(
+fn refuse_hidden_keys<'a>(
     construct: &str,
     keys: impl IntoIterator<Item = &'a Expr>,
     binder: Binder,
 ) -> Result<()> {
     for key in keys {
-        if is_interval(key, binder)? {
-            return Err(Error::unsupported(format_args!("{construct} with an interval")).into());
-        }
+        let what = match binder.type_of(key)? {
+            ColumnType::Interval => "an interval",
+            own if has_hidden_key(own) => "an array of floats or intervals",
+            _ => continue,
+        };
+        return Err(Error::unsupported(format_args!("{construct} with {what}")).into());
     }
     Ok(())
 }
@@ -144,31 +153,9 @@ fn compared_keys(
 
 /// Binds the expressions that compare values of different rows.
 fn bind_over_rows(mut expr: Expr, binder: Binder) -> Result<Transformed<Expr>> {
-    let to_key = |key: &mut Expr| binder.key(key.clone()).map(|bound| *key = bound);
     match &mut expr {
-        Expr::AggregateFunction(call) => {
-            let params = &mut call.params;
-            bind_aggregate(&mut call.func, &mut params.args, params.distinct, binder)?;
-            params
-                .order_by
-                .iter_mut()
-                .try_for_each(|sort| to_key(&mut sort.expr))?;
-        }
-        Expr::WindowFunction(call) => {
-            let params = &mut call.params;
-            if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
-                bind_aggregate(function, &mut params.args, params.distinct, binder)?;
-            }
-            if params.window_frame.units == WindowFrameUnits::Range {
-                let order = params.order_by.iter().map(|sort| &sort.expr);
-                refuse_intervals("a window's ORDER BY", order, binder)?;
-            }
-            params.partition_by.iter_mut().try_for_each(to_key)?;
-            params
-                .order_by
-                .iter_mut()
-                .try_for_each(|sort| to_key(&mut sort.expr))?;
-        }
+        Expr::AggregateFunction(call) => bind_aggregate(call, binder)?,
+        Expr::WindowFunction(call) => bind_window(call, binder)?,
         Expr::InSubquery(test) => {
             bind_subquery(
                 Comparison::Equal,
@@ -186,31 +173,6 @@ fn bind_over_rows(mut expr: Expr, binder: Binder) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(expr))
 }
 
-fn bind_aggregate(
-    function: &mut Arc<AggregateUDF>,
-    arguments: &mut [Expr],
-    is_distinct: bool,
-    binder: Binder,
-) -> Result<()> {
-    let (Some(known), [argument]) = (AggregateFunction::from_name(function.name()), arguments)
-    else {
-        return Ok(());
-    };
-    match known {
-        AggregateFunction::Min | AggregateFunction::Max
-            if has_equal_forms(binder.type_of(argument)?) =>
-        {
-            *function = extreme::extreme(known);
-        }
-        AggregateFunction::Sum | AggregateFunction::Avg if is_distinct => {
-            refuse_intervals(&format!("{known}(DISTINCT)"), [&*argument], binder)?;
-        }
-        AggregateFunction::Count if is_distinct => *argument = binder.key(argument.clone())?,
-        _ => {}
-    }
-    Ok(())
-}
-
 fn bind_subquery(
     comparison: Comparison,
     operand: &mut Expr,
@@ -221,7 +183,7 @@ fn bind_subquery(
     let column = Expr::from(plan.schema().qualified_field(0));
     let sides = [
         (binder, operand.clone()),
-        (Binder(plan.schema()), column.clone()),
+        (Binder(plan.schema(), binder.1), column.clone()),
     ];
     let key;
     [*operand, key] = compared_keys(comparison, sides)?;
@@ -238,15 +200,15 @@ fn named_as(expr: Expr, original: &Expr) -> Expr {
         .restore(expr)
 }
 
-/// Groups by comparable keys. An interval is then shown as one that the group really has.
+/// Groups by comparable keys. A hidden key is then shown as a value that the group really has.
 fn bind_groups(
     input: Arc<LogicalPlan>,
     keys: Vec<Expr>,
     mut calls: Vec<Expr>,
 ) -> Result<LogicalPlan> {
-    let binder = Binder(input.schema());
+    let binder = Binder::in_utc(input.schema());
     if let [Expr::GroupingSet(sets)] = &keys[..] {
-        refuse_intervals("a grouping set", sets.distinct_expr(), binder)?;
+        refuse_hidden_keys("a grouping set", sets.distinct_expr(), binder)?;
         return Aggregate::try_new(input, keys, calls).map(LogicalPlan::Aggregate);
     }
     let output = |expr: &Expr| {
@@ -254,26 +216,41 @@ fn bind_groups(
         Expr::Column(Column::new(relation, name))
     };
     let mut outputs: Vec<_> = keys.iter().chain(&calls).map(output).collect();
-    let (mut bound_keys, written_calls) = (Vec::new(), calls.len());
+    let (mut bound_keys, mut needs_projection) = (Vec::new(), false);
+    // DataFusion would not know the keys again in their comparable form.
+    for place in (0..calls.len()).rev() {
+        if is_grouping_of(&calls[place], &keys) {
+            outputs[keys.len() + place] = named_as(lit(0_i32), &calls.remove(place));
+            needs_projection = true;
+        }
+    }
     for (place, key) in keys.iter().enumerate() {
         let value = key.clone().unalias();
-        let comparable = binder.key(value.clone())?;
-        if is_interval(key, binder)? {
+        let (own, comparable) = (binder.type_of(key)?, binder.key(value.clone())?);
+        if has_hidden_key(own) && comparable != value {
             let shown = extreme::extreme(AggregateFunction::Min).call(vec![value]);
-            let shown = shown.alias(format!("shown interval {place}"));
+            let shown = shown.alias(format!("shown key {place}"));
             outputs[place] = named_as(output(&shown), key);
             calls.push(shown);
-            bound_keys.push(comparable.alias(format!("interval span {place}")));
+            needs_projection = true;
+            bound_keys.push(comparable.alias(format!("hidden key {place}")));
+        } else if own.element().is_some() {
+            bound_keys.push(key.clone());
         } else {
             bound_keys.push(named_as(comparable, key));
         }
     }
-    let has_intervals = calls.len() > written_calls;
     let plan = LogicalPlan::Aggregate(Aggregate::try_new(input, bound_keys, calls)?);
-    if !has_intervals {
+    if !needs_projection {
         return Ok(plan);
     }
     Projection::try_new(outputs, Arc::new(plan)).map(LogicalPlan::Projection)
+}
+
+fn is_grouping_of(call: &Expr, keys: &[Expr]) -> bool {
+    let is_key = |argument: &Expr| keys.iter().any(|key| key.clone().unalias() == *argument);
+    matches!(call.clone().unalias(), Expr::AggregateFunction(call)
+        if call.func.name() == "grouping" && call.params.args.iter().all(is_key))
 }
 
 /// The type that some expressions have in common, or none if they are all NULL.
@@ -289,9 +266,9 @@ fn column_type(construct: &str, column: &[(Binder, &Expr)]) -> Result<Option<Col
     Ok(Some(common_type(construct, &operands)?))
 }
 
-fn bind_values(rows: &[Vec<Expr>]) -> Result<LogicalPlan> {
+fn bind_values(rows: &[Vec<Expr>], zone: TimeZone) -> Result<LogicalPlan> {
     let schema = DFSchema::empty();
-    let binder = Binder(&schema);
+    let binder = Binder(&schema, zone);
     // Written casts are calls by now, so these are DataFusion's choice of a common type.
     let as_written = |value: &Expr| match value {
         Expr::Cast(cast) => (*cast.expr).clone(),
@@ -313,7 +290,7 @@ fn bind_values(rows: &[Vec<Expr>]) -> Result<LogicalPlan> {
     LogicalPlanBuilder::values(rows)?.build()
 }
 
-fn bind_union(union: &Union) -> Result<LogicalPlan> {
+fn bind_union(union: &Union, zone: TimeZone) -> Result<LogicalPlan> {
     let columns = |input: &Arc<LogicalPlan>| {
         input
             .schema()
@@ -326,7 +303,7 @@ fn bind_union(union: &Union) -> Result<LogicalPlan> {
     let binders: Vec<_> = union
         .inputs
         .iter()
-        .map(|input| Binder(input.schema()))
+        .map(|input| Binder(input.schema(), zone))
         .collect();
     for place in 0..union.schema.fields().len() {
         let column: Vec<_> = binders

@@ -13,7 +13,7 @@ use super::udf::Bound;
 use crate::function::Function;
 use crate::typing::signature;
 use crate::value::column_type_of;
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone};
 
 /// Puts the arguments into a plan that has been analysed, so that the optimizer sees constants.
 pub fn with_arguments(plan: LogicalPlan, arguments: &[ArrayRef]) -> Result<LogicalPlan> {
@@ -45,16 +45,17 @@ pub(crate) fn for_statement(
     schema: &DFSchema,
     position_of: &mut dyn FnMut(usize) -> usize,
 ) -> Result<crate::Expr> {
-    let numbered = Binder(schema).bind(expr.clone())?.transform_up(|expr| {
-        let Some(Function::Now(to)) = function_of(&expr) else {
-            return Ok(Transformed::no(expr));
-        };
-        let own = ColumnType::TimestampTz;
-        let now = Bound::function(Function::Parameter(0, Some(own)), signature([], own));
-        Ok(Transformed::yes(
-            Binder(schema).cast(now.call(Vec::new()), to)?,
-        ))
-    })?;
+    let numbered = Binder::in_utc(schema)
+        .bind(expr.clone())?
+        .transform_up(|expr| {
+            let Some(Function::Now(to)) = function_of(&expr) else {
+                return Ok(Transformed::no(expr));
+            };
+            let own = ColumnType::TimestampTz;
+            let now = Bound::function(Function::Parameter(0, Some(own)), signature([], own));
+            let binder = Binder(schema, TimeZone::of_call(&expr));
+            Ok(Transformed::yes(binder.cast(now.call(Vec::new()), to)?))
+        })?;
     let translated = translate(
         &numbered.data,
         &mut |input| match (input, function_of(input)) {
@@ -80,9 +81,9 @@ fn replace(expr: Expr, value: &impl Fn(usize) -> Result<Expr>) -> Result<Expr> {
     let replaced = expr.transform_up(|expr| {
         Ok(match function_of(&expr) {
             Some(Function::Parameter(number, _)) => Transformed::yes(value(number.into())?),
-            Some(Function::Now(to)) => {
-                Transformed::yes(Binder(&DFSchema::empty()).cast(value(0)?, to)?)
-            }
+            Some(Function::Now(to)) => Transformed::yes(
+                Binder(&DFSchema::empty(), TimeZone::of_call(&expr)).cast(value(0)?, to)?,
+            ),
             _ => Transformed::no(expr),
         })
     });

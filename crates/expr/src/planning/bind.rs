@@ -10,11 +10,11 @@ use sluicedb_rows::ColumnType;
 
 use super::translate::constant_value;
 use super::udf::{self, Bound, Untyped};
-use crate::coercion::{Operand, common_type, comparison_type, has_equal_forms, is_exact};
-use crate::function::{Arithmetic, Comparison, Function, TextFunction};
-use crate::typing::{self, require_boolean, resolve, signature};
+use crate::coercion::{Operand, common_type, comparison_type, is_exact, needs_comparable_form};
+use crate::function::{Arithmetic, Bitwise, Comparison, Function, TextFunction};
+use crate::typing::{self, overload, require_boolean, resolve, signature};
 use crate::value::column_type_of;
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone};
 
 pub(super) const COMPARISONS: [(Comparison, Operator); 8] = [
     (Comparison::Equal, Operator::Eq),
@@ -40,7 +40,14 @@ pub(super) fn as_bound(expr: &Expr) -> Option<(&Bound, &[Expr])> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Binder<'a>(pub(super) &'a DFSchema);
+pub(super) struct Binder<'a>(pub(super) &'a DFSchema, pub(super) TimeZone);
+
+impl<'a> Binder<'a> {
+    /// For what has been analysed already, or is only asked for its type.
+    pub(super) fn in_utc(schema: &'a DFSchema) -> Self {
+        Self(schema, TimeZone::UTC)
+    }
+}
 
 impl Binder<'_> {
     /// Binding twice changes nothing.
@@ -109,6 +116,11 @@ impl Binder<'_> {
             Operator::Multiply => Function::Arithmetic(Arithmetic::Multiply),
             Operator::Divide => Function::Arithmetic(Arithmetic::Divide),
             Operator::Modulo => Function::Arithmetic(Arithmetic::Remainder),
+            // DataFusion computes `grouping` with these.
+            Operator::BitwiseAnd => Function::Bitwise(Bitwise::And),
+            Operator::BitwiseOr => Function::Bitwise(Bitwise::Or),
+            Operator::BitwiseShiftLeft => Function::Bitwise(Bitwise::ShiftLeft),
+            Operator::BitwiseShiftRight => Function::Bitwise(Bitwise::ShiftRight),
             _ => {
                 let refused = || Error::unsupported(format_args!("the operator {operator}"));
                 let comparison = comparison_of(operator).ok_or_else(refused)?;
@@ -121,7 +133,12 @@ impl Binder<'_> {
 
     fn call(self, function: Function, arguments: Vec<Expr>) -> Result<Expr> {
         let operands = arguments.iter().map(|argument| self.operand(argument));
-        let types = resolve(function, &operands.collect::<Result<Vec<_>>>()?)?;
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        let mut types = resolve(function, &operands)?.in_zone(self.1);
+        let function = overload(function, &operands);
+        if let Function::Now(_) = function {
+            types.zone = self.1;
+        }
         let operator = COMPARISONS
             .iter()
             .find(|(own, _)| function == Function::Compare(*own));
@@ -150,7 +167,7 @@ impl Binder<'_> {
             return Ok(lit(ScalarValue::try_new_null(&to.to_arrow())?));
         }
         let is_literal = expr.as_literal().is_some();
-        let types = typing::cast(column_type_of(&data_type)?, to)?;
+        let types = typing::cast(column_type_of(&data_type)?, to)?.in_zone(self.1);
         let cast = Bound::function(Function::Cast(to), types).call(vec![expr]);
         if is_literal {
             return constant_value(&cast).map(lit);
@@ -189,19 +206,23 @@ impl Binder<'_> {
     }
 
     pub(super) fn comparable(self, expr: Expr, to: ColumnType) -> Result<Expr> {
+        if to.element().is_some() {
+            let bytes = Bound::function(Function::Comparable, signature([to], ColumnType::Bytea));
+            return fold(bytes.call(vec![self.cast(expr, to)?]));
+        }
         let from = self.type_of(&expr)?;
         let is_done = |(bound, _): (&Bound, _)| bound.function == Some(Function::Comparable);
-        if from == to && (!has_equal_forms(to) || as_bound(&expr).is_some_and(is_done)) {
+        if from == to && (!to.has_equal_forms() || as_bound(&expr).is_some_and(is_done)) {
             return Ok(expr);
         }
-        let call = Bound::function(Function::Comparable, signature([from], to)).call(vec![expr]);
-        fold(call)
+        let types = signature([from], to).in_zone(self.1);
+        fold(Bound::function(Function::Comparable, types).call(vec![expr]))
     }
 
     /// A key to sort or group by.
     pub(super) fn key(self, expr: Expr) -> Result<Expr> {
         match ColumnType::from_arrow(&expr.get_type(self.0)?) {
-            Some(own) if has_equal_forms(own) => self.comparable(expr, own),
+            Some(own) if needs_comparable_form(own) => self.comparable(expr, own),
             _ => Ok(expr),
         }
     }

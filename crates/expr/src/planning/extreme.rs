@@ -1,4 +1,4 @@
-//! `min` and `max` of floats and intervals, in the order of the row encoding as views have them.
+//! `min` and `max` of floats, intervals and arrays, in the order of the row encoding as views have them.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use sluicedb_rows::RowEncoder;
 
 use crate::AggregateFunction;
-use crate::value::{canonical_array, column_type_of};
+use crate::value::{canonical_column, column_type_of};
 
 pub(super) fn extreme(function: AggregateFunction) -> Arc<AggregateUDF> {
     let signature = Signature::any(1, Volatility::Immutable);
@@ -65,17 +65,14 @@ struct Best {
 
 impl Accumulator for Best {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let column = [canonical_array(
-            values[0].clone(),
-            column_type_of(values[0].data_type())?,
-        )?];
+        let column = [canonical_column(&values[0])?];
         let (encoder, mut key) = (RowEncoder::exact(&column), Vec::new());
         for row in (0..column[0].len()).filter(|&row| column[0].is_valid(row)) {
             key.clear();
             encoder.encode(row, &mut key);
             if self.key.is_empty() || (key > self.key) == self.is_max {
                 std::mem::swap(&mut key, &mut self.key);
-                self.value = ScalarValue::try_from_array(&column[0], row)?;
+                self.value = ScalarValue::try_from_array(&column[0], row)?.compacted();
             }
         }
         Ok(())

@@ -3,11 +3,12 @@
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Subquery, Union};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Subquery, Union};
 use sluicedb_rows::ColumnType::{self, BigInt, Boolean, Text};
 
 use super::bind::Binder;
 use super::udf::Untyped;
+use super::udwf::Planned;
 use crate::Result;
 use crate::coercion::common_type;
 use crate::function::Function;
@@ -18,7 +19,7 @@ pub fn infer_parameters(plan: &LogicalPlan, types: &mut [Option<ColumnType>]) ->
     plan.apply_with_subqueries(|plan| {
         let schema = merge_schema(&plan.inputs());
         let mut inference = Inference {
-            binder: Binder(&schema),
+            binder: Binder::in_utc(&schema),
             types,
         };
         match plan {
@@ -42,8 +43,9 @@ pub fn infer_parameters_as(
     wanted: ColumnType,
     types: &mut [Option<ColumnType>],
 ) -> Result<()> {
+    let schema = DFSchema::empty();
     let mut inference = Inference {
-        binder: Binder(&DFSchema::empty()),
+        binder: Binder::in_utc(&schema),
         types,
     };
     inference.want([expr], wanted);
@@ -147,6 +149,14 @@ impl Inference<'_> {
             Expr::InSubquery(test) => self.like_column(&test.expr, &test.subquery),
             Expr::SetComparison(test) => self.like_column(&test.expr, &test.subquery),
             Expr::AggregateFunction(call) => self.want(call.params.filter.as_deref(), Boolean),
+            Expr::WindowFunction(call) if let Some(planned) = Planned::of(&call.fun) => {
+                let arguments = &call.params.args;
+                let types = arguments.iter().map(|own| own.get_type(self.binder.0));
+                let types = planned.resolve(&types.collect::<Result<Vec<_>, _>>()?)?;
+                for (argument, wanted) in arguments.iter().zip(types.arguments) {
+                    self.want([argument], wanted);
+                }
+            }
             // DataFusion's choice of a type for a column of `VALUES`.
             Expr::Cast(cast) if let Some(to) = ColumnType::from_arrow(cast.field.data_type()) => {
                 self.want([&*cast.expr], to);

@@ -3,16 +3,21 @@
 mod analyzer;
 mod arguments;
 mod bind;
+mod collected;
 mod extreme;
+mod frames;
 mod inference;
 mod one_off;
 mod operators;
 mod optimizer;
+mod over_rows;
+mod session_zone;
 mod syntax;
 mod timed;
 mod translate;
 mod udaf;
 mod udf;
+mod udwf;
 
 use std::sync::Arc;
 
@@ -33,6 +38,7 @@ pub(crate) use self::syntax::prepare_node;
 pub use self::syntax::{cast_type, prepare, prepare_with_parameters};
 pub(crate) use self::translate::for_view;
 use crate::AggregateFunction;
+use crate::aggregate::AGGREGATES;
 use crate::function::NAMED;
 
 /// DataFusion, set up to give PostgreSQL's answers to statements that went through [`prepare`].
@@ -52,8 +58,8 @@ pub fn session_builder() -> SessionStateBuilder {
         .iter()
         .map(|&(name, function)| udf::untyped(name, function));
     let mut aggregates = vec![
-        udaf::total(AggregateFunction::Sum),
-        udaf::total(AggregateFunction::Avg),
+        collected::collected(AggregateFunction::StringAgg),
+        collected::collected(AggregateFunction::ArrayAgg),
         count::count_udaf(),
         min_max::min_udaf(),
         min_max::max_udaf(),
@@ -64,11 +70,15 @@ pub fn session_builder() -> SessionStateBuilder {
         first_last::first_value_udaf(),
     ];
     aggregates.extend(timed::all());
-    let windows = vec![
+    let all = AGGREGATES.iter().map(|&(_, function)| function);
+    let totals = all.filter(|&own| own.has_total() && own != AggregateFunction::Count);
+    aggregates.extend(totals.map(udaf::total));
+    let mut windows = vec![
         row_number::row_number_udwf(),
         rank::rank_udwf(),
         rank::dense_rank_udwf(),
     ];
+    windows.extend(udwf::all());
     let mut analyzer_rules = Analyzer::new().rules;
     analyzer_rules.insert(0, Arc::new(analyzer::BindTypes));
 

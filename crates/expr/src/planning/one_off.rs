@@ -18,6 +18,8 @@ use sluicedb_rows::ColumnType;
 use super::bind::{Binder, as_bound, fold};
 use super::translate::translate;
 use super::udf::Bound;
+use super::udwf::framed;
+use crate::TimeZone;
 use crate::function::Function;
 
 /// Reads the clock, so that no view can get a time folded in, and makes guards work row by row.
@@ -54,6 +56,7 @@ fn finish(plan: LogicalPlan, now: &ScalarValue) -> Result<Transformed<LogicalPla
         LogicalPlan::Join(join) => join.filter.clone(),
         _ => None,
     };
+    let is_window = matches!(plan, LogicalPlan::Window(_));
     plan.map_expressions(|expr| {
         let (name, is_filter) = (names.save(&expr), filter.as_ref() == Some(&expr));
         let expr = with_time(expr, now, &schema)?;
@@ -68,6 +71,12 @@ fn finish(plan: LogicalPlan, now: &ScalarValue) -> Result<Transformed<LogicalPla
             };
             expr.transform_down(guard)?.data
         };
+        let frame =
+            |expr| Ok(framed(&expr, &schema)?.map_or(Transformed::no(expr), Transformed::yes));
+        let expr = match is_window {
+            true => expr.transform_up(frame)?.data,
+            false => expr,
+        };
         Ok(Transformed::yes(match expr {
             Expr::GroupingSet(_) => expr,
             _ => name.restore(expr),
@@ -79,9 +88,9 @@ fn with_time(expr: Expr, now: &ScalarValue, schema: &DFSchema) -> Result<Expr> {
     let timed = expr.transform_up(|expr| {
         Ok(
             match as_bound(&expr).and_then(|(bound, _)| bound.function) {
-                Some(Function::Now(to)) => {
-                    Transformed::yes(Binder(schema).cast(lit(now.clone()), to)?)
-                }
+                Some(Function::Now(to)) => Transformed::yes(
+                    Binder(schema, TimeZone::of_call(&expr)).cast(lit(now.clone()), to)?,
+                ),
                 _ => Transformed::no(expr),
             },
         )
@@ -120,7 +129,7 @@ fn guarded(expr: &Expr, schema: &DFSchema, is_filter: bool) -> Result<Expr> {
             .position(|other| other == input)
             .unwrap_or(inputs.len());
         if position == inputs.len() {
-            types.push(Binder(schema).type_of(input)?);
+            types.push(Binder::in_utc(schema).type_of(input)?);
             inputs.push(input.clone());
         }
         Ok((position, types[position]))

@@ -13,7 +13,8 @@ use super::udf;
 use crate::Error;
 use crate::coercion::natural_numeric_type;
 use crate::function::{
-    Arithmetic, Bitwise, Comparison, Function, Math, TextFunction, TimeFunction,
+    Arithmetic, ArrayFunction, Bitwise, Comparison, Function, JsonFunction, Math, Quantifier,
+    RegexFunction, TextFunction, TimeFunction,
 };
 use crate::numeric::Digits;
 use crate::text::parse;
@@ -27,6 +28,9 @@ pub(super) const CAST: &str = "cast";
 pub(super) const PARAMETER: &str = "parameter";
 pub(super) const DISTINCT: &str = "distinct";
 pub(super) const NOT_DISTINCT: &str = "not distinct";
+/// On the left is a comparison of a value with NULL, and on the right is the array that NULL stands for.
+pub(super) const ANY: &str = "any";
+pub(super) const ALL: &str = "all";
 
 #[derive(Debug)]
 pub(super) struct Operators;
@@ -60,6 +64,37 @@ impl ExprPlanner for Operators {
             Op::BitwiseOr => Function::Bitwise(Bitwise::Or),
             Op::PGBitwiseXor => Function::Bitwise(Bitwise::Xor),
             Op::StringConcat => Function::Text(TextFunction::Append),
+            Op::PGBitwiseShiftLeft => Function::Bitwise(Bitwise::ShiftLeft),
+            Op::PGBitwiseShiftRight => Function::Bitwise(Bitwise::ShiftRight),
+            Op::AtArrow => Function::Array(ArrayFunction::Contains),
+            Op::ArrowAt => Function::Array(ArrayFunction::ContainedBy),
+            Op::PGOverlap => Function::Array(ArrayFunction::Overlaps),
+            Op::Arrow => Function::Json(JsonFunction::Member),
+            Op::LongArrow => Function::Json(JsonFunction::MemberText),
+            Op::HashArrow => Function::Json(JsonFunction::Path),
+            Op::HashLongArrow => Function::Json(JsonFunction::PathText),
+            Op::PGRegexMatch => Function::Regex(RegexFunction::Matches),
+            Op::PGRegexIMatch => Function::Regex(RegexFunction::MatchesAnyCase),
+            Op::Custom(name) if name == ANY || name == ALL => {
+                let quantifier = if name == ANY {
+                    Quantifier::Any
+                } else {
+                    Quantifier::All
+                };
+                let Expr::ScalarFunction(mut test) = expr.left else {
+                    return Err(Error::unsupported("this operator with ANY or ALL").into());
+                };
+                let known = test.func.inner().downcast_ref::<udf::Untyped>();
+                let Some(Function::Compare(by)) = known.map(|known| known.function) else {
+                    return Err(Error::unsupported(format_args!(
+                        "{} with ANY or ALL",
+                        test.name()
+                    ))
+                    .into());
+                };
+                test.args[1] = expr.right;
+                return planned(Function::Quantified(by, quantifier), test.args);
+            }
             Op::Custom(name) if name == DISTINCT => Function::Compare(Comparison::Distinct),
             Op::Custom(name) if name == NOT_DISTINCT => Function::Compare(Comparison::NotDistinct),
             Op::Custom(name) if name == NUMBER => {

@@ -57,12 +57,17 @@ impl OptimizerRule for Corrected {
 }
 
 /// Beside a distinct aggregate, `sum` would become a sum of sums: of another type, and rounded twice.
+/// `array_agg` would get intervals that are distinct only in form.
 fn group_by_distinct(
     rule: &Rule,
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    let is_safe = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct || call.func.name() != "sum");
+    let is_safe = |call: &Expr| match call {
+        Expr::AggregateFunction(call) if call.params.distinct => call.func.name() != "array_agg",
+        Expr::AggregateFunction(call) => call.func.name() != "sum",
+        _ => false,
+    };
     match &plan {
         LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().all(is_safe) => {
             rule.rewrite(plan, config)

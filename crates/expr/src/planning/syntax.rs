@@ -4,16 +4,19 @@ use std::mem;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, CharacterLength, DataType, DateTimeField, Distinct, ExactNumberInfo,
-    Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident,
-    Interval, NamedWindowExpr, OrderByKind, Query, Select, SelectItem, Statement, TimezoneInfo,
-    UnaryOperator, Value, VisitMut, VisitorMut, WindowFrameBound, WindowSpec, WindowType,
+    AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, CharacterLength, DataType,
+    DateTimeField, Distinct, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgumentList,
+    FunctionArguments, GroupByExpr, Ident, Interval, NamedWindowExpr, OrderByKind, Query, Select,
+    SelectItem, Statement, Subscript, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
+    WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
 };
 use sluicedb_rows::ColumnType;
 
-use super::operators::{CAST, DISTINCT, NOT_DISTINCT, NUMBER, PARAMETER};
+use super::frames::INTERVAL_MARK;
+use super::operators::{ALL, ANY, CAST, DISTINCT, NOT_DISTINCT, NUMBER, PARAMETER};
+use crate::coercion::in_queries;
 use crate::function::NAMED;
-use crate::{Error, Result};
+use crate::{AggregateFunction, Error, Result};
 
 /// Planning takes time that grows with the cube of the depth. `AND` and `OR` don't count.
 const DEPTH_MAX: usize = 200;
@@ -58,8 +61,7 @@ impl Preparer<'_> {
         let type_name = match found {
             None => return Err(Error::invalid(format!("there is no parameter {name}"))),
             Some(None) => String::new(),
-            Some(Some(ColumnType::Json)) => ColumnType::Text.to_string(),
-            Some(Some(known)) => known.to_string(),
+            Some(Some(known)) => in_queries(*known).to_string(),
         };
         Ok(custom(text(&name[1..]), PARAMETER, text(type_name)))
     }
@@ -114,7 +116,7 @@ impl VisitorMut for Preparer<'_> {
         }
         for window in &mut select.named_window {
             if let NamedWindowExpr::WindowSpec(window) = &mut window.1 {
-                untype_frame(window);
+                flow(untype_frame(window))?;
             }
         }
         ControlFlow::Continue(())
@@ -217,10 +219,11 @@ fn untype_number(expr: &mut Expr) {
     }
 }
 
-fn untype_frame(window: &mut WindowSpec) {
+fn untype_frame(window: &mut WindowSpec) -> Result<()> {
     let Some(frame) = &mut window.window_frame else {
-        return;
+        return Ok(());
     };
+    let is_range = frame.units == WindowFrameUnits::Range;
     for bound in [&mut frame.start_bound]
         .into_iter()
         .chain(&mut frame.end_bound)
@@ -228,9 +231,131 @@ fn untype_frame(window: &mut WindowSpec) {
         if let WindowFrameBound::Preceding(Some(size)) | WindowFrameBound::Following(Some(size)) =
             bound
         {
-            untype_number(size);
+            let offset = match (as_number(size), as_cast(size)) {
+                (Some(digits), _) if is_range || digits.parse::<u64>().is_ok() => Some(digits),
+                (_, Some((operand, ColumnType::Interval))) if is_range => {
+                    as_text(operand).map(|written| format!("{INTERVAL_MARK}{written}"))
+                }
+                (Some(_), _) => {
+                    return Err(Error::invalid(
+                        "a frame's offset must be a whole number that is not negative",
+                    ));
+                }
+                _ => None,
+            };
+            let offset = offset
+                .ok_or_else(|| Error::unsupported("a frame's offset that is not a literal"))?;
+            **size = Expr::value(Value::Number(offset, false));
         }
     }
+    Ok(())
+}
+
+fn cast_to(operand: Expr, column_type: ColumnType) -> Expr {
+    custom(operand, CAST, text(column_type.to_string()))
+}
+
+/// The operand and the type of what [`cast_to`] made.
+fn as_cast(expr: &Expr) -> Option<(&Expr, ColumnType)> {
+    match expr {
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Custom(op),
+            right,
+        } if op == CAST => Some((left, as_text(right)?.parse().ok()?)),
+        _ => None,
+    }
+}
+
+/// Whether it is JSON by its form. The type that the planner knows for it is text.
+fn is_json(expr: &Expr) -> bool {
+    use BinaryOperator::{Arrow, HashArrow};
+    match expr {
+        Expr::Nested(inner) => is_json(inner),
+        Expr::BinaryOp {
+            op: Arrow | HashArrow,
+            ..
+        } => true,
+        _ => matches!(
+            as_cast(expr),
+            Some((_, ColumnType::Json | ColumnType::Jsonb))
+        ),
+    }
+}
+
+fn operation(left: Expr, op: BinaryOperator, right: Expr) -> Result<Expr> {
+    use BinaryOperator as Op;
+    let has_json = is_json(&left) || is_json(&right);
+    let not = |test| Expr::UnaryOp {
+        op: UnaryOperator::Not,
+        expr: Box::new(test),
+    };
+    Ok(match op {
+        Op::PGRegexNotMatch => not(binary(left, Op::PGRegexMatch, right)),
+        Op::PGRegexNotIMatch => not(binary(left, Op::PGRegexIMatch, right)),
+        Op::Eq | Op::NotEq if has_json => {
+            let [left, right] = [left, right].map(|side| cast_to(side, ColumnType::Jsonb));
+            binary(left, op, right)
+        }
+        Op::Lt | Op::LtEq | Op::Gt | Op::GtEq | Op::StringConcat | Op::AtArrow | Op::ArrowAt
+            if has_json =>
+        {
+            return Err(Error::unsupported(format_args!(
+                "the operator {op} on JSON"
+            )));
+        }
+        _ => binary(left, op, right),
+    })
+}
+
+fn quantified(value: Expr, op: BinaryOperator, quantifier: &str, array: Expr) -> Expr {
+    custom(
+        binary(value, op, Expr::value(Value::Null)),
+        quantifier,
+        array,
+    )
+}
+
+fn subscripted(root: Expr, mut chain: Vec<AccessExpr>) -> Result<Expr> {
+    // The parser reads `t.a[1]` as a field of `t`.
+    let array = match (root, &chain[..]) {
+        (Expr::Identifier(table), [AccessExpr::Dot(Expr::Identifier(column)), _]) => {
+            let path = vec![table, column.clone()];
+            chain.remove(0);
+            Expr::CompoundIdentifier(path)
+        }
+        (root, _) => root,
+    };
+    match <[AccessExpr; 1]>::try_from(chain) {
+        Ok([AccessExpr::Subscript(Subscript::Index { index })]) => {
+            Ok(call("array element", vec![array, index]))
+        }
+        Ok(
+            [
+                AccessExpr::Subscript(Subscript::Slice {
+                    lower_bound,
+                    upper_bound,
+                    stride: None,
+                }),
+            ],
+        ) => {
+            let first = lower_bound.unwrap_or_else(|| number(1.to_string()));
+            let last = upper_bound.unwrap_or_else(|| number(i32::MAX.to_string()));
+            Ok(call("array slice", vec![array, first, last]))
+        }
+        _ => Err(Error::unsupported("a field access or a second subscript")),
+    }
+}
+
+/// Gives an aggregate the one name under which it is planned.
+fn rename_aggregate(function: &mut Function) {
+    let written = function.name.to_string();
+    let name = match AggregateFunction::from_name(&written) {
+        Some(known) => known.name(),
+        None if written.eq_ignore_ascii_case("every") => "bool_and",
+        None => return,
+    };
+    function.name = vec![Ident::new(name)].into();
 }
 
 fn call(name: &str, arguments: Vec<Expr>) -> Expr {
@@ -303,11 +428,12 @@ fn rewrite(expr: Expr) -> Result<Expr> {
             array: false,
         } => cast(*expr, &data_type)?,
         Expr::TypedString(literal) => cast(Expr::Value(literal.value), &literal.data_type)?,
-        Expr::Interval(interval) => custom(text(interval_text(interval)?), CAST, text("interval")),
+        Expr::Interval(interval) => cast_to(text(interval_text(interval)?), ColumnType::Interval),
         Expr::Function(mut function) => {
             check_clauses(&function)?;
+            rename_aggregate(&mut function);
             if let Some(WindowType::WindowSpec(window)) = &mut function.over {
-                untype_frame(window);
+                untype_frame(window)?;
             }
             Expr::Function(function)
         }
@@ -317,35 +443,58 @@ fn rewrite(expr: Expr) -> Result<Expr> {
             return Err(Error::unsupported("a position in a grouping set"));
         }
         Expr::Cast { .. } => return Err(Error::unsupported("this form of CAST")),
-        Expr::AtTimeZone { .. } => return Err(Error::unsupported("AT TIME ZONE")),
+        Expr::BinaryOp { left, op, right } => operation(*left, op, *right)?,
+        Expr::AtTimeZone {
+            timestamp,
+            time_zone,
+        } => call("timezone", vec![*time_zone, *timestamp]),
+        Expr::Substring {
+            expr,
+            substring_from: Some(from),
+            substring_for: None,
+            shorthand: false,
+            ..
+        } => call("substring", vec![*expr, *from]),
+        Expr::CompoundFieldAccess { root, access_chain } => subscripted(*root, access_chain)?,
         Expr::SimilarTo { .. } => return Err(Error::unsupported("SIMILAR TO")),
         Expr::Collate { .. } => return Err(Error::unsupported("COLLATE")),
         Expr::Overlay { .. } => return Err(Error::unsupported("overlay")),
-        Expr::Array(_) => return Err(Error::unsupported("an array")),
-        Expr::AnyOp { ref right, .. } | Expr::AllOp { ref right, .. }
-            if !matches!(**right, Expr::Subquery(_)) =>
-        {
-            return Err(Error::unsupported("ANY or ALL with an array"));
+        Expr::Array(array) if !array.named => {
+            return Err(Error::unsupported(
+                "an array of arrays, or one without ARRAY,",
+            ));
         }
+        // It takes its type from its surroundings, as a literal does.
+        Expr::Array(array) if array.elem.is_empty() => text("{}"),
+        Expr::Array(array) => call("array of", array.elem),
+        Expr::AnyOp {
+            left,
+            compare_op,
+            right,
+            ..
+        } if !matches!(*right, Expr::Subquery(_)) => quantified(*left, compare_op, ANY, *right),
+        Expr::AllOp {
+            left,
+            compare_op,
+            right,
+        } if !matches!(*right, Expr::Subquery(_)) => quantified(*left, compare_op, ALL, *right),
         other => other,
     })
 }
 
 fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
     use DataType as D;
-    let to =
-        |operand, column_type: ColumnType| custom(operand, CAST, text(column_type.to_string()));
     if let D::Varchar(length) | D::CharacterVarying(length) | D::CharVarying(length) = data_type
         && let Some(CharacterLength::IntegerLength {
             length: length @ 1..,
             unit: None,
         }) = length
     {
-        let whole = to(operand, ColumnType::Text);
+        let whole = cast_to(operand, ColumnType::Text);
         return Ok(call("left", vec![whole, number(length.to_string())]));
     }
     let refused = || Error::unsupported(format_args!("a cast to {data_type}"));
-    Ok(to(operand, cast_type(data_type).ok_or_else(refused)?))
+    Ok(cast_to(operand, cast_type(data_type).ok_or_else(refused)?))
 }
 
 /// The type, if a cast to it does nothing but convert.
@@ -362,8 +511,9 @@ pub fn cast_type(data_type: &DataType) -> Option<ColumnType> {
             ColumnType::Time
         }
         D::Dec(digits) => return cast_type(&D::Numeric(*digits)),
-        // Text would have to be checked, and `jsonb` reordered.
-        D::JSON | D::JSONB | D::Array(_) => return None,
+        D::Array(ArrayElemTypeDef::SquareBracket(element, _)) => {
+            ColumnType::array_of(cast_type(element)?)?
+        }
         other => other.to_string().parse().ok()?,
     })
 }

@@ -23,7 +23,7 @@ pub(super) fn translate(expr: &Expr, inputs: &mut Inputs) -> Result<(crate::Expr
 }
 
 pub(crate) fn for_view(expr: &Expr, schema: &DFSchema) -> Result<(crate::Expr, ColumnType)> {
-    translate(&Binder(schema).bind(expr.clone())?, &mut |input| {
+    translate(&Binder::in_utc(schema).bind(expr.clone())?, &mut |input| {
         let what = match input {
             Expr::Column(column) => {
                 let position = schema.index_of_column(column)?;

@@ -1,4 +1,4 @@
-//! `sum` and `avg` for one-off queries, computed by the [`Totals`] that views use.
+//! The aggregates of one-off queries that are computed by the [`Totals`] that views use.
 
 use std::collections::HashMap;
 use std::slice;
@@ -16,14 +16,28 @@ use datafusion::logical_expr::{
 use sluicedb_rows::{ColumnType, DamagedRow, RowDecoder, RowEncoder};
 
 use crate::value::{canonical_array, column_type_of};
-use crate::{AggregateFunction, Error, Totals};
+use crate::{AggregateFunction, Error, Totals, type_name};
 
 pub(super) fn total(function: AggregateFunction) -> Arc<AggregateUDF> {
-    let signature = Signature::any(1, Volatility::Immutable);
+    let signature = Signature::variadic_any(Volatility::Immutable);
     Arc::new(AggregateUDF::from(Total {
         function,
         signature,
     }))
+}
+
+pub(super) fn result_type(function: AggregateFunction, types: &[DataType]) -> Result<DataType> {
+    let types: Vec<_> = (types.iter().map(column_type_of)).collect::<crate::Result<_>>()?;
+    match (function == AggregateFunction::StringAgg, &types[..]) {
+        (true, &[own @ ColumnType::Text, ColumnType::Text]) | (false, &[own]) => {
+            Ok(function.result_type(Some(own))?.to_arrow())
+        }
+        _ => {
+            let types: Vec<_> = types.into_iter().map(type_name).collect();
+            let message = format!("function {function}({}) does not exist", types.join(", "));
+            Err(Error::invalid(message).into())
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -50,10 +64,7 @@ impl AggregateUDFImpl for Total {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(self
-            .function
-            .result_type(Some(column_type_of(&types[0])?))?
-            .to_arrow())
+        result_type(self.function, types)
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {

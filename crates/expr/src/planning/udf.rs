@@ -13,7 +13,7 @@ use sluicedb_rows::ColumnType;
 use crate::coercion::Operand;
 use crate::function::Function;
 use crate::tree::Tree;
-use crate::typing::{Signature, resolve};
+use crate::typing::{Signature, resolve, signature};
 use crate::value::{Value, canonical_array, column_type_of};
 use crate::{Error, Expr};
 
@@ -128,7 +128,7 @@ impl Bound {
         Ok(Self {
             name: "guarded".to_owned(),
             function: None,
-            types: Signature { arguments, result },
+            types: signature(arguments, result),
             tree: if is_filter { tree.into_filter() } else { tree },
             source: Some((expr, is_filter)),
             is_nullable,

@@ -1,5 +1,6 @@
 //! PostgreSQL's text forms of values, written and read.
 
+pub(crate) mod array;
 mod float;
 pub(crate) mod parse;
 pub(crate) mod parse_time;
@@ -10,15 +11,16 @@ use std::fmt::{self, Write};
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, FixedSizeBinaryArray, StringArray,
 };
-use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use datafusion::arrow::datatypes::IntervalMonthDayNano;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use sluicedb_rows::ColumnType;
 use uuid::Uuid;
 
-use crate::Result;
 use crate::numeric::{is_unconstrained, pow10};
 use crate::value::{canonical_array, exact_values, natives};
+use crate::zone::offset_text;
+use crate::{Result, TimeZone};
 
 #[derive(Debug)]
 enum Values {
@@ -30,6 +32,8 @@ enum Values {
     Bytea(BinaryArray),
     Uuid(FixedSizeBinaryArray),
     Interval(ScalarBuffer<IntervalMonthDayNano>),
+    Instant(TimeZone, ScalarBuffer<i64>),
+    Array(OffsetBuffer<i32>, Box<TextColumn>),
 }
 
 /// Writes the values of a column as PostgreSQL does, but for booleans, which are `true` and `false`.
@@ -43,11 +47,16 @@ pub struct TextColumn {
 }
 
 impl TextColumn {
-    /// Arrow types that hold no [`ColumnType`] are written as Arrow displays them.
+    /// Arrow types that hold no [`ColumnType`] are written as Arrow displays them. A `TIMESTAMPTZ`
+    /// is written in the zone that [labels](TimeZone::label) it.
     pub fn new(array: &ArrayRef) -> Result<Self> {
+        Self::in_zone(array, TimeZone::of_label(array.data_type()))
+    }
+
+    /// Like [`Self::new`], with `TIMESTAMPTZ` as the clocks of a zone show it.
+    pub fn in_zone(array: &ArrayRef, zone: TimeZone) -> Result<Self> {
         let nulls = array.logical_nulls();
-        let known = ColumnType::from_arrow(array.data_type());
-        let Some(column_type) = known.filter(|own| own.element().is_none()) else {
+        let Some(column_type) = ColumnType::from_arrow(array.data_type()) else {
             let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
             let texts = (0..array.len()).map(|row| formatter.value(row).try_to_string().map(Some));
             let values = Values::Text(texts.collect::<Result<_, _>>()?);
@@ -58,10 +67,23 @@ impl TextColumn {
             ColumnType::Boolean => Values::Boolean(array.as_boolean().clone()),
             ColumnType::Real => Values::Real(natives(&array)),
             ColumnType::Double => Values::Double(natives(&array)),
-            ColumnType::Text | ColumnType::Json => Values::Text(array.as_string().clone()),
+            ColumnType::Text | ColumnType::Json | ColumnType::Jsonb => {
+                Values::Text(array.as_string().clone())
+            }
             ColumnType::Bytea => Values::Bytea(array.as_binary().clone()),
             ColumnType::Uuid => Values::Uuid(array.as_fixed_size_binary().clone()),
             ColumnType::Interval => Values::Interval(natives(&array)),
+            ColumnType::TimestampTz => Values::Instant(zone, natives(&array)),
+            ColumnType::Array(_) => {
+                let lists = array.as_list::<i32>();
+                // A slice still has the elements of all rows.
+                let (offsets, first) = (lists.offsets(), lists.offsets()[0] as usize);
+                let used = lists
+                    .values()
+                    .slice(first, offsets[lists.len()] as usize - first);
+                let offsets = OffsetBuffer::from_lengths(offsets.lengths());
+                Values::Array(offsets, Box::new(Self::in_zone(&used, zone)?))
+            }
             _ => Values::Exact(column_type, exact_values(&array)),
         };
         Ok(Self { values, nulls })
@@ -72,6 +94,15 @@ impl TextColumn {
         let has_value = self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         if has_value {
             self.write_value(row, out).expect("a string takes any text");
+        }
+        has_value
+    }
+
+    /// Like [`Self::write`], but a boolean is one letter, as PostgreSQL has it outside of casts.
+    pub(crate) fn write_briefly(&self, row: usize, out: &mut String) -> bool {
+        let (start, has_value) = (out.len(), self.write(row, out));
+        if let Values::Boolean(_) = self.values {
+            out.truncate(start + 1);
         }
         has_value
     }
@@ -93,6 +124,23 @@ impl TextColumn {
                 write!(out, "{uuid}")
             }
             Values::Interval(values) => time::write_interval(values[row].into(), out),
+            Values::Instant(zone, values) => {
+                let offset = zone.offset_at(values[row].into());
+                time::write_timestamp(i128::from(values[row]) + offset, offset_text(offset), out)
+            }
+            Values::Array(offsets, elements) => {
+                let mut text = String::new();
+                out.push('{');
+                for place in offsets[row]..offsets[row + 1] {
+                    out.extend((place > offsets[row]).then_some(','));
+                    text.clear();
+                    match elements.write_briefly(place as usize, &mut text) {
+                        true => array::write_element(&text, out),
+                        false => out.push_str("NULL"),
+                    }
+                }
+                out.write_char('}')
+            }
         }
     }
 }
@@ -111,7 +159,6 @@ fn write_exact(column_type: ColumnType, units: i128, out: &mut String) -> fmt::R
         ColumnType::Date => time::write_date(units as i64, out),
         ColumnType::Time => time::write_time(units, out),
         ColumnType::Timestamp => time::write_timestamp(units, "", out),
-        ColumnType::TimestampTz => time::write_timestamp(units, "+00", out),
         _ => write!(out, "{units}"),
     }
 }

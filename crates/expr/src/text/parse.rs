@@ -8,8 +8,10 @@ use crate::error::type_name;
 use crate::numeric::{Written, range_of};
 use crate::{Error, Result};
 
+pub(super) const SPACES: [char; 6] = [' ', '\t', '\n', '\r', '\x0b', '\x0c'];
+
 pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c'])
+    text.trim_matches(SPACES)
 }
 
 /// The start of a text, for a message.

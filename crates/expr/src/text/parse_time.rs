@@ -3,11 +3,16 @@
 use sluicedb_rows::ColumnType;
 
 use super::parse::{invalid, quoted, trim};
-use crate::calendar::{
-    Date, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, Unit, midnight,
-};
+use crate::calendar::{Date, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_SECOND, Unit, midnight};
 use crate::interval::{DAYS_PER_MONTH, Interval};
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone};
+
+enum Zone<'a> {
+    Absent,
+    /// Microseconds ahead of UTC.
+    Offset(i128),
+    Named(&'a str),
+}
 
 struct Cursor<'a>(&'a str);
 
@@ -80,12 +85,14 @@ impl<'a> Cursor<'a> {
         Some((micros, in_range && micros <= MICROS_PER_DAY))
     }
 
-    /// The offset from UTC in microseconds; zero if none is given.
-    fn zone(&mut self) -> Option<i128> {
+    fn zone(&mut self) -> Option<Zone<'a>> {
         self.skip_spaces();
         let Some(sign) = self.sign() else {
-            let _ = self.eat("z") || self.eat("utc") || self.eat("gmt");
-            return Some(0);
+            let is_name = self.0.starts_with(|c: char| c.is_ascii_alphabetic());
+            if !is_name || self.0.eq_ignore_ascii_case("bc") {
+                return Some(Zone::Absent);
+            }
+            return Some(Zone::Named(self.run(u8::is_ascii_graphic)));
         };
         let digits = self.run(u8::is_ascii_digit);
         let number: i64 = digits.parse().ok()?;
@@ -95,45 +102,65 @@ impl<'a> Cursor<'a> {
             4 => (number / 100, number % 100),
             _ => return None,
         };
-        (hours < 16 && minutes < 60)
-            .then(|| sign * i128::from(hours * 60 + minutes) * MICROS_PER_MINUTE)
+        let seconds = match self.0.starts_with(':') {
+            true => self.number_after(":")?,
+            false => 0,
+        };
+        let size = i128::from((hours * 60 + minutes) * 60 + seconds) * MICROS_PER_SECOND;
+        (hours < 16 && minutes < 60 && seconds < 60).then_some(Zone::Offset(sign * size))
     }
 }
 
-/// The units of a date, time or timestamp. Only `TIMESTAMPTZ` heeds an offset.
-pub(crate) fn moment(text: &str, column_type: ColumnType) -> Result<i128> {
-    let mut cursor = Cursor(trim(text));
+/// The units of a date, time or timestamp. Only `TIMESTAMPTZ` heeds a zone: its own, or else `zone`.
+pub(crate) fn moment(text: &str, column_type: ColumnType, zone: TimeZone) -> Result<i128> {
+    let (mut cursor, mut own_zone) = (Cursor(trim(text)), Zone::Absent);
     let mut read = || {
         if column_type == ColumnType::Time && !cursor.0.get(4..).unwrap_or("").starts_with('-') {
             let (time, in_range) = cursor.time()?;
-            cursor.zone()?;
+            own_zone = cursor.zone()?;
             return Some(in_range.then_some(time));
         }
         let year = cursor.number(4, 7)?;
         let (month, day) = (cursor.number_after("-")?, cursor.number_after("-")?);
         let has_time = cursor.eat("t") || cursor.skip_spaces() && cursor.at_digit();
-        let ((time, in_range), offset) = match (has_time, column_type) {
-            (true, _) => (cursor.time()?, cursor.zone()?),
+        let (time, in_range) = match (has_time, column_type) {
+            (true, _) => cursor.time()?,
             (false, ColumnType::Time) => return None,
-            (false, _) => ((0, true), 0),
+            (false, _) => (0, true),
         };
+        if has_time || !cursor.0.starts_with('-') {
+            own_zone = cursor.zone()?;
+        }
         cursor.skip_spaces();
         let year = if cursor.eat("bc") { -year } else { year };
         let date = Date::checked(year, month, day).filter(|_| in_range);
         Some(date.map(|date| match column_type {
             ColumnType::Date => date.days().into(),
             ColumnType::Time => time,
-            ColumnType::Timestamp => midnight(date.days()) + time,
-            _ => midnight(date.days()) + time - offset,
+            _ => midnight(date.days()) + time,
         }))
     };
     let units = read().filter(|_| cursor.0.is_empty());
-    units
+    let units = units
         .ok_or_else(|| invalid(text, column_type))?
         .ok_or_else(|| {
             let text = quoted(text);
             Error::new(format!("date/time field value out of range: {text}"))
-        })
+        })?;
+    let zone = match own_zone {
+        Zone::Named(name) => TimeZone::in_expression(&name.to_lowercase()).map_err(|unknown| {
+            match name.contains('/') {
+                true => Error::new(unknown.to_string()),
+                false => invalid(text, column_type),
+            }
+        })?,
+        _ => zone,
+    };
+    Ok(match (column_type, own_zone) {
+        (ColumnType::TimestampTz, Zone::Offset(offset)) => units - offset,
+        (ColumnType::TimestampTz, _) => zone.instant(units),
+        _ => units,
+    })
 }
 
 pub(crate) fn interval(text: &str) -> Result<Interval> {

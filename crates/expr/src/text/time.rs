@@ -13,7 +13,11 @@ pub(super) fn write_date(days: i64, out: &mut String) -> fmt::Result {
     out.write_str(era)
 }
 
-pub(super) fn write_timestamp(micros: i128, zone: &str, out: &mut String) -> fmt::Result {
+pub(super) fn write_timestamp(
+    micros: i128,
+    zone: impl fmt::Display,
+    out: &mut String,
+) -> fmt::Result {
     let (days, time) = calendar::split(micros);
     let era = write_day(days, out)?;
     out.push(' ');

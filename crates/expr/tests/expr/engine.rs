@@ -9,7 +9,7 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use sluicedb_expr::{Evaluator, Expr, Result, TextColumn, prepare, session_builder};
+use sluicedb_expr::{Evaluator, Expr, Result, TextColumn, TimeZone, prepare, session_builder};
 use sluicedb_rows::{ChangeBatch, ColumnType, Failures};
 use tokio::runtime::{Builder, Runtime};
 
@@ -18,6 +18,7 @@ pub(crate) const NULL: &str = "NULL";
 pub(crate) struct Engine {
     context: SessionContext,
     runtime: Runtime,
+    zone: TimeZone,
     types: Vec<ColumnType>,
     /// The rows of `t`, each of weight 1.
     pub(crate) batch: ChangeBatch,
@@ -67,10 +68,24 @@ impl Engine {
         let column_type = |array: &ArrayRef| ColumnType::from_arrow(array.data_type()).unwrap();
         Self {
             context,
+            zone: TimeZone::UTC,
             runtime: Builder::new_current_thread().build().unwrap(),
             types: rows.columns().iter().map(column_type).collect(),
             batch: ChangeBatch::new(rows.columns().to_vec(), vec![1; count]),
         }
+    }
+
+    pub(crate) fn in_zone(self, zone: TimeZone) -> Self {
+        let context = SessionContext::new_with_state(zone.session(&self.context.state()));
+        Self {
+            context,
+            zone,
+            ..self
+        }
+    }
+
+    fn texts(&self, array: &ArrayRef) -> Vec<String> {
+        texts(&self.zone.label(array))
     }
 
     /// Each column's name, type and values.
@@ -89,13 +104,18 @@ impl Engine {
         Ok(self.runtime.block_on(state.statement_to_plan(statement))?)
     }
 
+    fn analyzed(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let state = self.context.state();
+        Ok((state.analyzer()).execute_and_check(plan, state.config_options(), |_, _| {})?)
+    }
+
     pub(crate) fn optimized(&self, sql: &str) -> Result<LogicalPlan> {
         Ok(self.context.state().optimize(&self.plan(sql)?)?)
     }
 
-    /// Each row's values, joined by `|`.
+    /// Each row's values, joined by `|`. The plan is analysed twice, which must do no harm.
     pub(crate) fn query(&self, sql: &str) -> Result<Vec<String>> {
-        let plan = self.plan(sql)?;
+        let plan = self.analyzed(self.plan(sql)?)?;
         let run = async {
             self.context
                 .execute_logical_plan(plan)
@@ -105,7 +125,7 @@ impl Engine {
         };
         let mut rows = Vec::new();
         for batch in self.runtime.block_on(run)? {
-            let columns: Vec<_> = batch.columns().iter().map(texts).collect();
+            let columns: Vec<_> = batch.columns().iter().map(|own| self.texts(own)).collect();
             let row = |row: usize| {
                 columns
                     .iter()
@@ -121,11 +141,7 @@ impl Engine {
     /// An evaluator of an expression that has been through JSON.
     pub(crate) fn view(&self, expression: &str) -> Result<(Evaluator, ColumnType)> {
         let plan = self.plan(&format!("SELECT {expression} AS result FROM t"))?;
-        let state = self.context.state();
-        let analyzed =
-            state
-                .analyzer()
-                .execute_and_check(plan.clone(), state.config_options(), |_, _| {})?;
+        let analyzed = self.analyzed(plan.clone())?;
         let LogicalPlan::Projection(projection) = &analyzed else {
             panic!("not a projection: {analyzed}");
         };
@@ -148,7 +164,7 @@ impl Engine {
             let mut failures = Failures::default();
             let output = evaluator.evaluate(&self.batch.slice(row, 1), &mut failures);
             let Some((message, weight)) = failures.iter().next() else {
-                return Ok(texts(&output.columns()[0]).remove(0));
+                return Ok(self.texts(&output.columns()[0]).remove(0));
             };
             expected_failures.add(message.to_owned(), weight);
             Err(message.to_owned())
@@ -164,7 +180,7 @@ impl Engine {
             "{expression}"
         );
         assert_eq!(
-            texts(&output.columns()[0]),
+            self.texts(&output.columns()[0]),
             values,
             "{expression} in a batch"
         );
@@ -208,5 +224,6 @@ impl Engine {
                 .collect::<Vec<_>>(),
             1,
         )
+        .in_zone(self.zone)
     }
 }

@@ -7,6 +7,7 @@ use bigdecimal::{BigDecimal, RoundingMode};
 use datafusion::arrow::array::{ArrayRef, Int32Array, UInt32Array};
 use datafusion::arrow::compute::take;
 use postgres::{Client, NoTls};
+use sluicedb_expr::TimeZone;
 use sluicedb_harness::Postgres;
 use sluicedb_rows::ColumnType;
 
@@ -35,12 +36,24 @@ const COLUMNS: &[(&str, &str, &str)] = &[
     ("ts", "timestamp", "1970-01-01|2024-02-29 12:34:56.789012|2024-12-30 23:59:59.999999|1969-12-31 23:59:59.5|2001-01-31 00:00:07.1|0044-03-15 12:00 BC|4714-11-24 BC"),
     ("tz", "timestamptz", "1970-01-01|2024-02-29 12:34:56.789+05:30|1500-01-01 00:00Z"),
     ("iv", "interval", "0|1 day|24 hours|1 mon|30 days|-1 year -2 mons +3 days -04:05:06.789|1 day -00:00:00.000001|45 days 100:00"),
+    ("ia", "integer[]", "{}|{1}|{1,2,3}|{3,1,1}|{NULL}|{1,NULL}|{-2,7}"),
+    ("na", "numeric(6,2)[]", "{}|{0.5,3}|{1.01,NULL}"),
+    ("fa", "double precision[]", "{0,2}|{-0,2}|{NaN}|{0.5,NULL}"),
+    ("sa", "text[]", r#"{}|{a,abc}|{"",NULL,"null"," a","b,\"\\{"}|{aaa}"#),
+    ("va", "interval[]", r#"{"1 day"}|{"24 hours"}|{"1 mon",NULL}"#),
+    ("literal", "text", r#" { 1 , "2" ,nUll } |{ }|{1,}|{,1}|{1|1}|{1}x|{"1"2}|{1"2"}|{1 2}|{\1}|{N\ULL}|{"NULL"}|{a\ }|{1,{2}}||{3000000000}"#),
+    ("doc", "text", r#"{"a": {"b":[1, "x\n\u00e9", null]},"aa":1.50 , "b":null,"a ":true}|{"b":1,"b":"two","":[]}| [1,[2 ,3],{"a":-0.0}] |[]|{"1":1e2,"0":-12.5E-3,"n":123456789012345678901234567890123456789012}"#),
+    ("lone", "text", r#""a\"b"|12|true|null|{|[1,]|01|nul||"\x"|1 2"#),
+    ("url", "text", "https://a.org/x?channel_id=77&y=1|channel_id=|Foo  bar_9 Éa|abcd|a.b\nc|"),
+    ("z", "timestamptz", "2024-03-31 00:30Z|2024-03-31 01:00Z|2024-03-30 01:30Z|2024-10-27 00:30Z|2024-10-27 01:30Z|2024-09-27 00:30Z|2024-11-03 06:30Z|2018-11-04 12:00Z|2023-12-31 23:30:00.5Z|1700-01-01 00:00Z|2500-07-01 12:00Z|2500-03-28 01:00Z"),
+    ("wall", "timestamp", "2024-03-31 02:30|2024-03-31 03:00|2024-10-27 02:30|2024-03-10 02:30|2024-11-03 01:30|2018-11-04|2024-07-01|0044-03-15 BC|3000-07-01"),
 ];
 
 pub(crate) struct Judge {
     pub(crate) client: Client,
     arrays: HashMap<&'static str, ArrayRef>,
     differences: Vec<String>,
+    zone: TimeZone,
     _server: Postgres,
 }
 
@@ -74,8 +87,15 @@ impl Judge {
             client,
             arrays: HashMap::new(),
             differences: Vec::new(),
+            zone: TimeZone::UTC,
             _server: server,
         })
+    }
+
+    pub(crate) fn set_zone(&mut self, name: &str) {
+        self.zone = name.parse().unwrap();
+        let set = format!("SET TimeZone = '{name}'");
+        self.client.batch_execute(&set).unwrap();
     }
 
     /// Makes `t` on both sides, with every mix of the columns that `sql` names, and `place`.
@@ -119,13 +139,13 @@ impl Judge {
             };
             let literals = picks.iter().map(literal).collect::<Vec<_>>().join(",");
             let type_name = type_name.trim_end_matches(" unsigned");
-            let collation = if type_name == "text" {
+            let collation = if type_name.starts_with("text") {
                 "COLLATE \"C.utf8\""
             } else {
                 ""
             };
             definitions.push(format!(
-                "unnest(ARRAY[{literals}]::{type_name}[]) {collation} AS {name}"
+                "unnest(ARRAY[{literals}]::text[])::{type_name} {collation} AS {name}"
             ));
             for (label, pick) in labels.iter_mut().zip(picks) {
                 *label += &format!(" {name}={}", values[pick]);
@@ -136,7 +156,7 @@ impl Judge {
             definitions.join(", ")
         );
         self.client.batch_execute(&create).unwrap();
-        (Engine::new(&columns, partitions), labels)
+        (Engine::new(&columns, partitions).in_zone(self.zone), labels)
     }
 
     pub(crate) fn check(&mut self, expression: &str) {
@@ -194,10 +214,13 @@ impl Judge {
 
 fn same_type(ours: ColumnType, theirs: &str) -> bool {
     match (ours, theirs) {
+        (ColumnType::Array(element), _) => {
+            (theirs.strip_suffix("[]")).is_some_and(|theirs| same_type(element.into(), theirs))
+        }
         (ColumnType::Numeric { .. }, _) => theirs == "numeric",
         (ColumnType::UnsignedBigInt, _) => theirs == "bigint",
         (ColumnType::Time, _) => theirs == "time without time zone",
-        (ColumnType::Text, "unknown" | "character varying") => true,
+        (ColumnType::Text, "unknown" | "character varying" | "json" | "jsonb") => true,
         _ => theirs.parse().ok() == Some(ours),
     }
 }

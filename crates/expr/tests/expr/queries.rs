@@ -7,7 +7,7 @@ use crate::judge::Judge;
 use crate::scalars::expand;
 
 /// One template a line. Rows are compared in order if the query ends in an `ORDER BY`.
-fn check(templates: &str) {
+pub(crate) fn check(templates: &str) {
     let Some(mut judge) = Judge::start() else {
         return;
     };
@@ -90,6 +90,39 @@ fn aggregates() {
         SELECT sum({i8|n|iv}) OVER (ORDER BY place ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM t
         SELECT sum(k) OVER (PARTITION BY b ORDER BY k), round(avg(k) OVER (), 5) FROM t",
     );
+}
+
+#[test]
+fn variances_bits_and_collections() {
+    check(
+        "SELECT b, round({var_samp|var_pop|variance|stddev|stddev_samp|stddev_pop}({k|i2|n / 1000}), 3) FROM t GROUP BY b
+        SELECT place, round(var_samp(k), 3), round(var_pop(k), 3), stddev_pop(f8), stddev_samp(f8) FROM t GROUP BY place
+        SELECT {variance|stddev_pop}(k::{real|float8} / 4)::numeric(20,9), round(variance(DISTINCT abs(k)), 9) FROM t
+        SELECT var_pop(f4), stddev(k) FILTER (WHERE k > 99) FROM t WHERE f4 >= 'Infinity'
+        SELECT k, {bit_and|bit_or|bit_xor}({i2|i4|i8}) FILTER (WHERE place % 4 <> 0), every(k > 0) FROM t GROUP BY k
+        SELECT b, string_agg(s, {','|NULL|k::text} ORDER BY k DESC, s NULLS FIRST) FROM t GROUP BY b
+        SELECT string_agg(DISTINCT s, '-'), string_agg(DISTINCT s, '' ORDER BY s DESC), count(b) FROM t
+        SELECT string_agg(s, ',' ORDER BY s) FILTER (WHERE b), array_agg(s) FILTER (WHERE false) FROM t
+        SELECT b, array_agg({k|s|f8|iv|n|id|tz|bin|b} ORDER BY place DESC) FROM t GROUP BY b
+        SELECT b_, array_agg(DISTINCT {k|s|k % 2}), count(b) FROM t GROUP BY b_
+        SELECT cardinality(array_agg(DISTINCT {iv|f8})) FROM t
+        SELECT array_agg(place ORDER BY {f8|iv|ia} {ASC NULLS FIRST|DESC NULLS LAST}, place), array_agg(place ORDER BY -place) FROM t
+        SELECT b, k, grouping(b, k) + 1, grouping(k)::text, count(*) FROM t GROUP BY CUBE (b, k)
+        SELECT k % 2, grouping(k % 2) FROM t GROUP BY {ROLLUP (k % 2)|k % 2}
+        SELECT grouping({f8|iv}), count(*) FROM t GROUP BY f8, iv",
+    );
+}
+
+#[test]
+fn ties_in_a_collection_go_by_value() {
+    let engine = Engine::with(&[("s", "text", &["c", "NULL", "a", "b", "a"])]);
+    let sql = "SELECT string_agg(s, '-'), array_agg(s), array_agg(s ORDER BY s = 'a') FROM t";
+    assert_eq!(
+        engine.query(sql).unwrap(),
+        ["a-a-b-c|{a,a,b,c,NULL}|{b,c,a,a,NULL}"]
+    );
+    let sql = "SELECT DISTINCT string_agg(s, '') OVER () FROM t";
+    assert_eq!(engine.query(sql).unwrap(), ["aabc"]);
 }
 
 #[test]

@@ -7,10 +7,15 @@ use sluicedb_expr::Error;
 use crate::engine::{Engine, array, texts};
 use crate::judge::Judge;
 
-/// Spells out each `{a|b}` in every way.
+/// Spells out each `{a|b}` in every way. `«`, `»` and `¦` stand for a plain `{`, `}` and `|`.
 pub(crate) fn expand(template: &str) -> Vec<String> {
     let Some((before, rest)) = template.split_once('{') else {
-        return vec![template.to_owned()];
+        return vec![
+            template
+                .replace('«', "{")
+                .replace('»', "}")
+                .replace('¦', "|"),
+        ];
     };
     let (choices, after) = rest.split_once('}').unwrap();
     let spelled = |choice| expand(&format!("{before}{choice}{after}"));
@@ -18,7 +23,11 @@ pub(crate) fn expand(template: &str) -> Vec<String> {
 }
 
 /// One template a line.
-fn check(templates: &str) {
+pub(crate) fn check(templates: &str) {
+    check_in_zones(&["UTC"], templates);
+}
+
+pub(crate) fn check_in_zones(zones: &[&str], templates: &str) {
     let Some(mut judge) = Judge::start() else {
         return;
     };
@@ -26,10 +35,23 @@ fn check(templates: &str) {
         .lines()
         .map(str::trim)
         .filter(|line| !line.is_empty());
-    for expression in lines.flat_map(expand) {
-        judge.check(&expression);
+    for zone in zones {
+        judge.set_zone(zone);
+        for expression in lines.clone().flat_map(expand) {
+            judge.check(&expression);
+        }
     }
     judge.finish();
+}
+
+/// Each expression, over the text `s` and the integer `k`, fails with a message that starts so.
+pub(crate) fn check_refusals(cases: &[(&str, &str)]) {
+    let engine = Engine::with(&[("s", "text", &["a"]), ("k", "integer", &["1"])]);
+    for (expression, message) in cases {
+        let outcome = engine.query(&format!("SELECT {expression} FROM t"));
+        let error = outcome.expect_err(expression).to_string();
+        assert!(error.starts_with(message), "{expression}: {error}");
+    }
 }
 
 #[test]
@@ -55,6 +77,7 @@ fn exact_arithmetic() {
         n {+|-|*|/|%} {n_|i8|big|fine}
         big {+|-|*|/|%} {big_|fine}
         fine {+|/|%} {fine_|big}
+        {i2|i4|i8} {<<|>>} {k|33}
         {-|abs|sign}({i2|i4|i8|u|n|big})",
     );
     let engine = Engine::with(&[("x", "integer", &["5"])]);
@@ -236,15 +259,11 @@ fn what_would_differ_is_refused_by_name() {
     let engine = Engine::with(&[("s", "text", &["a"]), ("k", "integer", &["1"])]);
     let deep = vec!["k"; 202].join(" + ");
     for (expression, message) in [
-        ("md5(s)", "function md5 does not exist"),
-        ("s ~ 'a'", "the operator ~ is not supported"),
+        ("sha1(s)", "function sha1 does not exist"),
+        ("s ^@ 'a'", "the operator ^@ is not supported"),
         (
             "abs(k) FILTER (WHERE false)",
             "abs is not an aggregate function",
-        ),
-        (
-            "rank() OVER (ORDER BY s::interval)",
-            "a window's ORDER BY with an interval is not supported",
         ),
         ("s = k", "operator does not exist: text = integer"),
         ("'1'::text + 1", "operator does not exist: text + integer"),
@@ -269,8 +288,8 @@ fn what_would_differ_is_refused_by_name() {
             "ln of a numeric is not supported; cast it to double precision",
         ),
         (
-            "substring(s FROM '1')",
-            "substring with a pattern is not supported",
+            "substring(s FROM '1' FOR '#')",
+            "substring with an SQL pattern is not supported",
         ),
         (
             "to_char(s::date, 'DDth')",
@@ -283,10 +302,6 @@ fn what_would_differ_is_refused_by_name() {
         (
             "to_char(k, '999')",
             "to_char of type integer is not supported",
-        ),
-        (
-            "s::timestamp AT TIME ZONE 'UTC'",
-            "AT TIME ZONE is not supported",
         ),
         (
             "INTERVAL '1.5' DAY",

@@ -113,6 +113,31 @@ proptest! {
     }
 
     #[test]
+    fn variances_are_exact(values in doubles(), weights in weights()) {
+        let exact = || values.iter().map(|&value| BigDecimal::try_from(value).unwrap());
+        let count = BigDecimal::from(weights.iter().sum::<i64>());
+        let sum = exact_sum(exact(), &weights);
+        let squares = exact_sum(exact().map(|value| &value * &value), &weights);
+        let expected = (&count * squares - &sum * &sum) / (&count * &count);
+        let expected: f64 = expected.to_scientific_notation().parse().unwrap();
+        let found = total(AggregateFunction::VarPop, &(Arc::new(Float64Array::from(values)) as _), &weights);
+        prop_assert_eq!(found.map(|text| text.parse().unwrap()), expected.is_finite().then_some(expected));
+    }
+
+    #[test]
+    fn bits_forget_what_is_taken_away(values in vec(any::<i64>(), 10), weights in weights()) {
+        let kept = || values.iter().zip(&weights);
+        let array: ArrayRef = Arc::new(values.iter().copied().collect::<datafusion::arrow::array::Int64Array>());
+        for (function, expected) in [
+            (AggregateFunction::BitAnd, kept().fold(-1, |all, (value, _)| all & value)),
+            (AggregateFunction::BitOr, kept().fold(0, |all, (value, _)| all | value)),
+            (AggregateFunction::BitXor, kept().fold(0, |all, (value, weight)| all ^ (value * (weight % 2)))),
+        ] {
+            prop_assert_eq!(total(function, &array, &weights), Some(expected.to_string()));
+        }
+    }
+
+    #[test]
     fn many_floats_at_once_add_up_as_their_weights_would(values in doubles(), copies in 2..300_usize) {
         let repeated: ArrayRef = Arc::new(Float64Array::from(values.repeat(copies)));
         let values: ArrayRef = Arc::new(Float64Array::from(values));

@@ -1,13 +1,14 @@
 //! One value of a row.
 
-use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use serde::de::value::SeqDeserializer;
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Unexpected, Visitor};
 use serde::forward_to_deserialize_any;
+use sluicedb_expr::{TextColumn, TimeZone};
 
 use super::Misfit;
-use crate::{TextColumn, Value};
+use crate::Value;
 
 /// The name by which serde asks for a `SystemTime`, as seconds and nanoseconds.
 pub(super) const SYSTEM_TIME: &str = "SystemTime";
@@ -37,7 +38,8 @@ impl<'a> Cell<'a> {
     }
 
     fn sql_text(&self) -> Result<String, Misfit> {
-        let column = TextColumn::new(&self.column.slice(self.row, 1)).map_err(Misfit::custom)?;
+        let column = TextColumn::in_zone(&self.column.slice(self.row, 1), TimeZone::UTC);
+        let column = column.map_err(Misfit::custom)?;
         let mut text = String::new();
         column.write(0, &mut text);
         Ok(text)
@@ -59,6 +61,11 @@ impl<'a> Cell<'a> {
             Value::Unsigned(value) => visitor.visit_u64(value),
             Value::Float(value) => visitor.visit_f64(value),
             Value::Bytes(bytes) => visitor.visit_byte_buf(bytes),
+            Value::Array(_) => {
+                let elements = self.column.as_list::<i32>().value(self.row);
+                let cells = (0..elements.len()).map(|place| Cell::new(&elements, place));
+                SeqDeserializer::new(cells).deserialize_any(visitor)
+            }
             other => visitor.visit_string(self.text(other)?),
         }
     }
@@ -114,6 +121,14 @@ impl<'a> Cell<'a> {
 
     fn present<'de, V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value, Misfit> {
         self.visit(self.value()?, visitor)
+    }
+}
+
+impl IntoDeserializer<'_, Misfit> for Cell<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
     }
 }
 

@@ -22,7 +22,8 @@ use crate::{Error, ErrorKind, Result};
 /// NULL needs an `Option`. A number fits any type that holds it exactly, and any float. Every value
 /// can be read as text, which is RFC 3339 for times: so the types of `chrono`, `uuid` and the
 /// decimal crates work, and so does an enum whose variants are named by text. A timestamp also fits
-/// a `SystemTime`, and `BYTEA` a `Vec<u8>`. An error names the row and the column.
+/// a `SystemTime`, `BYTEA` a `Vec<u8>`, and an array a `Vec` of what its elements fit. An error names
+/// the row and the column.
 pub fn from_batch<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
     let mut rows = Collector::all();
     rows.push(batch)?;

@@ -111,7 +111,6 @@ pub(super) fn column_type(parser: &mut Parser) -> Parsed<(ColumnType, Option<u32
                 _ => None,
             }
         }
-        DataType::JSON => Some((ColumnType::Json, None)),
         other => sluicedb_expr::cast_type(other).map(|own| (own, None)),
     };
     known.ok_or_else(|| {

@@ -1,32 +1,72 @@
 //! The types that each function takes and gives.
 
+mod arrays;
+
 use sluicedb_rows::ColumnType::{self, *};
+use sluicedb_rows::ElementType;
 
 use crate::calendar::Unit;
 use crate::coercion::{
-    Operand, common_type, comparison_type, is_accepted, is_castable, is_exact, is_float,
-    is_integer, is_number, pair, wider_integer,
+    Operand, common_type, comparison_type, in_queries, is_accepted, is_castable, is_exact,
+    is_float, is_integer, is_number, pair, wider_integer,
 };
 use crate::error::type_name;
-use crate::function::{Arithmetic, Function, Math, Rounding, TextFunction, TimeFunction};
+use crate::function::{
+    Arithmetic, Bitwise, Function, JsonFunction, Math, RegexFunction, Rounding, TextFunction,
+    TimeFunction,
+};
 use crate::kernels::to_char::Pattern;
 use crate::numeric::{Digits, MAX_DIGITS, numeric_type, quotient_type};
-use crate::{Error, Result};
+use crate::{Error, Result, TimeZone, zone};
+
+const TEXTS: ColumnType = Array(ElementType::Text);
 
 /// The types to cast a call's arguments to, and that of its result.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Signature {
     pub(crate) arguments: Vec<ColumnType>,
     pub(crate) result: ColumnType,
+    /// Where a `TIMESTAMPTZ` among them has its date and time of day.
+    #[serde(default, skip_serializing_if = "TimeZone::is_utc")]
+    pub(crate) zone: TimeZone,
+}
+
+impl Signature {
+    /// The call as a session in `zone` means it.
+    pub(crate) fn in_zone(mut self, zone: TimeZone) -> Self {
+        let is_zoned = |own: &ColumnType| own.element().unwrap_or(*own) == TimestampTz;
+        if is_zoned(&self.result) || self.arguments.iter().any(is_zoned) {
+            self.zone = zone;
+        }
+        self
+    }
 }
 
 pub(crate) fn signature(arguments: impl Into<Vec<ColumnType>>, result: ColumnType) -> Signature {
-    let arguments = arguments.into();
-    Signature { arguments, result }
+    Signature {
+        arguments: arguments.into(),
+        result: in_queries(result),
+        zone: TimeZone::UTC,
+    }
+}
+
+/// The function that one spelling stands for with these operands.
+pub(crate) fn overload(function: Function, operands: &[Operand]) -> Function {
+    match (function, operands) {
+        (Function::Text(TextFunction::Append), &[a, b]) => {
+            arrays::concatenation(a, b).map_or(function, Function::Array)
+        }
+        (Function::Text(TextFunction::Substring), [_, from])
+            if from.text().is_some() || from.column_type == Some(Text) =>
+        {
+            Function::Regex(RegexFunction::Substring)
+        }
+        _ => function,
+    }
 }
 
 pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signature> {
-    let found = match (function, operands) {
+    let found = match (overload(function, operands), operands) {
         (Function::Compare(_), &[a, b]) => {
             let (a, b) = pair(a, b)?;
             comparison_type(a, b).map(|_| signature([a, b], Boolean))
@@ -49,6 +89,13 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
             Some(own) if is_number(own) || own == Interval => Some(signature([own], own)),
             _ => None,
         },
+        (Function::Bitwise(Bitwise::ShiftLeft | Bitwise::ShiftRight), &[a, b]) => {
+            let own = pair(a, b)?.0;
+            let own = if own == UnsignedBigInt { BigInt } else { own };
+            declared(&[b], &[BigInt], 0, own)
+                .filter(|_| is_integer(own))
+                .map(|_| signature([own, BigInt], own))
+        }
         (Function::Bitwise(_), &[a, b]) => {
             let (a, b) = pair(a, b)?;
             (is_integer(a) && is_integer(b)).then(|| signature([a, b], wider_integer(a, b)))
@@ -57,6 +104,12 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
         (Function::Math(math), _) => mathematical(math, operands)?,
         (Function::Text(text), _) => textual(text, operands)?,
         (Function::Time(time), _) => temporal(time, operands)?,
+        (Function::Array(array), _) => arrays::resolve(array, operands)?,
+        (Function::Quantified(comparison, _), &[value, array]) => {
+            Some(arrays::quantified(comparison, value, array)?)
+        }
+        (Function::Json(json), _) => of_json(json, operands),
+        (Function::Regex(regex), _) => with_pattern(regex, operands),
         (Function::Now(result) | Function::Parameter(_, Some(result)), []) => {
             Some(signature([], result))
         }
@@ -171,6 +224,9 @@ fn arithmetic(operator: Arithmetic, a: Operand, b: Operand) -> Result<Option<Sig
         (Add, Interval, Date | Time | Timestamp | TimestampTz) => {
             signature([a, with_time(b)], with_time(b))
         }
+        (Subtract, Date | Timestamp, TimestampTz) | (Subtract, TimestampTz, Date | Timestamp) => {
+            signature([TimestampTz; 2], Interval)
+        }
         (Subtract, Time, Time)
         | (Subtract, Date | Timestamp | TimestampTz, Date | Timestamp | TimestampTz) => {
             signature([with_time(a), with_time(b)], Interval)
@@ -239,13 +295,17 @@ fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signat
             return Ok(Some(signature(own, Text)));
         }
         (T::Append | T::Concat | T::ConcatWs, _) => return Ok(None),
-        (T::Substr, [_, _, ..]) if operands[1].text().is_some() => {
-            return Err(Error::unsupported("substring with a pattern"));
+        (T::Substr | T::Substring, [_, _, _])
+            if operands[1..].iter().all(|one| one.text().is_some()) =>
+        {
+            return Err(Error::unsupported("substring with an SQL pattern"));
         }
         (T::Length | T::OctetLength, [Bytea]) => (&[Bytea], 0, Integer),
         (T::Length | T::OctetLength | T::Ascii, _) => (&[Text], 0, Integer),
         (T::Lower | T::Upper | T::Reverse, _) => (&[Text], 0, Text),
-        (T::Substr, _) => (&[Text, BigInt, BigInt], 1, Text),
+        (T::Md5, [Bytea]) => (&[Bytea], 0, Text),
+        (T::Md5, _) => (&[Text], 0, Text),
+        (T::Substr | T::Substring, _) => (&[Text, BigInt, BigInt], 1, Text),
         (T::Left | T::Right | T::Repeat, _) => (&[Text, BigInt], 0, Text),
         (T::Btrim | T::Ltrim | T::Rtrim, _) => (&[Text, Text], 1, Text),
         (T::Lpad | T::Rpad, _) => (&[Text, BigInt, Text], 1, Text),
@@ -257,6 +317,28 @@ fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signat
         (T::Like | T::Ilike, _) => (&[Text, Text, Text], 0, Boolean),
     };
     Ok(declared(operands, parameters, optional, result))
+}
+
+fn of_json(function: JsonFunction, operands: &[Operand]) -> Option<Signature> {
+    use JsonFunction as J;
+    match function {
+        J::Member | J::MemberText => declared(operands, &[Text, Text], 0, Text)
+            .or_else(|| declared(operands, &[Text, BigInt], 0, Text)),
+        J::Path | J::PathText => declared(operands, &[Text, TEXTS], 0, Text),
+        J::TypeOf => declared(operands, &[Text], 0, Text),
+        J::ArrayLength => declared(operands, &[Text], 0, Integer),
+    }
+}
+
+/// What may be left out are the flags.
+fn with_pattern(function: RegexFunction, operands: &[Operand]) -> Option<Signature> {
+    use RegexFunction as R;
+    match function {
+        R::Matches | R::MatchesAnyCase => declared(operands, &[Text; 2], 0, Boolean),
+        R::Groups => declared(operands, &[Text; 3], 1, TEXTS),
+        R::Replace => declared(operands, &[Text; 4], 1, Text),
+        R::Substring => declared(operands, &[Text; 2], 0, Text),
+    }
 }
 
 fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signature>> {
@@ -295,6 +377,31 @@ fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signa
             };
             Some(signature([Text, own], result))
         }
+        (T::DateTrunc, &[unit, source, _]) => {
+            let column_type = source.column_type.or(Some(TimestampTz));
+            temporal(
+                function,
+                &[
+                    unit,
+                    Operand {
+                        column_type,
+                        ..source
+                    },
+                ],
+            )?
+            .and_then(|_| declared(operands, &[Text, TimestampTz, Text], 0, TimestampTz))
+        }
+        (T::AtTimeZone, &[zone, source]) => {
+            zone.text().map(TimeZone::in_expression).transpose()?;
+            let zone = zone
+                .column_type
+                .filter(|&own| own == Interval)
+                .unwrap_or(Text);
+            match moment(source) {
+                Timestamp => declared(operands, &[zone, Timestamp], 0, TimestampTz),
+                _ => declared(operands, &[zone, TimestampTz], 0, Timestamp),
+            }
+        }
         (T::DateBin, &[_, source, origin]) => {
             let types = [source.column_type, origin.column_type];
             let is_local = types.contains(&Some(Timestamp)) && !types.contains(&Some(TimestampTz));
@@ -306,7 +413,7 @@ fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signa
         }
         (T::TimeBucket, &[_, source, third]) => match third.text() {
             Some(zone) if zone.starts_with(char::is_alphabetic) => {
-                crate::kernels::bucket::zone(zone)?;
+                zone::named(zone)?;
                 declared(operands, &[Interval, TimestampTz, Text], 0, TimestampTz)
             }
             _ if third.column_type == Some(Text) => {
