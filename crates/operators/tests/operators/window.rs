@@ -252,6 +252,50 @@ fn window_functions_equal_those_from_scratch() {
 }
 
 #[test]
+fn a_frame_is_held_only_while_the_row_with_the_later_bound_is_there() {
+    let window = Window {
+        partition_by: Vec::new(),
+        order: vec![SortKey {
+            column: KEY,
+            descending: false,
+            nulls_first: false,
+        }],
+        calls: vec![WindowCall {
+            function: WindowFunction::Aggregate(AggregateFunction::Count),
+            argument: None,
+            frame: Frame {
+                units: FrameUnits::Range,
+                start: FrameBound::Current,
+                end: FrameBound::Value(BOUNDS[1]),
+            },
+        }],
+    };
+    let row = |key: i64, bound: i64| {
+        vec![
+            Value::Null,
+            key.into(),
+            Value::Null,
+            Value::Null,
+            bound.into(),
+            bound.into(),
+        ]
+    };
+    let (mut run, table) = (
+        Run::new(&plan_of(&window)),
+        Vec::from_iter((0..40).map(|key| row(key, key + 1))),
+    );
+    run.step(&Vec::from_iter(table.iter().map(|row| (1, row.clone(), 1))));
+    assert_eq!(
+        *run.step(&[(1, row(10, 30), 1)]),
+        from_scratch(&window, &[&table[..], &[row(10, 30)]].concat())
+    );
+    assert_eq!(
+        *run.step(&[(1, row(10, 30), -1)]),
+        from_scratch(&window, &table)
+    );
+}
+
+#[test]
 fn a_change_to_a_long_partition_reads_little_of_it() {
     use AggregateFunction::{Avg, Count, Max, Min, Sum};
     use FrameBound::{Current, Offset, Unbounded};
