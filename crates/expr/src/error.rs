@@ -92,6 +92,11 @@ impl From<DataFusionError> for Error {
                 }
             },
             DataFusionError::Internal(message) => Self::new(format!("internal error: {message}")),
+            DataFusionError::Plan(message)
+                if let Some(name) = message.strip_prefix("There is no window function named ") =>
+            {
+                Self::invalid(format!("window function {name} does not exist"))
+            }
             DataFusionError::Plan(message) => {
                 let unknown = message.strip_prefix("Invalid function '");
                 match unknown.and_then(|rest| rest.split_once('\'')) {

@@ -51,7 +51,7 @@ pub use formula::{Formula, intervals};
 pub use key_filter::{KeyFilter, KeySpans};
 pub use literal::Literal;
 pub use planning::{
-    cast_type, infer_parameters, infer_parameters_as, prepare, prepare_with_parameters,
+    cast_type, infer_parameters, infer_parameters_as, locate, prepare, prepare_with_parameters,
     session_builder, with_arguments,
 };
 pub use text::TextColumn;

@@ -77,3 +77,13 @@ fn a_closed_pipe_ends_the_run_quietly() {
         Ran::from(child.wait_with_output().unwrap()).clean();
     }
 }
+
+#[test]
+fn an_array_is_an_array_in_json_and_text_elsewhere() {
+    let query = "SELECT ARRAY[1.5, NULL] AS n, ARRAY['a\"b'] AS s, ARRAY[true] AS b, \
+                 ARRAY[]::int[] AS e, NULL::int[] AS x";
+    let json = r#"{"n":[1.5,null],"s":["a\"b"],"b":[true],"e":[],"x":null}"#;
+    assert_eq!(printed("json", query).trim_end(), json);
+    let row = r#""{1.5,NULL}","{""a\""b""}",{t},{},"#;
+    assert_eq!(printed("csv", query).lines().nth(1), Some(row));
+}

@@ -152,7 +152,7 @@ fn compared_keys(
 }
 
 /// Binds the expressions that compare values of different rows.
-fn bind_over_rows(mut expr: Expr, binder: Binder) -> Result<Transformed<Expr>> {
+pub(super) fn bind_over_rows(mut expr: Expr, binder: Binder) -> Result<Transformed<Expr>> {
     match &mut expr {
         Expr::AggregateFunction(call) => bind_aggregate(call, binder)?,
         Expr::WindowFunction(call) => bind_window(call, binder)?,

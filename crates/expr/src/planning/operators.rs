@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
 use sluicedb_rows::ColumnType;
 
-use super::udf;
+use super::{locate, udf};
 use crate::Error;
 use crate::coercion::natural_numeric_type;
 use crate::function::{
@@ -44,7 +44,7 @@ impl ExprPlanner for Operators {
     fn plan_binary_op(
         &self,
         expr: RawBinaryExpr,
-        _: &DFSchema,
+        schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         let function = match &expr.op {
             Op::And | Op::Or => return Ok(PlannerResult::Original(expr)),
@@ -97,6 +97,10 @@ impl ExprPlanner for Operators {
             }
             Op::Custom(name) if name == DISTINCT => Function::Compare(Comparison::Distinct),
             Op::Custom(name) if name == NOT_DISTINCT => Function::Compare(Comparison::NotDistinct),
+            Op::Custom(name) if name == locate::MARKER => {
+                return locate::check(expr.left, text(&expr.right), schema)
+                    .map(PlannerResult::Planned);
+            }
             Op::Custom(name) if name == NUMBER => {
                 return Ok(PlannerResult::Planned(lit(number(text(&expr.left))?)));
             }

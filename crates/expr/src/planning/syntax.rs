@@ -177,7 +177,7 @@ fn take(expr: &mut Expr) -> Expr {
     mem::replace(expr, Expr::value(Value::Null))
 }
 
-fn text(text: impl Into<String>) -> Expr {
+pub(super) fn text(text: impl Into<String>) -> Expr {
     Expr::value(Value::SingleQuotedString(text.into()))
 }
 
@@ -186,7 +186,7 @@ fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left, op, right }
 }
 
-fn custom(left: Expr, operator: &str, right: Expr) -> Expr {
+pub(super) fn custom(left: Expr, operator: &str, right: Expr) -> Expr {
     binary(left, BinaryOperator::Custom(operator.to_owned()), right)
 }
 

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
+use std::sync::Arc;
 
+use sluicedb::TextColumn;
+use sluicedb::arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use sluicedb::arrow::datatypes::{DataType, Schema};
 
 use super::{Cell, Printer};
@@ -38,6 +41,18 @@ impl Json {
 }
 
 impl Printer for Json {
+    /// The cell of an array is JSON already.
+    fn texts(column: &ArrayRef) -> sluicedb::Result<TextColumn> {
+        let Some(arrays) = column.as_list_opt::<i32>() else {
+            return TextColumn::new(column);
+        };
+        let texts = arrays
+            .iter()
+            .map(|array| array.as_ref().map(array_text).transpose());
+        let texts: StringArray = texts.collect::<sluicedb::Result<_>>()?;
+        TextColumn::new(&(Arc::new(texts) as ArrayRef))
+    }
+
     fn row<'a>(
         &mut self,
         cells: impl Iterator<Item = Cell<'a>>,
@@ -46,20 +61,35 @@ impl Printer for Json {
         out.write_all(b"{")?;
         for (position, (cell, (key, data_type))) in cells.zip(&self.columns).enumerate() {
             write!(out, "{}{key}:", if position > 0 { "," } else { "" })?;
-            match cell {
-                None => out.write_all(b"null")?,
-                Some(text) if *data_type == DataType::Boolean => {
-                    write!(out, "{}", text.starts_with('t'))?
-                }
-                // NaN and the infinities are words.
-                Some(text)
-                    if data_type.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()) =>
-                {
-                    out.write_all(text.as_bytes())?;
-                }
-                Some(text) => serde_json::to_writer(&mut *out, text)?,
-            }
+            write_value(cell, data_type, out)?;
         }
         out.write_all(b"}\n")
     }
+}
+
+fn write_value(cell: Cell, data_type: &DataType, out: &mut impl Write) -> io::Result<()> {
+    match (cell, data_type) {
+        (None, _) => out.write_all(b"null"),
+        (Some(text), DataType::Boolean) => write!(out, "{}", text.starts_with('t')),
+        (Some(text), DataType::List(_)) => out.write_all(text.as_bytes()),
+        // NaN and the infinities are words.
+        (Some(text), _)
+            if data_type.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()) =>
+        {
+            out.write_all(text.as_bytes())
+        }
+        (Some(text), _) => Ok(serde_json::to_writer(out, text)?),
+    }
+}
+
+fn array_text(elements: &ArrayRef) -> sluicedb::Result<String> {
+    let (texts, mut text, mut out) = (TextColumn::new(elements)?, String::new(), vec![b'[']);
+    for place in 0..elements.len() {
+        out.extend((place > 0).then_some(b','));
+        text.clear();
+        let cell = texts.write(place, &mut text).then_some(text.as_str());
+        write_value(cell, elements.data_type(), &mut out).expect("a vector takes every write");
+    }
+    out.push(b']');
+    Ok(String::from_utf8(out).expect("JSON is text"))
 }

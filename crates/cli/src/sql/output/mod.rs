@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::ValueEnum;
-use sluicedb::arrow::array::RecordBatch;
+use sluicedb::arrow::array::{ArrayRef, RecordBatch};
 use sluicedb::{Rows, Subscription, TextColumn, Update};
 
 use super::interrupt::Interrupt;
@@ -65,8 +65,13 @@ trait Printer {
             .map_or(Ok(()), |mark| self.batch(&mark, out))
     }
 
+    /// What gives the text of a column's cells.
+    fn texts(column: &ArrayRef) -> sluicedb::Result<TextColumn> {
+        TextColumn::new(column)
+    }
+
     fn batch(&mut self, batch: &RecordBatch, out: &mut impl Write) -> Result<(), PrintError> {
-        let columns = batch.columns().iter().map(TextColumn::new);
+        let columns = batch.columns().iter().map(Self::texts);
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
         let mut texts = vec![String::new(); columns.len()];
         for row in 0..batch.num_rows() {
