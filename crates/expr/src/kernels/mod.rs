@@ -11,7 +11,7 @@ mod like;
 pub(crate) mod lists;
 mod math;
 mod quantified;
-mod regex;
+pub(crate) mod regex;
 mod series;
 mod string;
 pub(crate) mod to_char;

@@ -8,6 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, lit};
@@ -21,6 +22,7 @@ use super::udf::Bound;
 use super::udwf::framed;
 use crate::TimeZone;
 use crate::function::Function;
+use crate::typing::signature;
 
 /// Reads the clock, so that no view can get a time folded in, and makes guards work row by row.
 #[derive(Debug)]
@@ -60,6 +62,7 @@ fn finish(plan: LogicalPlan, now: &ScalarValue) -> Result<Transformed<LogicalPla
     plan.map_expressions(|expr| {
         let (name, is_filter) = (names.save(&expr), filter.as_ref() == Some(&expr));
         let expr = with_time(expr, now, &schema)?;
+        let expr = expr.transform_up(|expr| behind_filter(expr, &schema))?.data;
         let expr = if is_filter && needs_guard(&expr) {
             guarded(&expr, &schema, true)?
         } else {
@@ -100,6 +103,35 @@ fn with_time(expr: Expr, now: &ScalarValue, schema: &DFSchema) -> Result<Expr> {
     } else {
         timed.data
     })
+}
+
+/// DataFusion computes an aggregate's arguments for all rows, even those that `FILTER` drops.
+fn behind_filter(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let (filter, arguments, order) = match &mut expr {
+        Expr::AggregateFunction(AggregateFunction { params, .. }) => {
+            (&params.filter, &mut params.args, &mut params.order_by[..])
+        }
+        Expr::WindowFunction(call) => (&call.params.filter, &mut call.params.args, &mut [][..]),
+        _ => return Ok(Transformed::no(expr)),
+    };
+    let Some(filter) = filter else {
+        return Ok(Transformed::no(expr));
+    };
+    for operand in arguments
+        .iter_mut()
+        .chain(order.iter_mut().map(|sort| &mut sort.expr))
+    {
+        if operand.exists(|part| Ok(as_bound(part).is_some()))? {
+            let own = Binder::in_utc(schema).type_of(operand)?;
+            let case = Bound::function(
+                Function::Case,
+                signature([ColumnType::Boolean, own, own], own),
+            );
+            let null = lit(ScalarValue::try_new_null(&own.to_arrow())?);
+            *operand = case.call(vec![(**filter).clone(), operand.clone(), null]);
+        }
+    }
+    Ok(Transformed::yes(expr))
 }
 
 /// Whether this is a guard with something beneath it that may fail.

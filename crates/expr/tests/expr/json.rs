@@ -11,7 +11,7 @@ fn casts_and_operators() {
         {doc::json -> 'a' -> 'b' ->> 1|(doc::jsonb ->> 'aa')::numeric|lone::json ->> 0|lone::json #>> '«»'}
         {json_typeof|json_array_length}({doc|lone}::json)
         {jsonb_typeof|jsonb_array_length}(doc::jsonb -> 1)
-        {doc::jsonb -> 1 = '[2,3]'|doc::jsonb <> doc_::jsonb|ARRAY[doc]::jsonb[]}",
+        {doc::jsonb -> 1 = '[2,3]'|doc::jsonb <> doc_::jsonb|doc::jsonb -> 1 IN ('[2,3]', '1')|doc::jsonb -> 1 IS DISTINCT FROM '[2,3]'|ARRAY[doc]::jsonb[]}",
     );
 }
 

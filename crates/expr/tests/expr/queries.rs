@@ -105,6 +105,9 @@ fn variances_bits_and_collections() {
         SELECT string_agg(s, ',' ORDER BY s) FILTER (WHERE b), array_agg(s) FILTER (WHERE false) FROM t
         SELECT b, array_agg({k|s|f8|iv|n|id|tz|bin|b} ORDER BY place DESC) FROM t GROUP BY b
         SELECT b_, array_agg(DISTINCT {k|s|k % 2}), count(b) FROM t GROUP BY b_
+        SELECT b, {sum(9 / k)|min(9 / k)|count(DISTINCT 9 / k)|array_agg(9 / k ORDER BY 9 / k)} FILTER (WHERE k <> 0) FROM t GROUP BY b
+        SELECT {sum(9 / k)|string_agg(k::text, (9 / k)::text ORDER BY k)} FILTER (WHERE k <> 0) FROM t
+        SELECT place, {sum|max|array_agg}(9 / k) FILTER (WHERE k <> 0) OVER (ORDER BY place {|ROWS 2 PRECEDING}) FROM t
         SELECT cardinality(array_agg(DISTINCT {iv|f8})) FROM t
         SELECT array_agg(place ORDER BY {f8|iv|ia} {ASC NULLS FIRST|DESC NULLS LAST}, place), array_agg(place ORDER BY -place) FROM t
         SELECT b, k, grouping(b, k) + 1, grouping(k)::text, count(*) FROM t GROUP BY CUBE (b, k)

@@ -12,6 +12,7 @@ use regex_automata::{Anchored, Input, MatchKind};
 
 use super::Call;
 use super::string::grown;
+use crate::coercion::Operand;
 use crate::function::RegexFunction::{self, *};
 use crate::{Error, Result};
 
@@ -27,8 +28,7 @@ struct Compiled {
     first: Regex,
     /// Finds the longest match from there, which PostgreSQL takes unless the pattern is lazy.
     longest: Option<Regex>,
-    /// PostgreSQL's rules for a pattern that is both greedy and lazy are its own.
-    is_mixed: bool,
+    translated: syntax::Translated,
 }
 
 impl Compiled {
@@ -51,7 +51,7 @@ impl Compiled {
             ignores_case,
             first: build(MatchKind::LeftmostFirst)?,
             longest: longest.transpose()?,
-            is_mixed: translated.is_greedy && translated.is_lazy,
+            translated,
         })
     }
 
@@ -70,11 +70,7 @@ impl Compiled {
 
     /// The first match that starts at `from` or later.
     fn find(&self, text: &str, from: usize) -> Result<Option<Captures>> {
-        if self.is_mixed {
-            return Err(syntax::refused(
-                "a lazy quantifier beside a greedy one or |",
-            ));
-        }
+        self.translated.check_extent()?;
         let Some(found) = self.first.search(&Input::new(text).range(from..)) else {
             return Ok(None);
         };
@@ -88,28 +84,61 @@ impl Compiled {
     }
 }
 
+fn flags_place(function: RegexFunction) -> usize {
+    if function == Replace { 3 } else { 2 }
+}
+
+/// Whether case is ignored, and whether all matches are wanted.
+fn read_flags(function: RegexFunction, flags: &str) -> Result<(bool, bool)> {
+    let (mut ignores_case, mut is_global) = (function == MatchesAnyCase, false);
+    for flag in flags.chars() {
+        match flag {
+            'i' | 'c' => ignores_case = flag == 'i',
+            'g' if function == Replace => is_global = true,
+            'g' => {
+                return Err(Error::new(
+                    "regexp_match() does not support the \"global\" option",
+                ));
+            }
+            _ => return Err(syntax::refused(format_args!("the flag \"{flag}\""))),
+        }
+    }
+    Ok((ignores_case, is_global))
+}
+
+/// Refuses what is not supported while planning, so that no view is made of it. What is wrong in
+/// PostgreSQL too fails as it does there, for the rows that reach it.
+pub(crate) fn check_literals(function: RegexFunction, operands: &[Operand]) -> Result<()> {
+    let literal = |place: usize| operands.get(place).and_then(|own| own.text()).unwrap_or("");
+    let checked = read_flags(function, literal(flags_place(function))).and_then(|_| {
+        let translated = syntax::translate(literal(1))?;
+        match function {
+            Matches | MatchesAnyCase => Ok(()),
+            Replace if !names_group(literal(2)) => translated.check_extent(),
+            _ => translated.check_extent().and(translated.check_groups()),
+        }
+    });
+    match checked {
+        Err(refusal @ Error::Unsupported(_)) => Err(refusal),
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn compute(function: RegexFunction, call: &Call) -> Result<ArrayRef> {
     let (text, pattern) = (call.values[0].texts(), call.values[1].texts());
-    let flags = call.values.get(if function == Replace { 3 } else { 2 });
+    let flags = call.values.get(flags_place(function));
     let flags = flags.map(|flags| flags.texts());
     // The pattern of a row, and whether it is for all matches.
-    let compile = |row| {
-        let (mut ignores_case, mut is_global) = (function == MatchesAnyCase, false);
-        for flag in flags.as_ref().map_or("", |flags| flags(row)).chars() {
-            match flag {
-                'i' | 'c' => ignores_case = flag == 'i',
-                'g' if function == Replace => is_global = true,
-                'g' => {
-                    return Err(Error::new(
-                        "regexp_match() does not support the \"global\" option",
-                    ));
-                }
-                _ => return Err(syntax::refused(format_args!("the flag \"{flag}\""))),
-            }
-        }
+    let compile = |row| -> Result<_> {
+        let (ignores_case, is_global) =
+            read_flags(function, flags.as_ref().map_or("", |flags| flags(row)))?;
         Ok((Compiled::remembered(pattern(row), ignores_case)?, is_global))
     };
-    let find = |row| compile(row)?.0.find(text(row), 0);
+    let find = |row| {
+        let (regex, _) = compile(row)?;
+        regex.translated.check_groups()?;
+        regex.find(text(row), 0)
+    };
     match function {
         Matches | MatchesAnyCase => {
             call.booleans(|row| Ok(compile(row)?.0.first.is_match(text(row))))
@@ -140,6 +169,11 @@ fn reported<'t>(groups: &Captures, text: &'t str) -> impl Iterator<Item = Option
     spans.map(move |span| Some(&text[span?.range()]))
 }
 
+fn names_group(replacement: &str) -> bool {
+    let mut escaped = replacement.split('\\').skip(1);
+    escaped.any(|rest| matches!(rest.chars().next(), Some('1'..='9')))
+}
+
 fn replace(
     regex: &Compiled,
     text: &str,
@@ -147,6 +181,9 @@ fn replace(
     is_global: bool,
     out: &mut String,
 ) -> Result<()> {
+    if names_group(replacement) {
+        regex.translated.check_groups()?;
+    }
     let (start, mut copied, mut from) = (out.len(), 0, Some(0));
     while let Some(at) = from
         && let Some(groups) = regex.find(text, at)?

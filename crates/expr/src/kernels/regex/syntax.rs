@@ -16,7 +16,27 @@ pub(super) struct Translated {
     /// Whether it has an alternation, or a quantifier that takes as much as it can.
     pub(super) is_greedy: bool,
     /// Whether it has a quantifier that takes as little as it can.
-    pub(super) is_lazy: bool,
+    is_lazy: bool,
+    /// Whether a capturing group can match more than once.
+    repeats_group: bool,
+}
+
+impl Translated {
+    /// PostgreSQL divides a text among the repeats in a way of its own.
+    pub(super) fn check_groups(&self) -> Result<()> {
+        match self.repeats_group {
+            true => Err(refused("taking the text of a repeated group")),
+            false => Ok(()),
+        }
+    }
+
+    /// Which match PostgreSQL takes of a pattern that is both greedy and lazy is a rule of its own.
+    pub(super) fn check_extent(&self) -> Result<()> {
+        match self.is_greedy && self.is_lazy {
+            true => Err(refused("a lazy quantifier beside a greedy one or |")),
+            false => Ok(()),
+        }
+    }
 }
 
 enum Item {
@@ -32,7 +52,7 @@ pub(super) fn invalid(why: impl std::fmt::Display) -> Error {
 }
 
 pub(super) fn refused(what: impl std::fmt::Display) -> Error {
-    Error::new(format!("{what} in a regular expression is not supported"))
+    Error::unsupported(format_args!("{what} in a regular expression"))
 }
 
 pub(super) fn translate(pattern: &str) -> Result<Translated> {
@@ -68,24 +88,30 @@ impl Reader<'_> {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (mut open_groups, mut has_operand) = (0_usize, false);
+        // For each open group, how many capturing groups came before it.
+        let (mut open_groups, mut captures) = (Vec::new(), 0);
+        let (mut has_operand, mut operand_captures) = (false, false);
         let unbalanced = || invalid("parentheses () not balanced");
         while let Some(character) = self.next() {
             let is_bound = character == '{' && self.rest.starts_with(|c: char| c.is_ascii_digit());
+            let follows_capture = std::mem::take(&mut operand_captures);
             let item = match character {
                 _ if is_bound || matches!(character, '*' | '+' | '?') => {
                     if !std::mem::take(&mut has_operand) {
                         return Err(invalid("quantifier operand invalid"));
                     }
+                    self.out.repeats_group |= follows_capture && character != '?';
                     self.quantifier(character)?;
                     continue;
                 }
                 '(' => {
-                    open_groups += 1;
-                    Item::Mark(self.group()?)
+                    let opening = self.group()?;
+                    open_groups.push(captures);
+                    captures += usize::from(opening == "(");
+                    Item::Mark(opening)
                 }
                 ')' => {
-                    open_groups = open_groups.checked_sub(1).ok_or_else(unbalanced)?;
+                    operand_captures = open_groups.pop().ok_or_else(unbalanced)? < captures;
                     Item::Operand(")".to_owned())
                 }
                 '|' => {
@@ -102,7 +128,7 @@ impl Reader<'_> {
             has_operand = !matches!(item, Item::Mark(_));
             write(&item, &mut self.out.pattern);
         }
-        if open_groups > 0 {
+        if !open_groups.is_empty() {
             return Err(unbalanced());
         }
         Ok(())

@@ -1,19 +1,26 @@
 //! Rewrites the syntax that DataFusion would give its own meaning to, without asking a planner.
 
+mod casts;
+mod nodes;
+mod operations;
+
 use std::mem;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, CharacterLength, DataType,
-    DateTimeField, Distinct, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgumentList,
-    FunctionArguments, GroupByExpr, Ident, Interval, NamedWindowExpr, OrderByKind, Query, Select,
-    SelectItem, Statement, Subscript, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
-    WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
+    BinaryOperator, CastKind, Distinct, Expr, Function, FunctionArguments, GroupByExpr, Ident,
+    NamedWindowExpr, OrderByKind, Query, Select, SelectItem, Statement, UnaryOperator, Value,
+    VisitMut, VisitorMut, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
 };
 use sluicedb_rows::ColumnType;
 
+pub use self::casts::cast_type;
+use self::casts::{cast, interval_text};
+use self::nodes::{as_cast, as_number, as_text, binary, call, cast_to, number, untype_number};
+pub(super) use self::nodes::{custom, text};
+use self::operations::{operation, quantified, subscripted, with_normal_json};
 use super::frames::INTERVAL_MARK;
-use super::operators::{ALL, ANY, CAST, DISTINCT, NOT_DISTINCT, NUMBER, PARAMETER};
+use super::operators::{ALL, ANY, DISTINCT, NOT_DISTINCT, PARAMETER};
 use crate::coercion::in_queries;
 use crate::function::NAMED;
 use crate::{AggregateFunction, Error, Result};
@@ -177,48 +184,6 @@ fn take(expr: &mut Expr) -> Expr {
     mem::replace(expr, Expr::value(Value::Null))
 }
 
-pub(super) fn text(text: impl Into<String>) -> Expr {
-    Expr::value(Value::SingleQuotedString(text.into()))
-}
-
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    let (left, right) = (Box::new(left), Box::new(right));
-    Expr::BinaryOp { left, op, right }
-}
-
-pub(super) fn custom(left: Expr, operator: &str, right: Expr) -> Expr {
-    binary(left, BinaryOperator::Custom(operator.to_owned()), right)
-}
-
-fn number(digits: String) -> Expr {
-    custom(text(digits), NUMBER, Expr::value(Value::Null))
-}
-
-/// The digits of what [`number`] made.
-fn as_number(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::BinaryOp {
-            left,
-            op: BinaryOperator::Custom(op),
-            ..
-        } if op == NUMBER => as_text(left),
-        _ => None,
-    }
-}
-
-fn as_text(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Value(value) => value.value.clone().into_string(),
-        _ => None,
-    }
-}
-
-fn untype_number(expr: &mut Expr) {
-    if let Some(digits) = as_number(expr) {
-        *expr = Expr::value(Value::Number(digits, false));
-    }
-}
-
 fn untype_frame(window: &mut WindowSpec) -> Result<()> {
     let Some(frame) = &mut window.window_frame else {
         return Ok(());
@@ -251,102 +216,6 @@ fn untype_frame(window: &mut WindowSpec) -> Result<()> {
     Ok(())
 }
 
-fn cast_to(operand: Expr, column_type: ColumnType) -> Expr {
-    custom(operand, CAST, text(column_type.to_string()))
-}
-
-/// The operand and the type of what [`cast_to`] made.
-fn as_cast(expr: &Expr) -> Option<(&Expr, ColumnType)> {
-    match expr {
-        Expr::BinaryOp {
-            left,
-            op: BinaryOperator::Custom(op),
-            right,
-        } if op == CAST => Some((left, as_text(right)?.parse().ok()?)),
-        _ => None,
-    }
-}
-
-/// Whether it is JSON by its form. The type that the planner knows for it is text.
-fn is_json(expr: &Expr) -> bool {
-    use BinaryOperator::{Arrow, HashArrow};
-    match expr {
-        Expr::Nested(inner) => is_json(inner),
-        Expr::BinaryOp {
-            op: Arrow | HashArrow,
-            ..
-        } => true,
-        _ => matches!(
-            as_cast(expr),
-            Some((_, ColumnType::Json | ColumnType::Jsonb))
-        ),
-    }
-}
-
-fn operation(left: Expr, op: BinaryOperator, right: Expr) -> Result<Expr> {
-    use BinaryOperator as Op;
-    let has_json = is_json(&left) || is_json(&right);
-    let not = |test| Expr::UnaryOp {
-        op: UnaryOperator::Not,
-        expr: Box::new(test),
-    };
-    Ok(match op {
-        Op::PGRegexNotMatch => not(binary(left, Op::PGRegexMatch, right)),
-        Op::PGRegexNotIMatch => not(binary(left, Op::PGRegexIMatch, right)),
-        Op::Eq | Op::NotEq if has_json => {
-            let [left, right] = [left, right].map(|side| cast_to(side, ColumnType::Jsonb));
-            binary(left, op, right)
-        }
-        Op::Lt | Op::LtEq | Op::Gt | Op::GtEq | Op::StringConcat | Op::AtArrow | Op::ArrowAt
-            if has_json =>
-        {
-            return Err(Error::unsupported(format_args!(
-                "the operator {op} on JSON"
-            )));
-        }
-        _ => binary(left, op, right),
-    })
-}
-
-fn quantified(value: Expr, op: BinaryOperator, quantifier: &str, array: Expr) -> Expr {
-    custom(
-        binary(value, op, Expr::value(Value::Null)),
-        quantifier,
-        array,
-    )
-}
-
-fn subscripted(root: Expr, mut chain: Vec<AccessExpr>) -> Result<Expr> {
-    // The parser reads `t.a[1]` as a field of `t`.
-    let array = match (root, &chain[..]) {
-        (Expr::Identifier(table), [AccessExpr::Dot(Expr::Identifier(column)), _]) => {
-            let path = vec![table, column.clone()];
-            chain.remove(0);
-            Expr::CompoundIdentifier(path)
-        }
-        (root, _) => root,
-    };
-    match <[AccessExpr; 1]>::try_from(chain) {
-        Ok([AccessExpr::Subscript(Subscript::Index { index })]) => {
-            Ok(call("array element", vec![array, index]))
-        }
-        Ok(
-            [
-                AccessExpr::Subscript(Subscript::Slice {
-                    lower_bound,
-                    upper_bound,
-                    stride: None,
-                }),
-            ],
-        ) => {
-            let first = lower_bound.unwrap_or_else(|| number(1.to_string()));
-            let last = upper_bound.unwrap_or_else(|| number(i32::MAX.to_string()));
-            Ok(call("array slice", vec![array, first, last]))
-        }
-        _ => Err(Error::unsupported("a field access or a second subscript")),
-    }
-}
-
 /// Gives an aggregate the one name under which it is planned.
 fn rename_aggregate(function: &mut Function) {
     let written = function.name.to_string();
@@ -358,27 +227,9 @@ fn rename_aggregate(function: &mut Function) {
     function.name = vec![Ident::new(name)].into();
 }
 
-fn call(name: &str, arguments: Vec<Expr>) -> Expr {
-    let unnamed = |argument: Expr| FunctionArg::Unnamed(argument.into());
-    Expr::Function(Function {
-        name: vec![Ident::new(name)].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: arguments.into_iter().map(unnamed).collect(),
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
-}
-
 /// The operands have been rewritten already.
 fn rewrite(expr: Expr) -> Result<Expr> {
-    Ok(match expr {
+    Ok(match with_normal_json(expr)? {
         Expr::Nested(inner) if as_number(&inner).is_some() => *inner,
         Expr::Value(literal) => match literal.value {
             Value::Number(digits, false) => number(digits.replace('_', "")),
@@ -443,7 +294,7 @@ fn rewrite(expr: Expr) -> Result<Expr> {
             return Err(Error::unsupported("a position in a grouping set"));
         }
         Expr::Cast { .. } => return Err(Error::unsupported("this form of CAST")),
-        Expr::BinaryOp { left, op, right } => operation(*left, op, *right)?,
+        Expr::BinaryOp { left, op, right } => operation(*left, op, *right),
         Expr::AtTimeZone {
             timestamp,
             time_zone,
@@ -456,6 +307,9 @@ fn rewrite(expr: Expr) -> Result<Expr> {
             ..
         } => call("substring", vec![*expr, *from]),
         Expr::CompoundFieldAccess { root, access_chain } => subscripted(*root, access_chain)?,
+        Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => {
+            return Err(Error::unsupported("LIKE ANY"));
+        }
         Expr::SimilarTo { .. } => return Err(Error::unsupported("SIMILAR TO")),
         Expr::Collate { .. } => return Err(Error::unsupported("COLLATE")),
         Expr::Overlay { .. } => return Err(Error::unsupported("overlay")),
@@ -480,61 +334,4 @@ fn rewrite(expr: Expr) -> Result<Expr> {
         } if !matches!(*right, Expr::Subquery(_)) => quantified(*left, compare_op, ALL, *right),
         other => other,
     })
-}
-
-fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
-    use DataType as D;
-    if let D::Varchar(length) | D::CharacterVarying(length) | D::CharVarying(length) = data_type
-        && let Some(CharacterLength::IntegerLength {
-            length: length @ 1..,
-            unit: None,
-        }) = length
-    {
-        let whole = cast_to(operand, ColumnType::Text);
-        return Ok(call("left", vec![whole, number(length.to_string())]));
-    }
-    let refused = || Error::unsupported(format_args!("a cast to {data_type}"));
-    Ok(cast_to(operand, cast_type(data_type).ok_or_else(refused)?))
-}
-
-/// The type, if a cast to it does nothing but convert.
-pub fn cast_type(data_type: &DataType) -> Option<ColumnType> {
-    use DataType as D;
-    use TimezoneInfo::{Tz, WithTimeZone};
-    Some(match data_type {
-        D::Varchar(None) | D::CharacterVarying(None) | D::CharVarying(None) => ColumnType::Text,
-        D::Float(ExactNumberInfo::Precision(1..=24)) => ColumnType::Real,
-        D::Float(ExactNumberInfo::Precision(25..=53)) => ColumnType::Double,
-        D::Timestamp(None | Some(6), Tz | WithTimeZone) => ColumnType::TimestampTz,
-        D::Timestamp(None | Some(6), _) => ColumnType::Timestamp,
-        D::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
-            ColumnType::Time
-        }
-        D::Dec(digits) => return cast_type(&D::Numeric(*digits)),
-        D::Array(ArrayElemTypeDef::SquareBracket(element, _)) => {
-            ColumnType::array_of(cast_type(element)?)?
-        }
-        other => other.to_string().parse().ok()?,
-    })
-}
-
-/// With a field, as in `INTERVAL '10' SECOND`, the text must be a number that the field holds whole.
-fn interval_text(interval: Interval) -> Result<String> {
-    use DateTimeField::{Day, Hour, Minute, Month, Second, Year};
-    let refused = || Error::unsupported("this form of INTERVAL");
-    let written = as_text(&interval.value).ok_or_else(refused)?;
-    let precision = interval
-        .leading_precision
-        .or(interval.fractional_seconds_precision);
-    if precision.is_some() || interval.last_field.is_some() {
-        return Err(refused());
-    }
-    let is_whole = written.trim().parse::<i64>().is_ok();
-    match interval.leading_field {
-        None | Some(Second) => Ok(written),
-        Some(field @ (Year | Month | Day | Hour | Minute)) if is_whole => {
-            Ok(format!("{written} {field}"))
-        }
-        Some(_) => Err(refused()),
-    }
 }

@@ -1,0 +1,120 @@
+//! The types that functions of dates and times take and give.
+
+use sluicedb_rows::ColumnType::{self, *};
+
+use super::{Signature, declared, signature};
+use crate::calendar::Unit;
+use crate::coercion::Operand;
+use crate::function::{Function, TimeFunction};
+use crate::kernels::to_char::Pattern;
+use crate::numeric::numeric_type;
+use crate::{Error, Result, TimeZone, type_name, zone};
+
+pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<Option<Signature>> {
+    use TimeFunction as T;
+    let moment = |operand: Operand| match operand.column_type {
+        Some(Timestamp) => Timestamp,
+        _ => TimestampTz,
+    };
+    let name = Function::Time(function).name();
+    Ok(match (function, operands) {
+        (T::Extract | T::DatePart | T::DateTrunc, &[unit, source]) => {
+            let own = match (function, source.column_type) {
+                (T::DatePart, Some(Date)) => Timestamp,
+                (T::DateTrunc, Some(Date)) => TimestampTz,
+                (T::DateTrunc, Some(Time | Interval)) => {
+                    return Err(Error::unsupported("date_trunc of a time or interval"));
+                }
+                (_, Some(own @ (Date | Time | Timestamp | TimestampTz | Interval))) => own,
+                _ => return Ok(None),
+            };
+            let written = unit.text().ok_or_else(|| {
+                Error::unsupported(format_args!("{name} with a unit that is not a literal"))
+            })?;
+            let unit = Unit::from_name(written).filter(|&unit| has_unit(function, own, unit));
+            let unit = unit.ok_or_else(|| {
+                let (unit, own) = (written.to_lowercase(), type_name(own));
+                Error::unsupported(format_args!("{name} of unit \"{unit}\" for type {own}"))
+            })?;
+            let result = match (function, unit) {
+                (T::DateTrunc, _) => own,
+                (T::DatePart, _) => Double,
+                (_, Unit::Epoch) => numeric_type(17, if own == Date { 0 } else { 6 }),
+                (_, Unit::Second) => numeric_type(2, 6),
+                (_, Unit::Millisecond) => numeric_type(5, 3),
+                _ => numeric_type(10, 0),
+            };
+            Some(signature([Text, own], result))
+        }
+        (T::DateTrunc, &[unit, source, _]) => {
+            let column_type = source.column_type.or(Some(TimestampTz));
+            temporal(
+                function,
+                &[
+                    unit,
+                    Operand {
+                        column_type,
+                        ..source
+                    },
+                ],
+            )?
+            .and_then(|_| declared(operands, &[Text, TimestampTz, Text], 0, TimestampTz))
+        }
+        (T::AtTimeZone, &[zone, source]) => {
+            zone.text().map(TimeZone::in_expression).transpose()?;
+            let zone = zone
+                .column_type
+                .filter(|&own| own == Interval)
+                .unwrap_or(Text);
+            match moment(source) {
+                Timestamp => declared(operands, &[zone, Timestamp], 0, TimestampTz),
+                _ => declared(operands, &[zone, TimestampTz], 0, Timestamp),
+            }
+        }
+        (T::DateBin, &[_, source, origin]) => {
+            let types = [source.column_type, origin.column_type];
+            let is_local = types.contains(&Some(Timestamp)) && !types.contains(&Some(TimestampTz));
+            let own = if is_local { Timestamp } else { TimestampTz };
+            declared(operands, &[Interval, own, own], 0, own)
+        }
+        (T::TimeBucket, &[_, source]) => {
+            declared(operands, &[Interval, moment(source)], 0, moment(source))
+        }
+        (T::TimeBucket, &[_, source, third]) => match third.text() {
+            Some(zone) if zone.starts_with(char::is_alphabetic) => {
+                zone::named(zone)?;
+                declared(operands, &[Interval, TimestampTz, Text], 0, TimestampTz)
+            }
+            _ if third.column_type == Some(Text) => {
+                declared(operands, &[Interval, TimestampTz, Text], 0, TimestampTz)
+            }
+            _ => {
+                let own = moment(source);
+                declared(operands, &[Interval, own, own], 0, own)
+            }
+        },
+        (T::MakeDate, _) => declared(operands, &[BigInt; 3], 0, Date),
+        (T::ToTimestamp, [_, _]) => return Err(Error::unsupported("to_timestamp with a pattern")),
+        (T::ToTimestamp, _) => declared(operands, &[Double], 0, TimestampTz),
+        (T::ToChar, &[source, pattern]) => {
+            if !matches!(source.column_type, Some(Date | Timestamp | TimestampTz)) {
+                let own = source.type_name();
+                return Err(Error::unsupported(format_args!("to_char of type {own}")));
+            }
+            let not_literal = || Error::unsupported("to_char with a pattern that is not a literal");
+            Pattern::parse(pattern.text().ok_or_else(not_literal)?)?;
+            Some(signature([moment(source), Text], Text))
+        }
+        _ => None,
+    })
+}
+
+fn has_unit(function: TimeFunction, source: ColumnType, unit: Unit) -> bool {
+    match source {
+        _ if function == TimeFunction::DateTrunc => unit <= Unit::Millennium,
+        Date => unit >= Unit::Day,
+        Time => unit < Unit::Day || unit == Unit::Epoch,
+        Interval => unit <= Unit::Day || matches!(unit, Unit::Month | Unit::Year | Unit::Epoch),
+        _ => true,
+    }
+}
