@@ -1,5 +1,6 @@
 //! Arrays against PostgreSQL.
 
+use crate::engine::Engine;
 use crate::queries;
 use crate::scalars::{check, check_refusals};
 
@@ -71,6 +72,28 @@ fn series_are_those_of_generate_series() {
         let theirs: Vec<String> = theirs.iter().map(|row| row.get(0)).collect();
         assert_eq!(engine.query(&ours).unwrap(), theirs, "{arguments}");
     }
+}
+
+#[test]
+fn any_reads_only_the_keys_in_its_array() {
+    let engine = Engine::with(&[("id", "integer", &["1"])]);
+    let listed = engine.key_spans("id IN (3, 7)");
+    assert_eq!(listed.as_ref().map(|found| found.spans.len()), Some(2));
+    for array in ["'{7,3,NULL,7}'", "ARRAY[3, 7, 3000000000]", "ARRAY[3.0, 7]"] {
+        assert_eq!(engine.key_spans(&format!("id = ANY ({array})")), listed);
+    }
+    assert!(
+        engine
+            .key_spans("id = ANY ('{}')")
+            .unwrap()
+            .spans
+            .is_empty()
+    );
+    assert_eq!(engine.key_spans("id = ALL ('{}')"), None);
+
+    let engine = Engine::with(&[("id", "integer[]", &["{}"])]);
+    let found = engine.key_spans("id IN ('{1,2}', '{}')").unwrap();
+    assert_eq!((found.spans.len(), found.are_whole_keys), (2, true));
 }
 
 #[test]

@@ -9,7 +9,9 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use sluicedb_expr::{Evaluator, Expr, Result, TextColumn, TimeZone, prepare, session_builder};
+use sluicedb_expr::{
+    Evaluator, Expr, KeyFilter, KeySpans, Result, TextColumn, TimeZone, prepare, session_builder,
+};
 use sluicedb_rows::{ChangeBatch, ColumnType, Failures};
 use tokio::runtime::{Builder, Runtime};
 
@@ -140,6 +142,18 @@ impl Engine {
 
     /// An evaluator of an expression that has been through JSON.
     pub(crate) fn view(&self, expression: &str) -> Result<(Evaluator, ColumnType)> {
+        let (stored, result) = self.stored(expression)?;
+        Ok((Evaluator::new(&[stored], &self.types)?, result))
+    }
+
+    /// What a condition leaves to read, if the first column is the key. None for all.
+    pub(crate) fn key_spans(&self, condition: &str) -> Option<KeySpans> {
+        let conditions = [self.stored(condition).unwrap().0];
+        let filter = KeyFilter::new(&conditions, &self.types, 0, &[(Some(0), self.types[0])]);
+        filter.unwrap()?.spans(&[])
+    }
+
+    fn stored(&self, expression: &str) -> Result<(Expr, ColumnType)> {
         let plan = self.plan(&format!("SELECT {expression} AS result FROM t"))?;
         let analyzed = self.analyzed(plan.clone())?;
         let LogicalPlan::Projection(projection) = &analyzed else {
@@ -150,7 +164,7 @@ impl Engine {
         assert_eq!(planned, Some(result), "the type of {expression} changed");
         let stored: Expr = serde_json::from_str(&serde_json::to_string(&expr).unwrap()).unwrap();
         assert_eq!(stored, expr);
-        Ok((Evaluator::new(&[stored], &self.types)?, result))
+        Ok((stored, result))
     }
 
     /// Each row's value or error, which must be the same alone, in the batch and in a query.

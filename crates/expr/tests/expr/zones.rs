@@ -2,6 +2,7 @@
 
 use sluicedb_expr::TimeZone;
 
+use crate::engine::Engine;
 use crate::scalars::{check, check_in_zones, check_refusals};
 
 #[test]
@@ -30,10 +31,24 @@ fn the_zone_of_the_session() {
 
 #[test]
 fn the_clock_is_read_in_the_zone_of_the_session() {
-    let engine = crate::engine::Engine::with(&[("k", "integer", &["1"])]);
+    let engine = Engine::with(&[("k", "integer", &["1"])]);
     let engine = engine.in_zone("Pacific/Kiritimati".parse().unwrap());
     let sql = "SELECT localtimestamp - (now() AT TIME ZONE 'UTC'), current_date = localtimestamp::date FROM t";
     assert_eq!(engine.query(sql).unwrap(), ["14:00:00|true"]);
+}
+
+#[test]
+fn a_key_is_not_sought_as_if_the_zone_were_utc() {
+    let engine =
+        |key| Engine::with(&[("id", key, &["NULL"])]).in_zone("Asia/Tokyo".parse().unwrap());
+    let condition = "id = TIMESTAMPTZ '2024-01-01 00:00'";
+    assert_eq!(engine("timestamp").key_spans(condition), None);
+    let found = engine("timestamptz").key_spans(condition);
+    assert!(found.is_some());
+    assert_eq!(
+        found,
+        engine("timestamptz").key_spans("id = '2023-12-31 15:00Z'")
+    );
 }
 
 #[test]
