@@ -106,8 +106,8 @@ fn a_refused_create_leaves_nothing() {
             "now",
         ),
         (
-            "CREATE MATERIALIZED VIEW w AS SELECT sum(id) OVER () FROM shop.t".into(),
-            "sum() OVER",
+            "CREATE MATERIALIZED VIEW w AS SELECT array_agg(id) OVER () FROM shop.t".into(),
+            "array_agg() OVER",
         ),
     ] {
         db.fails(&statement, &[cause]);

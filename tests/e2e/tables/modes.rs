@@ -18,7 +18,7 @@ const TABLES: &str = "
     CREATE TABLE teams (id INTEGER PRIMARY KEY, name TEXT);
     CREATE TABLE visits (team INTEGER, note TEXT)";
 
-const QUERIES: [&str; 18] = [
+const QUERIES: [&str; 22] = [
     "SELECT team, amount * 2 AS twice FROM items WHERE amount % 3 <> 0",
     "SELECT team, count(*) AS n, sum(amount) AS total, min(amount) AS low FROM items GROUP BY team",
     "SELECT count(*) AS n, max(amount) AS high FROM items",
@@ -38,6 +38,10 @@ const QUERIES: [&str; 18] = [
     "SELECT DISTINCT ON (team) team, id FROM items ORDER BY team, amount DESC, id",
     "SELECT id, n FROM (SELECT id, rank() OVER (PARTITION BY team ORDER BY amount / 20) AS n FROM items) s WHERE n <= 2",
     "SELECT id, (SELECT amount FROM items WHERE team = t.id ORDER BY id DESC LIMIT 1) AS last FROM teams t",
+    "SELECT id, sum(amount) OVER w AS total, lag(id) OVER w AS before FROM items WINDOW w AS (PARTITION BY team ORDER BY amount, id)",
+    "SELECT t.id, s.amount FROM teams t LEFT JOIN LATERAL (SELECT amount FROM items WHERE team = t.id ORDER BY amount LIMIT 2) s ON true",
+    "SELECT team, string_agg(id::text, ' ' ORDER BY amount, id) AS ids, bit_xor(amount) AS bits FROM items GROUP BY team",
+    "SELECT team FROM visits EXCEPT ALL SELECT g FROM teams, generate_series(id, id + 1) g UNION ALL VALUES (-1)",
 ];
 
 /// A commit's version, and statements that repeat it when commits run one after another.
@@ -63,7 +67,7 @@ fn concurrent_transactions_with_rollbacks_and_restarts_agree_with_postgresql() {
         let mut followers = Vec::new();
         let (commits, lost) = with_writers(&database, seed + 100 * round as u64, |is_over| {
             // Views are created and subscribed to while writers run. Some come only after a restart.
-            for (number, query) in QUERIES.iter().enumerate().take(4 + 5 * round) {
+            for (number, query) in QUERIES.iter().enumerate().take(4 + 6 * round) {
                 for (name, mode) in [("now", "transactional"), ("later", "deferred")] {
                     db.run(&format!(
                         "CREATE MATERIALIZED VIEW IF NOT EXISTS {name}_{number} WITH (mode = '{mode}') AS {query}"

@@ -71,7 +71,7 @@ impl Binder<'_> {
         if let Some(Distinct::On(keys)) = &mut select.distinct {
             for key in keys {
                 if let Some(position) = self.sort_key(key, "DISTINCT ON", &outputs, &values)? {
-                    *key = values[position].clone();
+                    *key = rewrite::number(position + 1);
                 }
             }
         }

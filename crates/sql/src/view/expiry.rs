@@ -14,6 +14,7 @@ use datafusion::functions_aggregate::min_max::max_udaf;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, Operator, cast, lit};
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::ColumnType;
 
 use crate::tree::{Bound, Columns, Id, Node, aggregated, only_when, read_by};
@@ -46,7 +47,6 @@ pub(super) fn with_expiry(
         source: Rc::new(source),
         floors,
         session,
-        columns,
     };
     planner.plan(tree);
     Ok(())
@@ -90,7 +90,6 @@ struct Expiry<'a> {
     /// By table and column.
     floors: BTreeMap<(u32, u32), Expr>,
     session: &'a SessionState,
-    columns: &'a Columns,
 }
 
 impl Expiry<'_> {
@@ -184,33 +183,10 @@ impl Expiry<'_> {
         let Expr::ScalarFunction(call) = value else {
             return None;
         };
-        let (place, mut call) = (self.ordered_argument(call)?, call.clone());
+        let place = ordered_argument(call, TimeZone::of_call(value))?;
+        let mut call = call.clone();
         call.args[place] = self.floor(&call.args[place], input)?;
         Some(Expr::ScalarFunction(call))
-    }
-
-    /// The only argument that is not a literal, if a greater value of it never gives a lesser result.
-    /// Months differ in length, and so do the days of a time zone.
-    fn ordered_argument(&self, call: &ScalarFunction) -> Option<usize> {
-        let mut places = (0..call.args.len()).filter(|&at| call.args[at].as_literal().is_none());
-        let (place, None) = (places.next()?, places.next()) else {
-            return None;
-        };
-        let own = self.columns.type_of(&call.args[place]).ok()?;
-        let has_no_zone = matches!(own, ColumnType::Timestamp | ColumnType::Date);
-        let is_fixed = |length: &Expr| {
-            matches!(length.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(length)))
-                if length.months == 0 && (length.days == 0 || has_no_zone))
-        };
-        let keeps_order = match (call.name(), place, &call.args[..]) {
-            ("+" | "-", 0, [_, length]) | ("+", 1, [length, _]) => is_fixed(length),
-            ("date_bin", 1, _) => true,
-            ("date_trunc" | "time_bucket", 1, [_, _]) | ("::date", 0, [_]) => {
-                has_no_zone || own == ColumnType::TimestampTz
-            }
-            _ => false,
-        };
-        keeps_order.then_some(place)
     }
 
     fn least(&self, mut values: Vec<Expr>) -> Expr {
@@ -220,6 +196,26 @@ impl Expiry<'_> {
             _ => self.session.scalar_functions()["least"].call(values),
         }
     }
+}
+
+/// The only argument that is not a literal, if a greater value of it never gives a lesser result.
+/// Months differ in length, and so do the days of a time zone.
+fn ordered_argument(call: &ScalarFunction, zone: TimeZone) -> Option<usize> {
+    let mut places = (0..call.args.len()).filter(|&at| call.args[at].as_literal().is_none());
+    let (place, None) = (places.next()?, places.next()) else {
+        return None;
+    };
+    let is_fixed = |length: &Expr| {
+        matches!(length.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(length)))
+                if length.months == 0 && (length.days == 0 || zone == TimeZone::UTC))
+    };
+    let keeps_order = match (call.name(), place, &call.args[..]) {
+        ("+" | "-", 0, [_, length]) | ("+", 1, [length, _]) => is_fixed(length),
+        ("date_bin", 1, _) => true,
+        ("date_trunc" | "time_bucket", 1, [_, _]) | ("::date", 0, [_]) => zone == TimeZone::UTC,
+        _ => false,
+    };
+    keeps_order.then_some(place)
 }
 
 /// The first element of a series that goes up.

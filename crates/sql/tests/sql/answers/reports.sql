@@ -78,3 +78,6 @@ SELECT s, first_value(n) OVER w, last_value(n) OVER w, nth_value(n, 2) OVER w FR
 SELECT k, sum(n), 100 * sum(n) / sum(sum(n)) OVER () AS share, rank() OVER (ORDER BY sum(n) DESC) FROM t GROUP BY k;
 SELECT * FROM (SELECT k, s, rank() OVER (PARTITION BY k ORDER BY n) AS r, count(*) OVER (PARTITION BY k) FROM t) p WHERE r = 1 AND k < 3;
 SELECT y, (SELECT max(r) FROM (SELECT rank() OVER (ORDER BY n) AS r FROM t WHERE k <= a.x) s) FROM a;
+SELECT x, dense_rank() OVER (ORDER BY grouping(x, x)) FROM a GROUP BY ROLLUP (x);
+SELECT x, rank() OVER (PARTITION BY grouping(x) ORDER BY sum(y)) FROM a GROUP BY ROLLUP (x);
+SELECT DISTINCT ON (c) 2 AS c FROM a ORDER BY c;
