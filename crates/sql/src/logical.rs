@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result as DataFusionResult, TableReference, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::cte_worktable::CteWorkTable;
@@ -37,29 +36,10 @@ pub(crate) fn plan(
 
 /// The plan with every call bound to its types. Its subqueries, and any `grouping()`, are as written.
 pub(crate) fn with_types(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
-    analyzed(session, plan, |rule| rule != RESOLVES_GROUPING)
-}
-
-/// A typed plan as DataFusion's optimizer takes it. Parts that were changed get their types anew.
-pub(crate) fn runnable(
-    session: &SessionState,
-    plan: Transformed<LogicalPlan>,
-) -> Result<LogicalPlan> {
-    let is_wanted = |rule: &str| plan.transformed || rule == RESOLVES_GROUPING;
-    analyzed(session, plan.data, is_wanted)
-}
-
-const RESOLVES_GROUPING: &str = "resolve_grouping_function";
-
-fn analyzed(
-    session: &SessionState,
-    plan: LogicalPlan,
-    is_wanted: impl Fn(&str) -> bool,
-) -> Result<LogicalPlan> {
-    let mut rules = (session.analyzer().rules.iter()).filter(|rule| is_wanted(rule.name()));
-    Ok(rules.try_fold(plan, |plan, rule| {
-        rule.analyze(plan, session.config_options())
-    })?)
+    let rules = session.analyzer().rules.iter();
+    let mut rules = rules.filter(|rule| rule.name() != "resolve_grouping_function");
+    let options = session.config_options();
+    Ok(rules.try_fold(plan, |plan, rule| rule.analyze(plan, options))?)
 }
 
 /// The session's functions and one statement's tables.

@@ -7,9 +7,10 @@ use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
     GroupByExpr, Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::aggregates::{has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate};
-use super::scope::find_column;
+use super::scope::{Scope, find_column};
 use super::table_functions::{plain_arguments, series_array};
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite, rows};
 use crate::limits::MAX_SUBQUERY_DEPTH;
@@ -60,6 +61,15 @@ impl Binder<'_> {
 pub(super) fn is_default(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(name)
         if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default"))
+}
+
+/// It keeps the place of the name, for errors to point at.
+fn column_value(scopes: &[Scope], path: &[Ident]) -> Result<Expr> {
+    let mut value = find_column(scopes, path)?.value.clone();
+    if let Expr::Identifier(unique) = &mut value {
+        unique.span = Span::union_iter(path.iter().map(|part| part.span));
+    }
+    Ok(value)
 }
 
 /// The parser reads `t.a[1]` as a field of `t`.
@@ -222,10 +232,8 @@ impl Visitor<'_, '_> {
             .is_some();
         let scopes = &self.binder.scopes;
         match expr {
-            Expr::Identifier(name) => {
-                *expr = find_column(scopes, slice::from_ref(name))?.value.clone();
-            }
-            Expr::CompoundIdentifier(path) => *expr = find_column(scopes, path)?.value.clone(),
+            Expr::Identifier(name) => *expr = column_value(scopes, slice::from_ref(name))?,
+            Expr::CompoundIdentifier(path) => *expr = column_value(scopes, path)?,
             Expr::Function(call) if is_rank(call) => *expr = rewrite::as_bigint(expr),
             Expr::Function(call) => match self.stand_in(call)? {
                 Some(other) => *expr = other,

@@ -45,6 +45,15 @@ impl Binder<'_> {
             }
         };
         self.with_queries.truncate(outer_with_queries);
+        let width = query.body.as_select().map(|select| select.projection.len());
+        if width > Some(outputs.len()) {
+            let (columns, alias) = (rewrite::column_list(&outputs), self.unique("sorted"));
+            *query = rewrite::query(
+                &format!("SELECT {columns} FROM first AS {alias}"),
+                &[],
+                &[query],
+            );
+        }
         Ok(outputs)
     }
 

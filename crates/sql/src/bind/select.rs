@@ -2,8 +2,9 @@
 
 use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    Value,
+    Spanned, Value, visit_expressions,
 };
+use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::{mem, slice};
 
@@ -82,6 +83,20 @@ impl Binder<'_> {
             alias: output.unique.clone(),
         };
         select.projection = values.into_iter().zip(&outputs).map(item).collect();
+        // DataFusion would not keep the columns that such a key reads.
+        for OrderByExpr { expr: key, .. } in order.iter_mut().filter(|key| has_subquery(&key.expr))
+        {
+            if select.distinct == Some(Distinct::Distinct) {
+                let message =
+                    "for SELECT DISTINCT, ORDER BY must name a subquery by its alias or position";
+                return Err(Error::invalid(message).at(key.span()));
+            }
+            let expr = mem::replace(key, rewrite::number(select.projection.len() + 1));
+            let alias = self.unique("key");
+            select
+                .projection
+                .push(SelectItem::ExprWithAlias { expr, alias });
+        }
         Ok(outputs)
     }
 
@@ -247,6 +262,14 @@ impl Binder<'_> {
             .iter()
             .position(|value| unparenthesized(value) == key))
     }
+}
+
+fn has_subquery(expr: &Expr) -> bool {
+    let found = visit_expressions(expr, |part| match part {
+        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
 
 pub(super) fn check_width(columns: usize) -> Result<()> {

@@ -86,7 +86,10 @@ fn execute(
         true => Transformed::yes(subqueries::through_tree(&plan, &session)?),
         false => subqueries::as_joins(plan, &session)?,
     };
-    let plan = totals::fence_grand_totals(logical::runnable(&session, plan)?)?;
+    let plan = totals::fence_grand_totals(match plan.transformed {
+        true => logical::with_types(&session, plan.data)?,
+        false => plan.data,
+    })?;
     let plan = (session.optimizer()).optimize(null_keys::hide(plan)?, &session, |_, _| {})?;
     let plan = null_keys::reveal(plan)?;
     recursive::check_after_optimizing(&plan)?;

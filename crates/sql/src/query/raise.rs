@@ -5,7 +5,8 @@ use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr, WindowFrame, cast, lit,
+    Aggregate, Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr, WindowFrame,
+    cast, lit,
 };
 use sluicedb_operators::{JoinKind, Ranking};
 
@@ -213,6 +214,10 @@ impl Raiser<'_> {
         let mut named = Vec::new();
         for (value, (table, field)) in outputs.into_iter().zip(like.schema().iter()) {
             let value = match field.data_type() {
+                // Nothing reads it, and its type is none of ours.
+                _ if field.name() == Aggregate::INTERNAL_GROUPING_ID => {
+                    lit(ScalarValue::try_new_null(field.data_type())?)
+                }
                 wanted if value.get_type(plan.schema())? == *wanted => value,
                 wanted if wanted.is_null() => lit(ScalarValue::Null),
                 wanted => cast(value, wanted.clone()),

@@ -1,7 +1,8 @@
 //! Turns subqueries into joins, in the same way as for a view.
 //!
 //! DataFusion is left only the scalar ones that read no outer column, and those in a recursive query,
-//! whose working table can't be read twice.
+//! whose working table can't be read twice. `grouping()` goes our way too, since DataFusion's own plan
+//! for it panics beneath a window.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use super::raise::Raiser;
 use super::recursive;
 use crate::bind::Purpose;
-use crate::tree::{self, Columns, is_lateral, outer_names, subquery_of};
+use crate::tree::{self, Columns, is_grouping, is_lateral, outer_names, subquery_of};
 use crate::{Error, Result};
 
 /// The plan has its types and its arguments. What has changed must be analysed again.
@@ -44,7 +45,11 @@ pub(super) fn through_tree(plan: &LogicalPlan, session: &SessionState) -> Result
 }
 
 fn needs_joins(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
-    let mut found = matches!(plan, LogicalPlan::Join(join) if is_lateral(join)?);
+    let mut found = match plan {
+        LogicalPlan::Join(join) => is_lateral(join)?,
+        LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(is_grouping),
+        _ => false,
+    };
     for (subquery, is_scalar) in subqueries(plan)? {
         found |= !is_scalar || !outer_names(&subquery)?.is_empty();
     }

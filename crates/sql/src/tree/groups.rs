@@ -38,7 +38,6 @@ pub(super) fn lower_aggregate(
 ) -> Result<Lowered> {
     // A key that is written twice is one column of the plan.
     let keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
-    let is_grouping = |call: &&Expr| called(call).0 == "grouping";
     let by = |set: &[&Expr], columns: &mut Columns| -> Result<Lowered> {
         let mut input = Over::new(&aggregate.input, outer, columns)?;
         let own = input.inline_all(set.iter().copied(), columns)?;
@@ -46,7 +45,7 @@ pub(super) fn lower_aggregate(
         let calls = input.inline_all(calls, columns)?;
         let mut rows = grouped(input.rows, own, calls, outer, columns)?;
         for (place, call) in aggregate.aggr_expr.iter().enumerate() {
-            if is_grouping(&call) {
+            if is_grouping(call) {
                 let bits = absent_keys(called(call).1, &keys, set)?;
                 rows.outputs.insert(set.len() + place, bits);
             }
@@ -111,6 +110,10 @@ fn called(call: &Expr) -> (&str, &[Expr]) {
         Expr::Alias(alias) => called(&alias.expr),
         _ => ("", &[]),
     }
+}
+
+pub(crate) fn is_grouping(call: &Expr) -> bool {
+    called(call).0 == "grouping"
 }
 
 /// The value of `grouping()` for one set: a bit for each argument that the set lacks.

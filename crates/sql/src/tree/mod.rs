@@ -22,7 +22,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, SortExpr};
 use sluicedb_rows::{Column, ColumnType};
 
 pub(crate) use self::conditions::{all_of, can_fail};
-pub(crate) use self::groups::aggregated;
+pub(crate) use self::groups::{aggregated, is_grouping};
 pub(crate) use self::joins::is_lateral;
 pub(crate) use self::lower::only_when;
 pub(crate) use self::node::{Bound, Node, Top, Window};

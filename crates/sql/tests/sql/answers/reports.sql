@@ -56,7 +56,7 @@ SELECT y, (x, y) IN (SELECT x, y FROM b) AS yes, (x, y) NOT IN (SELECT k, d FROM
 SELECT k, n FROM t WHERE (k, n) IN (SELECT k, max(n) FROM t GROUP BY k);
 
 -- Aggregates
-SELECT k, string_agg(s, ', ' ORDER BY n DESC, s), array_agg(n ORDER BY d, n), count(*), count(DISTINCT n) FROM t GROUP BY k;
+SELECT k, string_agg(s, ', ' ORDER BY n DESC, s), array_agg(n ORDER BY d, n), count(*), count(DISTINCT n) AS ns FROM t GROUP BY k;
 SELECT string_agg(DISTINCT s, '' ORDER BY s DESC), array_agg(DISTINCT k) FROM t;
 SELECT k, array_agg(n / d ORDER BY n / d) FILTER (WHERE d > 0), string_agg(s, s ORDER BY s) FILTER (WHERE n > 8) FROM t GROUP BY k;
 SELECT array_agg(x), string_agg(x::text, ',') FROM none;
@@ -81,3 +81,4 @@ SELECT y, (SELECT max(r) FROM (SELECT rank() OVER (ORDER BY n) AS r FROM t WHERE
 SELECT x, dense_rank() OVER (ORDER BY grouping(x, x)) FROM a GROUP BY ROLLUP (x);
 SELECT x, rank() OVER (PARTITION BY grouping(x) ORDER BY sum(y)) FROM a GROUP BY ROLLUP (x);
 SELECT DISTINCT ON (c) 2 AS c FROM a ORDER BY c;
+SELECT * FROM (SELECT y FROM a ORDER BY (SELECT count(*) FROM t WHERE k = a.x) DESC, y LIMIT 2) s;
