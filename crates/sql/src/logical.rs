@@ -14,12 +14,13 @@ use datafusion::logical_expr::{
 };
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::tokenizer::Span;
 use sluicedb_rows::ColumnType;
 
-use crate::Result;
 use crate::bind::TableUses;
 use crate::series::Series;
 use crate::table::Table;
+use crate::{Error, Result};
 
 /// The query as DataFusion first plans it, before types are coerced. It needs a deep stack.
 pub(crate) fn plan(
@@ -28,10 +29,35 @@ pub(crate) fn plan(
     tables: &TableUses,
     parameters: &[Option<ColumnType>],
 ) -> Result<LogicalPlan> {
-    let mut statement = ast::Statement::Query(Box::new(query.clone()));
-    sluicedb_expr::prepare_with_parameters(&mut statement, parameters)?;
+    let planned = || {
+        let mut statement = ast::Statement::Query(Box::new(query.clone()));
+        sluicedb_expr::prepare_with_parameters(&mut statement, parameters)?;
+        let names = Names { session, tables };
+        Ok(SqlToRel::new(&names).sql_statement_to_plan(statement)?)
+    };
+    planned().map_err(|error| located(error, session, query, tables, parameters))
+}
+
+/// Points an error of planning or typing at the expression that causes it, if one does.
+pub(crate) fn located(
+    error: Error,
+    session: &SessionState,
+    query: &ast::Query,
+    tables: &TableUses,
+    parameters: &[Option<ColumnType>],
+) -> Error {
+    if !matches!(
+        error,
+        Error::Invalid { position: None, .. } | Error::Unsupported { position: None, .. }
+    ) {
+        return error;
+    }
+    let statement = ast::Statement::Query(Box::new(query.clone()));
     let names = Names { session, tables };
-    Ok(SqlToRel::new(&names).sql_statement_to_plan(statement)?)
+    match sluicedb_expr::locate(&error.to_string(), statement, parameters, &names) {
+        Some(place) => error.at(Span::new(place, place)),
+        None => error,
+    }
 }
 
 /// The plan with every call bound to its types. Its subqueries, and any `grouping()`, are as written.

@@ -8,9 +8,11 @@ use datafusion::sql::sqlparser::ast::{
     GroupByExpr, Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
+use sluicedb_rows::ColumnType;
 
 use super::aggregates::{has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate};
 use super::scope::{Scope, find_column};
+use super::select::unparenthesized;
 use super::table_functions::{plain_arguments, series_array};
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite, rows};
 use crate::limits::MAX_SUBQUERY_DEPTH;
@@ -148,6 +150,7 @@ impl Visitor<'_, '_> {
 
     /// Refuses what can't be done, and gives `= ANY` and `<> ALL` their other spelling.
     fn check(&mut self, expr: &mut Expr) -> Result<()> {
+        self.mark_json_operands(expr);
         let (left, op, right, any) = match &*expr {
             Expr::Function(function) => return self.check_call(function),
             Expr::CompoundFieldAccess { .. } => return with_whole_root(expr),
@@ -194,6 +197,30 @@ impl Visitor<'_, '_> {
             _ => self.quantified.push(&raw const **right),
         }
         Ok(())
+    }
+
+    /// To DataFusion a `JSONB` column is text. With a cast it compares as JSON.
+    fn mark_json_operands(&self, expr: &mut Expr) {
+        use BinaryOperator::{Arrow, HashArrow, HashLongArrow, LongArrow};
+        let operands: Vec<&mut Expr> = match expr {
+            Expr::BinaryOp {
+                op: Arrow | LongArrow | HashArrow | HashLongArrow,
+                ..
+            } => return,
+            Expr::BinaryOp { left, right, .. }
+            | Expr::IsDistinctFrom(left, right)
+            | Expr::IsNotDistinctFrom(left, right) => vec![left, right],
+            Expr::InList { expr, list, .. } => list.iter_mut().chain([&mut **expr]).collect(),
+            Expr::Between { expr, .. } => vec![expr],
+            _ => return,
+        };
+        for operand in operands {
+            let path = names::path_of(unparenthesized(operand));
+            let column = path.and_then(|path| find_column(&self.binder.scopes, path).ok());
+            if column.is_some_and(|own| own.column_type == Some(ColumnType::Jsonb)) {
+                *operand = rewrite::expression("CAST($1 AS JSONB)", &[operand]);
+            }
+        }
     }
 
     fn check_call(&mut self, function: &Function) -> Result<()> {

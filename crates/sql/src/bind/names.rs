@@ -1,8 +1,10 @@
 //! Unique names, matching of names, and the names of output columns.
 
+use std::slice;
+
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Ident, ObjectName, ObjectNamePart, Query, SelectItem, SetExpr, TimezoneInfo,
-    TrimWhereField,
+    AccessExpr, DataType, Expr, Ident, ObjectName, ObjectNamePart, Query, SelectItem, SetExpr,
+    TimezoneInfo, TrimWhereField,
 };
 
 use crate::syntax::fold;
@@ -79,6 +81,15 @@ pub(super) fn parts(name: &ObjectName) -> Result<Vec<Ident>> {
     name.0.iter().map(part).collect()
 }
 
+/// None unless the expression is a name.
+pub(super) fn path_of(expr: &Expr) -> Option<&[Ident]> {
+    match expr {
+        Expr::Identifier(name) => Some(slice::from_ref(name)),
+        Expr::CompoundIdentifier(path) => Some(path),
+        _ => None,
+    }
+}
+
 pub(super) fn dotted(parts: &[Ident]) -> String {
     parts.iter().map(fold).collect::<Vec<_>>().join(".")
 }
@@ -95,6 +106,13 @@ fn own_name(expr: &Expr) -> Option<String> {
     let name = match expr {
         Expr::Identifier(identifier) => return Some(fold(identifier)),
         Expr::CompoundIdentifier(parts) => return parts.last().map(fold),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let field = access_chain.iter().rev().find_map(|access| match access {
+                AccessExpr::Dot(field) => Some(field),
+                AccessExpr::Subscript(_) => None,
+            });
+            return own_name(field.unwrap_or(root));
+        }
         Expr::Function(function) => return function.name.0.last()?.as_ident().map(fold),
         Expr::Nested(expr) | Expr::Cast { expr, .. } | Expr::Collate { expr, .. } => {
             return own_name(expr);

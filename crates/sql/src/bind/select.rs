@@ -4,10 +4,11 @@ use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
     Spanned, Value, visit_expressions,
 };
+use std::mem;
 use std::ops::ControlFlow;
 use std::rc::Rc;
-use std::{mem, slice};
 
+use super::aggregates::has_aggregate;
 use super::expression::Clause;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
@@ -67,6 +68,13 @@ impl Binder<'_> {
         {
             self.expression(condition, Clause::Filter)?;
         }
+        // DataFusion does not take `HAVING` alone to make one group.
+        if let Some(condition) = &mut select.having
+            && !has_aggregate(condition)
+            && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+        {
+            *condition = rewrite::expression("($1) AND count(*) >= 0", &[condition]);
+        }
         self.expression(&mut select.named_window, Clause::Other)?;
         self.group_by(&mut select.group_by, scope, &outputs, &values)?;
         if let Some(Distinct::On(keys)) = &mut select.distinct {
@@ -120,11 +128,7 @@ impl Binder<'_> {
             }
             other => return Err(Error::unsupported(other)),
         };
-        let path = match &value {
-            Expr::Identifier(name) => Some(slice::from_ref(name)),
-            Expr::CompoundIdentifier(path) => Some(&path[..]),
-            _ => None,
-        };
+        let path = names::path_of(&value);
         let column_type = path.and_then(|path| find_column(&self.scopes, path).ok()?.column_type);
         self.expression(&mut value, Clause::Other)?;
         Ok(vec![Rc::new(ScopeColumn {

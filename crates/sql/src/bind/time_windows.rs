@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::IntervalMonthDayNanoType;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Spanned};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Spanned};
 use sluicedb_expr::assign;
 use sluicedb_rows::ColumnType;
 
+use super::names::path_of;
 use super::scope::{Scope, find_column};
 use super::table_functions::Call;
 use super::{Binder, Output, rewrite};
@@ -110,14 +111,6 @@ impl Binder<'_> {
         };
         let outputs = self.query(&mut query)?;
         Ok((query, outputs, name))
-    }
-}
-
-fn path_of(expr: &Expr) -> Option<&[Ident]> {
-    match expr {
-        Expr::Identifier(name) => Some(slice::from_ref(name)),
-        Expr::CompoundIdentifier(path) => Some(path),
-        _ => None,
     }
 }
 

@@ -1,14 +1,14 @@
 //! Turns subqueries into joins, in the same way as for a view.
 //!
 //! DataFusion is left only the scalar ones that read no outer column, and those in a recursive query,
-//! whose working table can't be read twice. `grouping()` goes our way too, since DataFusion's own plan
-//! for it panics beneath a window.
+//! whose working table can't be read twice. `grouping()` and `DISTINCT ON` go our way too, since
+//! DataFusion's own plans for them can panic.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 
 use super::raise::Raiser;
 use super::recursive;
@@ -48,6 +48,7 @@ fn needs_joins(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
     let mut found = match plan {
         LogicalPlan::Join(join) => is_lateral(join)?,
         LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(is_grouping),
+        LogicalPlan::Distinct(Distinct::On(_)) => true,
         _ => false,
     };
     for (subquery, is_scalar) in subqueries(plan)? {

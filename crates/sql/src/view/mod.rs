@@ -51,7 +51,10 @@ pub(crate) fn plan(
         )));
     }
     let mut columns = Columns::new(Purpose::View);
-    let (mut tree, outputs, _) = tree::build(&logical::with_types(session, plan)?, &mut columns)?;
+    let located =
+        |error| logical::located(error, session, &bound.statement.query, &bound.tables, &[]);
+    let typed = logical::with_types(session, plan).map_err(located)?;
+    let (mut tree, outputs, _) = tree::build(&typed, &mut columns)?;
     clock::with_thresholds(&mut tree, &mut columns)?;
     expiry::with_expiry(&mut tree, relations, session, &mut columns)?;
     let plan = Emitter { columns: &columns }.project(&tree, &outputs);

@@ -82,3 +82,6 @@ SELECT x, dense_rank() OVER (ORDER BY grouping(x, x)) FROM a GROUP BY ROLLUP (x)
 SELECT x, rank() OVER (PARTITION BY grouping(x) ORDER BY sum(y)) FROM a GROUP BY ROLLUP (x);
 SELECT DISTINCT ON (c) 2 AS c FROM a ORDER BY c;
 SELECT * FROM (SELECT y FROM a ORDER BY (SELECT count(*) FROM t WHERE k = a.x) DESC, y LIMIT 2) s;
+SELECT DISTINCT ON (p) x AS p, x AS q FROM a ORDER BY p, q;
+SELECT y, (SELECT 1 FROM none HAVING a.x IS NOT NULL) AS one FROM a;
+SELECT s.pair[2] FROM (SELECT ARRAY[x, y] AS pair FROM a) s;
