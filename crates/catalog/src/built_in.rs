@@ -31,6 +31,11 @@ impl Table {
         }
     }
 
+    /// Whether it is one of these two.
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.id, CLOCK | WATERMARKS)
+    }
+
     fn built_in(id: u32, name: &str, columns: &[(&str, ColumnType)]) -> Self {
         let column = |(id, &(name, own)): (u32, &(&str, ColumnType))| Column::new(id, name, own);
         Self {
@@ -42,6 +47,7 @@ impl Table {
             columns: (0..).zip(columns).map(column).collect(),
             rules: vec![ColumnRules::default(); columns.len()],
             primary_key: Vec::new(),
+            indexes: Vec::new(),
         }
     }
 }

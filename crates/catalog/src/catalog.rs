@@ -4,8 +4,8 @@ use std::sync::Arc;
 use sluicedb_rows::Column;
 
 use crate::{
-    DEFAULT_NAMESPACE, Grant, Identity, Mode, Name, Namespace, ObjectKind, ROOT, Role, Source,
-    Table, View,
+    DEFAULT_NAMESPACE, Grant, Identity, Mode, Name, Namespace, ObjectKind, PlainView, ROOT, Role,
+    SavedQuery, Source, Table, View,
 };
 
 /// All definitions at one moment, by id.
@@ -19,8 +19,10 @@ pub struct Catalog {
     pub tables: BTreeMap<u32, Arc<Table>>,
     /// The sources.
     pub sources: BTreeMap<u32, Arc<Source>>,
-    /// The views, and the replacements that are being filled.
+    /// The materialized views, the replacements that are being filled, and indexes that are copies.
     pub views: BTreeMap<u32, Arc<View>>,
+    /// The ordinary views.
+    pub plain_views: BTreeMap<u32, Arc<PlainView>>,
     /// The users.
     pub identities: BTreeMap<u32, Arc<Identity>>,
     /// The roles.
@@ -30,7 +32,7 @@ pub struct Catalog {
 }
 
 impl Default for Catalog {
-    /// That of a new database: the default namespace, and root.
+    /// That of a new database: the default namespace, root, and the built-in tables.
     fn default() -> Self {
         let public = Namespace {
             id: 0,
@@ -47,9 +49,12 @@ impl Default for Catalog {
         Self {
             next_id: 2,
             namespaces: BTreeMap::from([(public.id, Arc::new(public))]),
-            tables: BTreeMap::new(),
+            tables: [Table::clock(), Table::watermarks()]
+                .map(|table| (table.id, Arc::new(table)))
+                .into(),
             sources: BTreeMap::new(),
             views: BTreeMap::new(),
+            plain_views: BTreeMap::new(),
             identities: BTreeMap::from([(root.id, Arc::new(root))]),
             roles: BTreeMap::new(),
             grants: BTreeMap::new(),
@@ -81,8 +86,10 @@ pub enum Holder<'a> {
     Table(&'a Arc<Table>),
     /// It is our copy of one of this source's tables.
     Source(&'a Source),
-    /// It is a view.
+    /// It is a materialized view.
     View(&'a View),
+    /// It is an ordinary view, which nothing writes.
+    PlainView(&'a PlainView),
 }
 
 impl<'a> Relation<'a> {
@@ -95,7 +102,7 @@ impl<'a> Relation<'a> {
     pub fn key(&self) -> &'a [usize] {
         match self.holder {
             Holder::Table(table) => table.key(),
-            Holder::Source(_) => &[],
+            Holder::Source(_) | Holder::PlainView(_) => &[],
             Holder::View(view) => &view.key,
         }
     }
@@ -105,20 +112,30 @@ impl<'a> Relation<'a> {
         match self.holder {
             Holder::Table(table) => table.object_kind(),
             Holder::Source(_) => ObjectKind::Source,
-            Holder::View(_) => ObjectKind::View,
+            Holder::View(view) => view.kind(),
+            Holder::PlainView(_) => ObjectKind::PlainView,
         }
     }
 
     /// Whether epochs change it, not commits.
     pub fn is_deferred(&self) -> bool {
         match self.holder {
-            Holder::Table(_) => false,
+            Holder::Table(_) | Holder::PlainView(_) => false,
             Holder::Source(_) => true,
             Holder::View(view) => view.mode == Mode::Deferred,
         }
     }
 
-    fn of_table(table: &'a Arc<Table>) -> Self {
+    /// The query that defines it, if it is a view of either kind.
+    pub fn query(&self) -> Option<&'a SavedQuery> {
+        match self.holder {
+            Holder::View(view) => Some(&view.query),
+            Holder::PlainView(view) => Some(&view.query),
+            Holder::Table(_) | Holder::Source(_) => None,
+        }
+    }
+
+    pub(crate) fn of_table(table: &'a Arc<Table>) -> Self {
         Self {
             id: table.id,
             namespace: &table.namespace,
@@ -126,6 +143,17 @@ impl<'a> Relation<'a> {
             columns: &table.columns,
             stopped: None,
             holder: Holder::Table(table),
+        }
+    }
+
+    fn of_plain_view(view: &'a Arc<PlainView>) -> Self {
+        Self {
+            id: view.id,
+            namespace: &view.namespace,
+            name: &view.name,
+            columns: &view.columns,
+            stopped: None,
+            holder: Holder::PlainView(view),
         }
     }
 
@@ -175,23 +203,31 @@ impl Catalog {
             .find(|found| found.name == name.name && found.namespace == name.namespace())
     }
 
-    /// Our own tables, then those of sources, then all views.
+    /// Our own tables but the built-in ones, then those of sources, then all views.
     pub fn relations(&self) -> impl Iterator<Item = Relation<'_>> {
-        (self.tables.values().map(Relation::of_table))
-            .chain(self.source_tables())
-            .chain(self.named_views().map(Relation::of_view))
+        (self
+            .tables
+            .values()
+            .filter(|table| !table.is_built_in())
+            .map(Relation::of_table))
+        .chain(self.source_tables())
+        .chain(self.named_views().map(Relation::of_view))
+        .chain(self.plain_views.values().map(Relation::of_plain_view))
     }
 
     /// The table or view of an id.
     pub fn relation(&self, id: u32) -> Option<Relation<'_>> {
         (self.tables.get(&id).map(Relation::of_table))
             .or_else(|| self.views.get(&id).map(Relation::of_view))
+            .or_else(|| self.plain_views.get(&id).map(Relation::of_plain_view))
             .or_else(|| self.source_tables().find(|relation| relation.id == id))
     }
 
-    /// The views that statements can name.
+    /// The materialized views that statements can name.
     pub fn named_views(&self) -> impl Iterator<Item = &Arc<View>> {
-        self.views.values().filter(|view| view.replaces().is_none())
+        self.views
+            .values()
+            .filter(|view| view.replaces().is_none() && view.index_of.is_none())
     }
 
     /// The view that is being filled. Others wait their turn, in the order of their creation.
@@ -224,6 +260,60 @@ impl Catalog {
             }
         }
         dependents
+    }
+
+    /// The views of both kinds that read or name any of the given relations, directly or not. It
+    /// leaves out indexes.
+    pub fn users_of(&self, relations: impl IntoIterator<Item = u32>) -> Vec<Relation<'_>> {
+        let mut reached: BTreeSet<u32> = relations.into_iter().collect();
+        let mut others: Vec<_> = (self.views.values().filter(|view| view.index_of.is_none()))
+            .map(Relation::of_view)
+            .chain(self.plain_views.values().map(Relation::of_plain_view))
+            .filter(|view| !reached.contains(&view.id))
+            .collect();
+        let mut users = Vec::new();
+        loop {
+            let uses = |view: &mut Relation<'_>| {
+                let reads = self
+                    .views
+                    .get(&view.id)
+                    .into_iter()
+                    .flat_map(|own| own.reads.keys());
+                let named = view.query().into_iter().flat_map(|own| own.named.keys());
+                reads.chain(named).any(|id| reached.contains(id))
+            };
+            let found: Vec<_> = others.extract_if(.., uses).collect();
+            if found.is_empty() {
+                return users;
+            }
+            reached.extend(found.iter().map(|view| view.id));
+            users.extend(found);
+        }
+    }
+
+    /// Whether a view reads the relation itself.
+    pub fn is_read(&self, relation: u32) -> bool {
+        self.views
+            .values()
+            .any(|view| view.reads.contains_key(&relation))
+    }
+
+    /// Has the queries that name a table follow it to its new id.
+    pub fn renumber_in_queries(&mut self, from: u32, to: u32) {
+        let renumber = |query: &mut SavedQuery| {
+            let named = query.named.remove(&from);
+            query.named.extend(named.map(|named| (to, named)));
+        };
+        for view in self
+            .views
+            .values_mut()
+            .filter(|own| own.query.named.contains_key(&from))
+        {
+            renumber(&mut Arc::make_mut(view).query);
+        }
+        for view in self.plain_views.values_mut() {
+            renumber(&mut Arc::make_mut(view).query);
+        }
     }
 
     /// A view and all views beneath it, each after those that it reads.

@@ -52,12 +52,20 @@ pub enum ObjectKind {
     Rollup,
     /// A materialized view.
     View,
+    /// An ordinary view.
+    PlainView,
+    /// An index.
+    Index,
 }
 
 impl ObjectKind {
     /// Its name after "a" or "an".
     pub fn with_article(self) -> String {
-        let article = if self == Self::Archive { "an" } else { "a" };
+        let article = if matches!(self, Self::Archive | Self::Index) {
+            "an"
+        } else {
+            "a"
+        };
         format!("{article} {self}")
     }
 }
@@ -74,6 +82,8 @@ impl fmt::Display for ObjectKind {
             Self::Archive => "archive",
             Self::Rollup => "rollup",
             Self::View => "materialized view",
+            Self::PlainView => "view",
+            Self::Index => "index",
         })
     }
 }
@@ -90,6 +100,8 @@ pub enum Ddl {
     },
     /// Creates a table of any kind.
     CreateTable(NewTable),
+    /// `CREATE INDEX`.
+    CreateIndex(NewIndex),
     /// `ALTER`. `ALTER TABLE` reaches every kind of table.
     Alter {
         /// What the statement calls it.
@@ -123,6 +135,19 @@ pub enum Ddl {
     CancelBuild(Name),
     /// A change to identities, roles or grants.
     Access(AccessDdl),
+}
+
+/// An index to create.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewIndex {
+    /// Its name, if one was given.
+    pub name: Option<String>,
+    /// Whether an existing one is left alone.
+    pub if_not_exists: bool,
+    /// The table or materialized view.
+    pub relation: Name,
+    /// The names of its columns.
+    pub columns: Vec<String>,
 }
 
 /// A table to create.

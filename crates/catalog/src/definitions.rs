@@ -3,6 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use sluicedb_rows::Column;
 
+use crate::ObjectKind;
+
 /// A schema: a scope for the names of tables and views.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespace {
@@ -29,6 +31,23 @@ pub struct Source {
     pub resyncs_asked: u32,
     /// How many of those requests `tables` answers.
     pub resyncs_done: u32,
+}
+
+impl Source {
+    /// The one option that is the engine's, not the connector's.
+    pub const INGESTION_TIME: &str = "ingestion_time";
+
+    /// The name of the column that says when each row was read, if its tables have one.
+    pub fn ingestion_column(&self) -> Option<&str> {
+        self.options.get(Self::INGESTION_TIME).map(String::as_str)
+    }
+
+    /// The options that its connector gets.
+    pub fn connector_options(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.options
+            .iter()
+            .filter(|(name, _)| *name != Self::INGESTION_TIME)
+    }
 }
 
 /// Our copy of one of a source's tables.
@@ -62,7 +81,44 @@ pub enum Mode {
     Transactional,
 }
 
-/// A materialized view.
+/// The query of a view, with what its names meant when the view was created.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedQuery {
+    /// The query as it was written.
+    pub text: String,
+    /// The relations that it names, by id.
+    pub named: BTreeMap<u32, Named>,
+}
+
+/// A relation as a query found it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Named {
+    /// Its namespace then.
+    pub namespace: String,
+    /// Its name then.
+    pub name: String,
+    /// Its columns then.
+    pub columns: Vec<Column>,
+}
+
+/// An ordinary view: a name for a query. It stores nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlainView {
+    /// The id of the relation.
+    pub id: u32,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The statement that created it.
+    pub definition: String,
+    /// Its columns, whose ids are their positions.
+    pub columns: Vec<Column>,
+    /// Its query.
+    pub query: SavedQuery,
+}
+
+/// A materialized view, or the index of one or of a source's table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     /// The id of the relation.
@@ -77,7 +133,7 @@ pub struct View {
     pub definition: String,
     /// Its columns. One keeps its id through a replace if it keeps its name and type.
     pub columns: Vec<Column>,
-    /// The positions of the columns that tell its rows apart, if it is grouped by them.
+    /// The positions of the columns that tell its rows apart, if it is grouped by them, or those of an index.
     pub key: Vec<usize>,
     /// The relations that it reads, with the names that they had then.
     pub reads: BTreeMap<u32, String>,
@@ -89,6 +145,12 @@ pub struct View {
     pub stopped: Option<String>,
     /// Set until it has been filled.
     pub building: Option<Building>,
+    /// Its query, by which it is verified. An index has none.
+    pub query: SavedQuery,
+    /// The time zone in which it was created, unless that was UTC.
+    pub time_zone: Option<String>,
+    /// Set if it is an index: a copy of this relation, stored by `key`, which no query names.
+    pub index_of: Option<u32>,
 }
 
 /// What a view needs while it is being filled.
@@ -116,5 +178,13 @@ impl View {
     /// The name by which a query finds it.
     pub fn full_name(&self) -> String {
         crate::catalog::full_name(&self.namespace, &self.name)
+    }
+
+    /// What messages call it.
+    pub fn kind(&self) -> ObjectKind {
+        match self.index_of {
+            Some(_) => ObjectKind::Index,
+            None => ObjectKind::View,
+        }
     }
 }

@@ -9,6 +9,7 @@ mod built_in;
 mod catalog;
 mod ddl;
 mod definitions;
+mod indexes;
 mod stored;
 mod table;
 
@@ -16,12 +17,17 @@ pub use access::{Grant, Identity, Password, Privilege, Role, Secret};
 pub use built_in::{CLOCK, WATERMARKS};
 pub use catalog::{Catalog, Holder, Relation};
 pub use ddl::{
-    AccessDdl, Alteration, Ddl, GrantTarget, IdentityOptions, Name, NewColumn, NewKind, NewTable,
-    ObjectKind, Privileges,
+    AccessDdl, Alteration, Ddl, GrantTarget, IdentityOptions, Name, NewColumn, NewIndex, NewKind,
+    NewTable, ObjectKind, Privileges,
 };
-pub use definitions::{Building, Declaration, Mode, Namespace, Source, SourceTable, View};
+pub use definitions::{
+    Building, Declaration, Mode, Named, Namespace, PlainView, SavedQuery, Source, SourceTable, View,
+};
+pub use indexes::Index;
 pub use stored::{Change, Error};
-pub use table::{Archived, ColumnRules, Generated, Precision, Table, TableKind};
+pub use table::{
+    Archived, ColumnRules, Generated, Precision, Table, TableIndex, TableKind, Watermark,
+};
 
 /// The namespace of any name that states none.
 pub const DEFAULT_NAMESPACE: &str = "public";
@@ -34,3 +40,6 @@ pub const ROOT: &str = "root";
 
 /// The id of a column that every table has and no query names: each row's stored key, as `BYTEA`.
 pub const ROW_KEY_COLUMN: u32 = u32::MAX;
+
+/// The id of the column that says when a source's row was read.
+pub const INGESTION_COLUMN: u32 = u32::MAX - 2;

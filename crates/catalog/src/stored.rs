@@ -107,6 +107,7 @@ impl Catalog {
         compare('t', &older.tables, &self.tables, &mut changes)?;
         compare('s', &older.sources, &self.sources, &mut changes)?;
         compare('v', &older.views, &self.views, &mut changes)?;
+        compare('p', &older.plain_views, &self.plain_views, &mut changes)?;
         compare('i', &older.identities, &self.identities, &mut changes)?;
         compare('r', &older.roles, &self.roles, &mut changes)?;
         compare('g', &older.grants, &self.grants, &mut changes)?;
@@ -125,6 +126,7 @@ impl Catalog {
             't' => set(&mut self.tables, id, json),
             's' => set(&mut self.sources, id, json),
             'v' => set(&mut self.views, id, json),
+            'p' => set(&mut self.plain_views, id, json),
             'i' => set(&mut self.identities, id, json),
             'r' => set(&mut self.roles, id, json),
             'g' => set(&mut self.grants, id, json),

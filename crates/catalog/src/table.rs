@@ -24,6 +24,20 @@ pub struct Table {
     pub rules: Vec<ColumnRules>,
     /// The positions of its primary key; none if it has no such key.
     pub primary_key: Vec<usize>,
+    /// Its indexes, whose entries lie beside its rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub indexes: Vec<TableIndex>,
+}
+
+/// An index of one of our own tables.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableIndex {
+    /// Its id.
+    pub id: u32,
+    /// Its name, in the table's namespace.
+    pub name: String,
+    /// The positions of its columns.
+    pub key: Vec<usize>,
 }
 
 /// How a table treats its rows.
@@ -103,6 +117,18 @@ pub struct ColumnRules {
     /// The SQL expression of an archive's computed column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub formula: Option<String>,
+    /// Set if it is the time by which rows are late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<Watermark>,
+}
+
+/// How far a table's watermark stays behind its latest time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watermark {
+    /// As an SQL expression.
+    pub delay: String,
+    /// Its value, once the planner has checked it.
+    pub delay_micros: i64,
 }
 
 /// How an identity column counts.
@@ -149,6 +175,20 @@ impl Table {
             TableKind::RingBuffer { partition_by, .. } => partition_by,
             TableKind::Series { key, .. } => std::slice::from_ref(key),
         }
+    }
+
+    /// The position of the column that has a watermark, and its rule. Such a table only grows.
+    pub fn watermark(&self) -> Option<(usize, &Watermark)> {
+        let mut rules = self.rules.iter().enumerate();
+        rules.find_map(|(at, rules)| Some((at, rules.watermark.as_ref()?)))
+    }
+
+    /// Why a table with a watermark refuses to `verb`.
+    pub fn append_only_message(&self, verb: &str) -> String {
+        format!(
+            "cannot {verb} \"{}\": a table with a watermark is append-only",
+            self.full_name()
+        )
     }
 
     /// Without a primary key, each row has a number, which is stored before its columns.

@@ -120,18 +120,6 @@ impl Definitions {
             .any(|view| view.mode == Mode::Deferred && view.reads.contains_key(&relation))
     }
 
-    /// What a view reads, in the order in which to fill it: right inputs first, so that a left join
-    /// does not pad rows only to take them back.
-    pub(crate) fn fill_order(&self, view: &View) -> Vec<u32> {
-        let mut relations: Vec<u32> = Vec::new();
-        for (relation, _) in self.job(view).scans() {
-            if !relations.contains(&relation) {
-                relations.insert(0, relation);
-            }
-        }
-        relations
-    }
-
     /// The state tables that views of a mode have here, and no longer have in `newer`.
     pub(crate) fn freed_tables(&self, newer: &Self, mode: Mode) -> Vec<FlowNodeId> {
         let [before, after] = [self, newer].map(|own| {
@@ -204,7 +192,10 @@ impl Definitions {
                 .strip_prefix(&format!("{}.", source.name))
                 .unwrap_or(name);
             let connector = settings.connector(&source.connector)?;
-            return Ok(connector.row_format(table, columns));
+            return Ok(match source.ingestion_column() {
+                Some(_) => Arc::new(source::Stamped::new(&**connector, table, columns)),
+                None => connector.row_format(table, columns),
+            });
         }
         let stored = self.stored_columns(relation)?.ok_or_else(gone)?;
         Ok(Arc::new(

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
-use sluicedb_catalog::{Catalog, Ddl, Name, ObjectKind, View};
+use sluicedb_catalog::{CLOCK, Catalog, Ddl, Name, ObjectKind, View};
 use sluicedb_graph::IdAllocator;
 use sluicedb_operators::{Job, Plan};
 
 use crate::build::{await_views, run_finisher};
+use crate::clock::{run_ticker, tick, tick_if_read};
 use crate::coordinator::{Command, Coordinator, Inbox};
+
 use crate::error::refuse;
 use crate::hooks::Hooks;
 use crate::shared::{Shared, Thread};
@@ -23,7 +25,7 @@ use crate::{
 pub struct Engine {
     shared: Arc<Shared>,
     commands: Sender<Command>,
-    running: Mutex<Option<(Sender<Infallible>, [Thread; 2])>>,
+    running: Mutex<Option<(Sender<Infallible>, [Thread; 3])>>,
 }
 
 impl Engine {
@@ -42,15 +44,22 @@ impl Engine {
         let thread = shared.spawn("sluice-epochs", owned, |(inbox, coordinator)| {
             coordinator.run(inbox)
         })?;
+        let (own, ticker_closing) = (shared.clone(), closing.clone());
+        let ticker = shared.spawn("sluice-clock", (), move |()| {
+            run_ticker(&own, &ticker_closing)
+        })?;
         let own = shared.clone();
         let finisher = shared.spawn("sluice-builds", (), move |()| {
             run_finisher(&own, &due, &closing)
         })?;
-        Ok(Self {
+        let engine = Self {
             shared,
             commands,
-            running: Mutex::new(Some((open, [thread, finisher]))),
-        })
+            running: Mutex::new(Some((open, [thread, finisher, ticker]))),
+        };
+        // Time has passed while it was closed. After a failure it can still be read.
+        tick_if_read(&engine.shared).unwrap_or_default();
+        Ok(engine)
     }
 
     /// The settings that it runs with.
@@ -90,15 +99,16 @@ impl Engine {
         // Its state is its own, so its ids need only differ from those that it reads.
         let mut ids = IdAllocator::starting_at(self.shared.ids.lock().next_id());
         let job = Job::new(plan, ids.allocate()?, "subscription", &mut ids)?;
-        let mut relations: Vec<u32> = job.scans().map(|(relation, _)| relation).collect();
-        relations.sort_unstable();
-        relations.dedup();
+        let relations = job.reading_order();
         let (catalog, mut follows_epochs) = (self.catalog(), false);
         for &id in &relations {
             let Some(relation) = catalog.relation(id) else {
                 return refuse("a subscription can't read a system table");
             };
             follows_epochs |= relation.is_deferred();
+        }
+        if relations.contains(&CLOCK) {
+            tick(&self.shared)?;
         }
         let start = match follows_epochs {
             true => self.ask(move |coordinator, reply| coordinator.subscribe(relations, reply))?,
@@ -182,14 +192,16 @@ impl Engine {
         }
     }
 
-    /// Returns once all commits, and all that the sources hold now, are durably in every view.
+    /// Returns once all commits, the time, and all that the sources hold now, are durably in every view.
     /// Stopped sources are tried again. Fails if a source or view is stopped, but only after the
     /// others have caught up.
     pub fn flush(&self) -> Result<()> {
+        Hooks::refuse_reentry(&self.shared.settings)?;
         // One that is given up is reported to whoever created it.
         self.await_views(|_| true)
             .or_else(|_| self.shared.health.check().map(|()| Vec::new()))?;
-        self.catch_up(None)
+        let ticked = tick_if_read(&self.shared);
+        self.catch_up(None).and(ticked)
     }
 
     /// Waits for those views that are being filled and that pass a test. Says what is wrong with them.

@@ -1,6 +1,6 @@
 //! The failing rows of a view: a state table of messages, weighted as their rows are.
 
-use sluicedb_catalog::View;
+use sluicedb_catalog::{CLOCK, Catalog, Mode, View};
 use sluicedb_flow::{Delta, FlowNodeId, FlowTransaction, Merge, StateTable, TableLayout};
 use sluicedb_rows::Failures;
 use sluicedb_store::Snapshot;
@@ -21,6 +21,30 @@ pub(crate) fn record(
         changes.push(0, message.as_bytes(), &[], weight);
     }
     Ok(StateTable::write(transaction, &changes.sort())?)
+}
+
+/// Why reads of a view fail: a failing row in it, or in a view beneath it. A transactional view has
+/// such rows only through the clock, and `tables` has those.
+pub(crate) fn beneath(
+    catalog: &Catalog,
+    view: u32,
+    tables: Option<&Snapshot>,
+    epoch: &Snapshot,
+) -> Result<Option<String>> {
+    let mut has_clock = false;
+    for view in catalog.with_views_beneath(view) {
+        has_clock |= view.reads.contains_key(&CLOCK);
+        let snapshot = match view.mode {
+            Mode::Deferred => Some(epoch),
+            Mode::Transactional => tables.filter(|_| has_clock),
+        };
+        if let Some(snapshot) = snapshot
+            && let Some(message) = describe(snapshot, view)?
+        {
+            return Ok(Some(message));
+        }
+    }
+    Ok(None)
 }
 
 /// Why reads of the view fail, if any of its own rows do.

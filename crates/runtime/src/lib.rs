@@ -14,6 +14,7 @@
 
 mod build;
 mod bus;
+mod clock;
 mod committer;
 mod coordinator;
 mod definitions;
@@ -42,6 +43,7 @@ pub use ledger::Statistics;
 pub use reader::{FragmentState, Reader, Scan};
 pub use settings::{Settings, Storage};
 pub use shared::SourceStatus;
+pub use sluicedb_flow::Clock;
 pub use sluicedb_operators::Parallelism;
 pub use subscription::{Subscription, Update};
-pub use transaction::{Committed, NewView, Savepoint, Transaction};
+pub use transaction::{Committed, NewPlainView, NewView, Savepoint, Transaction};

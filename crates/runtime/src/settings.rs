@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use sluicedb_connector::Connector;
+use sluicedb_flow::Clock;
 use sluicedb_flow::hooks::Interceptors;
 use sluicedb_store::Store;
 
@@ -36,9 +38,17 @@ pub struct Settings {
     pub subscription_bytes: usize,
     /// The hooks.
     pub interceptors: Interceptors,
+    /// Where the time comes from.
+    pub clock: Clock,
 }
 
 impl Settings {
+    /// The time, in microseconds since 1970.
+    pub(crate) fn now_micros(&self) -> i64 {
+        let since = self.clock.now().duration_since(UNIX_EPOCH);
+        since.map_or(0, |since| since.as_micros() as i64)
+    }
+
     /// The connector of a name.
     pub fn connector(&self, name: &str) -> Result<&Arc<dyn Connector>> {
         let named = |connector: &&Arc<dyn Connector>| connector.name() == name;

@@ -52,10 +52,7 @@ impl State {
 
     /// Why reads of a view fail: a failing row in it, or in a view beneath it.
     pub(crate) fn failure(&self, view: u32) -> Result<Option<String>> {
-        let views = self.definitions.catalog.with_views_beneath(view);
-        views
-            .into_iter()
-            .find_map(|view| failures::describe(&self.snapshot, view).transpose())
-            .transpose()
+        let tables = self.tables.as_ref().map(|tables| &tables.snapshot);
+        failures::beneath(&self.definitions.catalog, view, tables, &self.snapshot)
     }
 }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
@@ -20,7 +21,9 @@ use crate::{Error, ErrorKind, Result, Statistics, threads};
 /// directory is free.
 pub(crate) struct Backend {
     pub(crate) engine: Arc<Engine>,
-    pub(crate) planner: Planner,
+    /// That of a connection in UTC.
+    pub(crate) planner: Arc<Planner>,
+    pub(crate) rows_read: Arc<AtomicU64>,
     /// Where one-off queries run. The caller needs no tokio runtime, and may be inside another.
     pub(crate) queries: Handle,
     pub(crate) leases: Leases,
@@ -68,7 +71,8 @@ impl Opened {
         let backend = Backend {
             archives,
             engine,
-            planner,
+            planner: Arc::new(planner),
+            rows_read: Arc::default(),
             queries: queries.handle().clone(),
             leases: Leases::new(),
             _alive: alive,
@@ -93,7 +97,7 @@ impl Opened {
 
     pub(crate) fn statistics(&self) -> Statistics {
         match &*self.state.lock() {
-            State::Open(backend) => Statistics::of(&backend.engine),
+            State::Open(backend) => Statistics::of(backend),
             State::Closed(last) => *last,
         }
     }
@@ -109,7 +113,7 @@ impl Opened {
         closing.outcome = backend.engine.close().map_err(Error::of_engine);
         backend.archives.close();
         backend.leases.revoke();
-        *self.state.lock() = State::Closed(Statistics::of(&backend.engine));
+        *self.state.lock() = State::Closed(Statistics::of(&backend));
         // tokio waits for its tasks only outside async code.
         let queries = closing.queries.take();
         std::thread::scope(|scope| drop(scope.spawn(|| drop(queries))));

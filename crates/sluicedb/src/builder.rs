@@ -2,8 +2,9 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use sluicedb_runtime::{Engine, Settings, Storage};
+use sluicedb_runtime::{Clock, Engine, Settings, Storage};
 use sluicedb_sql::Planner;
 use sluicedb_store::MemoryStore;
 
@@ -27,6 +28,7 @@ pub struct Builder {
     workers: Option<usize>,
     memory_limit: Option<u64>,
     interceptors: Interceptors,
+    clock: Clock,
 }
 
 impl Builder {
@@ -54,6 +56,13 @@ impl Builder {
     /// database that calls it.
     pub fn interceptors(mut self, interceptors: Interceptors) -> Self {
         self.interceptors = interceptors;
+        self
+    }
+
+    /// Where `now()`, the clock of views and ingestion times come from, so that a test can set the
+    /// time. `FLUSH` brings views up to it. Archives keep to the system's clock.
+    pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.clock = Clock::new(now);
         self
     }
 
@@ -96,6 +105,7 @@ impl Builder {
             retention_bytes: size((memory / 32).max(4 << 20)),
             subscription_bytes: size((memory / 4).max(16 << 20)),
             interceptors: self.interceptors,
+            clock: self.clock,
         };
         let open = |storage| Engine::open(storage, settings).map_err(Error::of_engine);
         let engine = match &self.data_dir {

@@ -1,10 +1,9 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use sluicedb_runtime::Engine;
-
-use crate::backend::Opened;
+use crate::backend::{Backend, Opened};
 use crate::{AsyncConnection, Builder, Connection, Result, threads};
 
 /// An open database. Clones share it, and its sources are followed for as long as it is open.
@@ -138,7 +137,7 @@ impl Drop for AsyncHandle {
     }
 }
 
-/// Counts of a database's commits.
+/// Counts of a database's commits and reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
@@ -148,15 +147,18 @@ pub struct Statistics {
     pub syncs: u64,
     /// The version of its newest commit.
     pub version: u64,
+    /// The rows that queries and writes have read from tables and views, since it was opened.
+    pub rows_read: u64,
 }
 
 impl Statistics {
-    pub(crate) fn of(engine: &Engine) -> Self {
-        let counts = engine.statistics();
+    pub(crate) fn of(backend: &Backend) -> Self {
+        let counts = backend.engine.statistics();
         Self {
             commits: counts.commits,
             syncs: counts.syncs,
             version: counts.version,
+            rows_read: backend.rows_read.load(Ordering::Relaxed),
         }
     }
 }

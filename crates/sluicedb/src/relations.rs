@@ -2,35 +2,63 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use sluicedb_catalog::{Catalog, Holder};
 use sluicedb_rows::{ChangeBatch, Column, KeySpan};
-use sluicedb_runtime::{Reader, SourceStatus, Transaction};
-use sluicedb_sql::{BoxError, Relation, Relations};
+use sluicedb_runtime::{Reader, Scan, SourceStatus, Transaction};
+use sluicedb_sql::{BoxError, Index, Relation, Relations};
 
 use crate::backend::Backend;
+use crate::saved::{self, Resolver};
 use crate::statement::Plan;
 use crate::system::SystemTable;
 use crate::{Error, Result};
 
+type Scanned = Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>;
+
 /// Everything that a statement can name.
 pub(crate) fn list(catalog: &Catalog) -> Arc<[Relation]> {
-    let stored = catalog.relations().map(|relation| Relation {
+    let mut all: Vec<Relation> = (catalog.relations().map(|own| describe(catalog, own)))
+        .chain(SystemTable::ALL.map(SystemTable::relation))
+        .chain([Relation::clock(), Relation::watermarks()])
+        .collect();
+    if !catalog.plain_views.is_empty() {
+        let mut resolver = Resolver::new(catalog, &all);
+        let queries: Vec<_> = all.iter().map(|own| resolver.plain_view(own.id)).collect();
+        for (relation, query) in all.iter_mut().zip(queries) {
+            relation.view = query;
+        }
+    }
+    all.into()
+}
+
+fn describe(catalog: &Catalog, relation: sluicedb_catalog::Relation<'_>) -> Relation {
+    let table = match relation.holder {
+        Holder::Table(table) => Some(table.clone()),
+        _ => None,
+    };
+    let place = |id: &u32| relation.columns.iter().position(|own| own.id == *id);
+    let index = |index: sluicedb_catalog::Index<'_>| Index {
+        id: index.id,
+        key: index.key.iter().map_while(place).collect(),
+    };
+    Relation {
         key: relation.key().to_vec(),
-        table: match relation.holder {
-            Holder::Table(table) => Some(table.clone()),
-            Holder::Source(_) | Holder::View(_) => None,
-        },
+        watermark: table.as_ref().and_then(|table| Some(table.watermark()?.0)),
+        indexes: catalog
+            .indexes_of(relation)
+            .into_iter()
+            .map(index)
+            .collect(),
+        table,
         ..Relation::new(
             relation.id,
             relation.namespace,
             relation.name,
             relation.columns.to_vec(),
         )
-    });
-    stored
-        .chain(SystemTable::ALL.map(SystemTable::relation))
-        .collect()
+    }
 }
 
 /// All that one statement reads, as it was when the statement began.
@@ -66,6 +94,21 @@ impl Visible {
             backend: backend.clone(),
         })
     }
+
+    fn reader_of(&self, id: u32, columns: &[Column]) -> Result<&Reader, BoxError> {
+        let reader = (self.reader.as_ref()).ok_or("internal error: a scan was not planned")?;
+        saved::check_columns(reader.catalog(), id, columns)?;
+        Ok(reader)
+    }
+
+    fn counted(&self, scan: Scan) -> Scanned {
+        let rows_read = self.backend.rows_read.clone();
+        Box::new(scan.map(move |batch| {
+            let batch = batch?;
+            rows_read.fetch_add(batch.len() as u64, Ordering::Relaxed);
+            Ok(batch)
+        }))
+    }
 }
 
 impl Relations for Visible {
@@ -78,8 +121,8 @@ impl Relations for Visible {
         id: u32,
         columns: &[Column],
         spans: Option<&[KeySpan]>,
-    ) -> Result<Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>, BoxError> {
-        let reader = (self.reader.as_ref()).ok_or("internal error: a scan was not planned")?;
+    ) -> Result<Scanned, BoxError> {
+        let reader = self.reader_of(id, columns)?;
         let archives = &self.backend.archives;
         if let Some(table) =
             (reader.catalog().tables.get(&id)).filter(|own| own.archived().is_some())
@@ -94,7 +137,20 @@ impl Relations for Visible {
                 archives,
                 columns,
             ))),
-            None => Box::new(reader.scan(id, columns, spans)?.map(|batch| Ok(batch?))),
+            None => self.counted(reader.scan(id, columns, spans)?),
         })
+    }
+
+    fn scan_index(
+        &self,
+        id: u32,
+        index: u32,
+        columns: &[Column],
+        spans: &[KeySpan],
+    ) -> Result<Scanned, BoxError> {
+        Ok(self.counted(
+            self.reader_of(id, columns)?
+                .scan_index(id, index, columns, spans)?,
+        ))
     }
 }

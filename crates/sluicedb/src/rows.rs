@@ -4,8 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::channel::mpsc;
 use futures::{FutureExt, SinkExt, StreamExt};
 use serde::de::DeserializeOwned;
@@ -16,7 +16,7 @@ use crate::backend::Backend;
 use crate::deserialize::Collector;
 use crate::session::Failure;
 use crate::statement::Plan;
-use crate::{Database, Done, Error, Result, TextColumn, threads};
+use crate::{Database, Done, Error, Result, TextColumn, threads, zoned};
 
 /// How far a query may run ahead of its reader, apart from the batch that it is sending.
 const BATCHES_AHEAD: usize = 1;
@@ -125,21 +125,42 @@ impl Batches {
         }
     }
 
+    /// All that a plan has given.
+    pub(crate) fn of(plan: &Plan, batches: Vec<RecordBatch>) -> Option<Self> {
+        let zone = plan.planner.time_zone();
+        let batches = batches.into_iter().map(|batch| zoned::batch(batch, zone));
+        Some(Self::complete(plan.schema()?, batches.collect()))
+    }
+
+    /// One column of text.
+    pub(crate) fn of_lines<'a>(name: &str, lines: impl Iterator<Item = &'a str>) -> Self {
+        let schema = Arc::new(Schema::new(vec![Field::new(name, DataType::Utf8, true)]));
+        let lines = Arc::new(StringArray::from_iter_values(lines.collect::<Vec<_>>()));
+        let batch =
+            RecordBatch::try_new(schema.clone(), vec![lines]).expect("it is one column of text");
+        Self::complete(schema, vec![batch])
+    }
+
     /// Starts a query on the query threads. A slow reader holds up none of them.
     pub(crate) fn spawn(
         backend: &Arc<Backend>,
         plan: Arc<Plan>,
-        schema: SchemaRef,
         inputs: Inputs,
         failure: Option<Failure>,
     ) -> Self {
         let (mut sender, batches) = mpsc::channel(BATCHES_AHEAD);
+        let schema = plan.schema().expect("a query has columns");
         let owned = backend.clone();
         let task = backend.queries.spawn(async move {
+            // The backend must outlive what the query reads.
+            let (_backend, zone) = (owned, plan.planner.time_zone());
             let query = async {
-                let mut stream = owned.planner.query(&plan.prepared, inputs).await?;
+                let mut stream = plan.planner.query(&plan.prepared, inputs).await?;
                 while let Some(batch) = stream.next().await.transpose()?
-                    && sender.send(Ok(Some(batch))).await.is_ok()
+                    && sender
+                        .send(Ok(Some(zoned::batch(batch, zone))))
+                        .await
+                        .is_ok()
                 {}
                 Ok(None)
             };

@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 use sluicedb_catalog::Catalog;
 use sluicedb_sql::{Planner, Prepared, Relation, Statement as Parsed};
 
-use crate::{ColumnType, Error, Result, relations};
+use crate::{ColumnType, Error, Result, relations, zoned};
 
 /// What a connection can run: text, or a prepared [`Statement`].
 pub trait Sql {
@@ -70,10 +70,13 @@ pub(crate) struct Plan {
     catalog: Arc<Catalog>,
     pub(crate) relations: Arc<[Relation]>,
     pub(crate) prepared: Prepared,
+    /// The one that prepared it, and runs it.
+    pub(crate) planner: Arc<Planner>,
 }
 
 impl Plan {
     pub(crate) fn new(
+        planner: &Arc<Planner>,
         catalog: Arc<Catalog>,
         prepare: impl FnOnce(&[Relation]) -> sluicedb_sql::Result<Prepared>,
     ) -> Result<Self> {
@@ -82,7 +85,16 @@ impl Plan {
             catalog,
             prepared: prepare(&relations).map_err(Error::of_sql)?,
             relations,
+            planner: planner.clone(),
         })
+    }
+
+    /// The columns of its result, as a connection gives them.
+    pub(crate) fn schema(&self) -> Option<SchemaRef> {
+        Some(zoned::schema(
+            &self.prepared.schema()?,
+            self.planner.time_zone(),
+        ))
     }
 }
 
@@ -95,7 +107,7 @@ impl Statement {
 
     /// The columns of a query or of `RETURNING`. Other statements have none.
     pub fn schema(&self) -> Option<SchemaRef> {
-        self.0.plan.read().as_ref()?.prepared.schema()
+        self.0.plan.read().as_ref()?.schema()
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self> {
@@ -110,14 +122,15 @@ impl Statement {
         &self.0.parsed
     }
 
-    /// The plan of a query or write under these definitions.
-    pub(crate) fn plan(&self, planner: &Planner, catalog: Arc<Catalog>) -> Result<Arc<Plan>> {
+    /// The plan of a query or write under these definitions, in the planner's time zone.
+    pub(crate) fn plan(&self, planner: &Arc<Planner>, catalog: Arc<Catalog>) -> Result<Arc<Plan>> {
         if let Some(plan) = &*self.0.plan.read()
             && Arc::ptr_eq(&plan.catalog, &catalog)
+            && plan.planner.time_zone() == planner.time_zone()
         {
             return Ok(plan.clone());
         }
-        let plan = Plan::new(catalog, |relations| {
+        let plan = Plan::new(planner, catalog, |relations| {
             planner.prepare(self.parsed(), relations)
         })?;
         let plan = Arc::new(plan);

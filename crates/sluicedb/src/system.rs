@@ -28,10 +28,11 @@ pub(crate) enum SystemTable {
     Builds,
     Fragments,
     Archives,
+    Indexes,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Sources,
         Self::Tables,
         Self::Views,
@@ -44,6 +45,7 @@ impl SystemTable {
         Self::Builds,
         Self::Fragments,
         Self::Archives,
+        Self::Indexes,
     ];
 
     /// The catalog counts ids up from 0, and these count down from the end.
@@ -89,6 +91,9 @@ impl SystemTable {
                 ("rows", BigInt), ("bytes", BigInt), ("earliest", TimestampTz),
                 ("latest", TimestampTz), ("frozen_until", TimestampTz), ("error", Text),
             ]),
+            Self::Indexes => ("indexes", &[
+                ("namespace", Text), ("name", Text), ("relation", Text), ("columns", Text), ("error", Text),
+            ]),
             Self::Schemas => ("schemas", &[("name", Text), ("kind", Text)]),
             Self::Identities => ("identities", &[
                 ("name", Text), ("can_login", Boolean), ("superuser", Boolean),
@@ -131,6 +136,7 @@ impl SystemTable {
             Self::Builds => builds(reader)?,
             Self::Fragments => fragments(reader)?,
             Self::Archives => archives.report(catalog),
+            Self::Indexes => indexes(reader)?,
         };
         let read = |column: &Column| {
             let texts = rows.iter().map(|row| row[column.id as usize].as_deref());
@@ -163,7 +169,7 @@ fn sources(reader: &Reader, statuses: &BTreeMap<u32, SourceStatus>) -> Result<Ve
 
 fn tables(catalog: &Catalog) -> Vec<TextRow> {
     (catalog.relations())
-        .filter(|relation| !matches!(relation.holder, Holder::View(_)))
+        .filter(|relation| !matches!(relation.holder, Holder::View(_) | Holder::PlainView(_)))
         .map(|table| {
             vec![
                 text(table.namespace),
@@ -189,6 +195,42 @@ fn views(reader: &Reader) -> Result<Vec<TextRow>> {
             view.stopped.clone().or(reader.failure(view.id)?),
         ]);
     }
+    rows.extend(reader.catalog().plain_views.values().map(|view| {
+        vec![
+            text(&view.namespace),
+            text(&view.name),
+            text("ordinary"),
+            text(&view.definition),
+            None,
+        ]
+    }));
+    Ok(rows)
+}
+
+fn indexes(reader: &Reader) -> Result<Vec<TextRow>> {
+    let (catalog, mut rows) = (reader.catalog(), Vec::new());
+    for index in catalog.indexes() {
+        let relation = catalog.relation(index.relation);
+        let columns = relation.map(|own| own.columns).into_iter().flatten();
+        let name = |id: &u32| Some(columns.clone().find(|own| own.id == *id)?.name.as_str());
+        rows.push(vec![
+            text(index.namespace),
+            text(index.name),
+            relation.and_then(|own| text(own.name)),
+            text(
+                index
+                    .key
+                    .iter()
+                    .filter_map(name)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
+            match index.copy {
+                Some(copy) => copy.stopped.clone().or(reader.failure(copy.id)?),
+                None => None,
+            },
+        ]);
+    }
     Ok(rows)
 }
 
@@ -207,7 +249,11 @@ fn builds(reader: &Reader) -> Result<Vec<TextRow>> {
         rows.push(vec![
             text(&named.namespace),
             text(&named.name),
-            text(view.replaces().map_or("create", |_| "replace")),
+            text(match (view.index_of, view.replaces()) {
+                (Some(_), _) => "index",
+                (None, Some(_)) => "replace",
+                (None, None) => "create",
+            }),
             text(progress.rows),
             text((100.0 * progress.fraction) as u64),
         ]);
@@ -240,7 +286,7 @@ fn columns(catalog: &Catalog) -> Vec<TextRow> {
         for (position, column) in relation.columns.iter().enumerate() {
             let rules = match relation.holder {
                 Holder::Table(table) => table.rules[position].clone(),
-                Holder::Source(_) | Holder::View(_) => Default::default(),
+                _ => Default::default(),
             };
             let generated = rules.generated.map(|generated| match generated.always {
                 true => "GENERATED ALWAYS AS IDENTITY",

@@ -5,9 +5,10 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::de::DeserializeOwned;
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::Column;
 
-use crate::{Error, ErrorKind, Result, from_batch};
+use crate::{Error, ErrorKind, Result, from_batch, zoned};
 
 /// Changes to the result of a [`Subscription`](crate::Subscription), all of one version.
 ///
@@ -28,17 +29,19 @@ pub struct Update {
 pub(crate) struct Schemas {
     pub(crate) rows: SchemaRef,
     pub(crate) shown: SchemaRef,
+    zone: TimeZone,
 }
 
 impl Schemas {
-    pub(crate) fn new(columns: &[Column]) -> Self {
+    pub(crate) fn new(columns: &[Column], zone: TimeZone) -> Self {
         let fields = || columns.iter().map(Column::to_arrow);
         let own = ["sluice_version", "sluice_diff"];
         let own = own.map(|name| Field::new(name, DataType::Int64, false));
         let shown: Vec<_> = own.into_iter().chain(fields()).collect();
         Self {
-            rows: Arc::new(Schema::new(fields().collect::<Vec<_>>())),
-            shown: Arc::new(Schema::new(shown)),
+            rows: zoned::schema(&Arc::new(Schema::new(fields().collect::<Vec<_>>())), zone),
+            shown: zoned::schema(&Arc::new(Schema::new(shown)), zone),
+            zone,
         }
     }
 }
@@ -51,7 +54,8 @@ impl Update {
         let rows = match changes.is_empty() {
             true => Ok(RecordBatch::new_empty(schema)),
             false => {
-                RecordBatch::try_new_with_options(schema, changes.columns().to_vec(), &options)
+                let columns = changes.columns().iter().map(|own| schemas.zone.label(own));
+                RecordBatch::try_new_with_options(schema, columns.collect(), &options)
             }
         };
         Ok(Self {

@@ -1,7 +1,8 @@
-//! The part of a definition that takes a planner to check: the defaults of columns.
+//! The part of a definition that takes a planner to check: the defaults of columns, and the
+//! delays of watermarks.
 
 use sluicedb_catalog::{Alteration, Ddl, NewColumn};
-use sluicedb_rows::{Column, RowEncoder, Value};
+use sluicedb_rows::{Column, ColumnType, RowEncoder, Value};
 
 use crate::{Error, Planner, Result};
 
@@ -11,8 +12,11 @@ impl Planner {
     pub fn check_ddl(&self, ddl: &mut Ddl) -> Result<()> {
         match ddl {
             Ddl::CreateTable(table) => {
-                for column in &table.columns {
+                for column in &mut table.columns {
                     self.encoded_default(column)?;
+                    if let Some(watermark) = &mut column.rules.watermark {
+                        watermark.delay_micros = self.delay_micros(&watermark.delay)?;
+                    }
                 }
             }
             Ddl::Alter { alterations, .. } => {
@@ -25,6 +29,21 @@ impl Planner {
             _ => {}
         }
         Ok(())
+    }
+
+    fn delay_micros(&self, delay: &str) -> Result<i64> {
+        const MICROS_PER_DAY: i64 = 86_400_000_000;
+        let value = self.constant(delay, &Column::new(0, "delay", ColumnType::Interval))?;
+        let micros = match Value::of_array(&value, 0) {
+            Some(Value::Interval {
+                months: 0,
+                days,
+                nanoseconds,
+            }) => (i64::from(days).checked_mul(MICROS_PER_DAY))
+                .and_then(|whole| whole.checked_add(nanoseconds / 1000)),
+            _ => None,
+        };
+        micros.filter(|micros| *micros >= 0).ok_or_else(|| Error::invalid(format!("the delay of a watermark must be a length in days or less that is not negative, not {delay}")))
     }
 
     /// None for NULL.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, TimestampMicrosecondArray};
-use sluicedb_expr::{assign, assigned_type, is_assignable, type_name};
+use sluicedb_expr::{TimeZone, assign_in_zone, assigned_type, is_assignable, type_name};
 use sluicedb_rows::{ChangeBatch, ColumnType};
 use tokio::runtime::Handle;
 
@@ -55,6 +55,16 @@ impl Context {
 }
 
 impl Inputs {
+    /// With the parameters in their types, where a zone has a say in that.
+    pub(crate) fn in_zone(mut self, types: &[ColumnType], zone: TimeZone) -> Result<Self> {
+        if zone != TimeZone::UTC {
+            for ((value, &wanted), number) in self.parameters.iter_mut().zip(types).zip(1..) {
+                *value = parameter(number, value, wanted, zone)?;
+            }
+        }
+        Ok(self)
+    }
+
     pub(crate) fn arguments(&self, types: &[ColumnType]) -> Result<Arc<[ArrayRef]>> {
         if self.parameters.len() != types.len() {
             return Err(Error::invalid(format!(
@@ -66,7 +76,7 @@ impl Inputs {
         let mut arguments = Vec::with_capacity(1 + types.len());
         arguments.push(time_argument(self.now_micros));
         for (value, &wanted) in self.parameters.iter().zip(types) {
-            arguments.push(parameter(arguments.len(), value, wanted)?);
+            arguments.push(parameter(arguments.len(), value, wanted, TimeZone::UTC)?);
         }
         Ok(arguments.into())
     }
@@ -81,17 +91,23 @@ pub(crate) fn argument_types(parameters: &[ColumnType]) -> Vec<ColumnType> {
     [&[ColumnType::TimestampTz], parameters].concat()
 }
 
-fn parameter(number: usize, value: &ArrayRef, wanted: ColumnType) -> Result<ArrayRef> {
+fn parameter(
+    number: usize,
+    value: &ArrayRef,
+    wanted: ColumnType,
+    zone: TimeZone,
+) -> Result<ArrayRef> {
     if value.len() != 1 {
         let message = format!("parameter ${number} has {} values, not one", value.len());
         return Err(Error::invalid(message));
     }
     let own = assigned_type(value.data_type())?;
-    if own != ColumnType::Text && !is_assignable(own, wanted) {
+    if own.element().unwrap_or(own) != ColumnType::Text && !is_assignable(own, wanted) {
         let (own, wanted) = (type_name(own), type_name(wanted));
         return Err(Error::invalid(format!(
             "parameter ${number} of type {own} cannot be coerced to the expected type {wanted}"
         )));
     }
-    assign(value, wanted).map_err(|cause| Error::Execution(format!("parameter ${number}: {cause}")))
+    assign_in_zone(value, wanted, zone)
+        .map_err(|cause| Error::Execution(format!("parameter ${number}: {cause}")))
 }

@@ -5,6 +5,8 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::execution::SessionState;
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use sluicedb_expr::TimeZone;
+use sluicedb_operators::Operator;
 use sluicedb_rows::Column;
 
 use crate::inputs::Context;
@@ -12,8 +14,8 @@ use crate::limits::on_deep_stack;
 use crate::prepared::Plan;
 use crate::write::Defaults;
 use crate::{
-    Error, Inputs, Name, Prepared, Query, QueryStream, Relation, Result, Statement, Tables,
-    ViewPlan, Written, query, view,
+    Error, Inputs, Name, Prepared, Query, QueryStream, Relation, Result, SavedQuery, Statement,
+    Tables, ViewPlan, Written, query, view,
 };
 
 /// Plans views, and plans and runs queries and writes. Build it once and share it.
@@ -50,6 +52,28 @@ impl Planner {
         }
     }
 
+    /// One that shares its memory, and reads times in another zone. What it prepares, it must run.
+    pub fn in_zone(&self, zone: TimeZone) -> Self {
+        Self {
+            session: Arc::new(zone.session(&self.session)),
+            defaults: Defaults::default(),
+        }
+    }
+
+    /// The zone in which it reads times.
+    pub fn time_zone(&self) -> TimeZone {
+        TimeZone::of(&self.session)
+    }
+
+    /// Plans to compute a materialized view from scratch.
+    pub fn prepare_verification(&self, saved: &SavedQuery) -> Result<Prepared> {
+        let query = on_deep_stack(|| saved.parse())?;
+        let prepared = Prepared::query(&self.session, &query, &saved.relations);
+        Ok(prepared
+            .map_err(Error::without_position)?
+            .with_ties_as_in_views())
+    }
+
     /// Plans the query of a materialized view. No rows are read.
     pub fn plan_view(&self, query: &Query, relations: &[Relation]) -> Result<ViewPlan> {
         on_deep_stack(|| view::plan(&self.session, query, relations))
@@ -83,7 +107,7 @@ impl Planner {
         let Plan::Query(selection) = &prepared.plan else {
             return Err(Error::invalid("the statement is not a query"));
         };
-        let context = Context::new(inputs, prepared.parameter_types())?;
+        let context = self.context(prepared, inputs)?;
         selection.stream(&self.session, context).await
     }
 
@@ -94,9 +118,13 @@ impl Planner {
         inputs: &Inputs,
     ) -> Option<Result<Vec<RecordBatch>>> {
         match &prepared.plan {
-            Plan::Query(selection) => selection
-                .look_up(inputs, prepared.parameter_types())
-                .transpose(),
+            Plan::Query(selection) => {
+                let types = prepared.parameter_types();
+                let inputs = inputs.clone().in_zone(types, self.time_zone());
+                inputs
+                    .and_then(|inputs| selection.look_up(&inputs, types))
+                    .transpose()
+            }
             _ => None,
         }
     }
@@ -113,7 +141,7 @@ impl Planner {
                 "the statement is not an INSERT, UPDATE or DELETE",
             ));
         };
-        let context = Context::new(inputs, prepared.parameter_types())?;
+        let context = self.context(prepared, inputs)?;
         write.run(&self.session, context, tables)
     }
 
@@ -130,11 +158,30 @@ impl Planner {
         };
         let arguments = inputs.arguments(&[])?;
         drop(inputs);
-        append.run(batch, &arguments, tables)
+        append.run(batch, &arguments, self.time_zone(), tables)
+    }
+
+    fn context(&self, prepared: &Prepared, inputs: Inputs) -> Result<Context> {
+        let types = prepared.parameter_types();
+        Context::new(inputs.in_zone(types, self.time_zone())?, types)
     }
 
     /// Types the default of a column, as by assignment, and computes it once.
     pub(crate) fn constant(&self, sql_expression: &str, column: &Column) -> Result<ArrayRef> {
         self.defaults.compute(&self.session, sql_expression, column)
+    }
+}
+
+impl ViewPlan {
+    /// The relation and the columns of each scan.
+    pub fn scans(&self) -> Vec<(u32, &[Column])> {
+        let (mut scans, mut unseen) = (Vec::new(), vec![&self.plan]);
+        while let Some(plan) = unseen.pop() {
+            if let Operator::Scan { relation, columns } = &plan.operator {
+                scans.push((*relation, &columns[..]));
+            }
+            unseen.extend(&plan.inputs);
+        }
+        scans
     }
 }

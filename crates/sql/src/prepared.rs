@@ -4,19 +4,23 @@ use std::fmt;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::execution::SessionState;
-use sluicedb_rows::ColumnType;
+use sluicedb_rows::{Column, ColumnType};
 
-use crate::bind::{Purpose, TableUses, bind, bind_append, bind_write, is_shallow_insert};
+use crate::bind::{
+    BoundAction, BoundConflict, BoundWrite, Purpose, TableUses, bind, bind_append, bind_write,
+    is_shallow_insert,
+};
 use crate::limits::on_deep_stack;
 use crate::query::Selection;
 use crate::write::{Append, Defaults, WritePlan};
-use crate::{Name, Query, Relation, Result, Write, logical};
+use crate::{Error, Name, Query, Relation, Result, Write, logical};
 
 /// A query or write, ready to run for as long as the definitions that it was planned with last.
 pub struct Prepared {
     pub(crate) plan: Plan,
     parameter_types: Vec<ColumnType>,
     reads: Vec<u32>,
+    named: Vec<u32>,
 }
 
 pub(crate) enum Plan {
@@ -45,6 +49,41 @@ impl Prepared {
         &self.reads
     }
 
+    /// The relations that a query's own text names, ordinary views among them.
+    pub fn named(&self) -> &[u32] {
+        &self.named
+    }
+
+    /// The columns of a query as those of an ordinary view.
+    pub fn view_columns(&self) -> Result<Vec<Column>> {
+        let (Plan::Query(selection), []) = (&self.plan, &self.parameter_types[..]) else {
+            return Err(Error::invalid("the query of a view can't have parameters"));
+        };
+        let mut columns: Vec<Column> = Vec::new();
+        for (field, own) in selection.schema.fields().iter().zip(&selection.types) {
+            let name = field.name();
+            if columns.iter().any(|column| column.name == *name) {
+                return Err(Error::invalid(format!(
+                    "the view has more than one column named \"{name}\"; rename one with AS"
+                )));
+            }
+            columns.push(Column::new(
+                columns.len() as u32,
+                name,
+                own.unwrap_or(ColumnType::Text),
+            ));
+        }
+        Ok(columns)
+    }
+
+    /// Has a query choose among rows that tie as a view does.
+    pub(crate) fn with_ties_as_in_views(mut self) -> Self {
+        if let Plan::Query(selection) = self.plan {
+            self.plan = Plan::Query(selection.with_ties_as_in_views());
+        }
+        self
+    }
+
     pub(crate) fn query(
         session: &SessionState,
         query: &Query,
@@ -55,9 +94,13 @@ impl Prepared {
             let (query, tables) = (bound.statement, &bound.tables);
             let plan = |types: &[_]| logical::plan(session, &query.query, tables, types);
             let types = bound.parameters.settle(|types| Ok(vec![plan(types)?]))?;
-            let plan = plan(&types.iter().copied().map(Some).collect::<Vec<_>>())?;
-            let selection = Selection::new(session, plan, &query.column_names, &types)?;
-            Ok(Self::new(Plan::Query(selection), types, tables))
+            let known: Vec<_> = types.iter().copied().map(Some).collect();
+            let selection = Selection::new(session, plan(&known)?, &query.column_names, &types)
+                .map_err(|error| logical::located(error, session, &query.query, tables, &known))?;
+            Ok(Self {
+                named: bound.named.clone(),
+                ..Self::new(Plan::Query(selection), types, tables)
+            })
         })
     }
 
@@ -69,6 +112,7 @@ impl Prepared {
     ) -> Result<Self> {
         let prepare = || {
             let bound = bind_write(write, relations)?;
+            check_append_only(&bound.statement)?;
             let (plan, types) = WritePlan::new(session, defaults, &bound)?;
             Ok(Self::new(Plan::Write(Box::new(plan)), types, &bound.tables))
         };
@@ -105,7 +149,21 @@ impl Prepared {
             plan,
             parameter_types,
             reads,
+            named: Vec::new(),
         }
+    }
+}
+
+/// Refuses a change to a table with a watermark, even one that would find no row.
+fn check_append_only(write: &BoundWrite<'_>) -> Result<()> {
+    let verb = match write.action {
+        BoundAction::Update(_) | BoundAction::Insert(_, BoundConflict::Update(_)) => "update",
+        BoundAction::Delete(_) => "delete from",
+        BoundAction::Insert(..) => return Ok(()),
+    };
+    match write.table.watermark() {
+        Some(_) => Err(Error::invalid(write.table.append_only_message(verb))),
+        None => Ok(()),
     }
 }
 

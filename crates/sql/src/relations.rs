@@ -51,7 +51,7 @@ pub struct SavedQuery {
 
 impl SavedQuery {
     /// Its first columns are the view's, whatever it calls them. Positions refer to `text`.
-    pub fn parse(&self) -> Result<Query> {
+    pub(crate) fn parse(&self) -> Result<Query> {
         crate::syntax::parse_query(&self.text)
     }
 }

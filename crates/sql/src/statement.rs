@@ -5,6 +5,8 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast;
 use sluicedb_catalog::{Ddl, Mode, Name};
 
+use sluicedb_expr::TimeZone;
+
 use crate::ArchiveStatement;
 
 /// One parsed statement.
@@ -35,7 +37,15 @@ pub enum Statement {
     },
     /// `CREATE [OR REPLACE] MATERIALIZED VIEW …`.
     CreateView(CreateView),
-    /// `EXPLAIN` and such a statement.
+    /// `CREATE [OR REPLACE] VIEW …`, which has no mode.
+    CreatePlainView(CreateView),
+    /// `VERIFY name`.
+    Verify(Name),
+    /// `SET TIME ZONE`. `RESET` sets UTC.
+    SetTimeZone(TimeZone),
+    /// `SHOW TIME ZONE`.
+    ShowTimeZone,
+    /// `EXPLAIN CREATE [OR REPLACE] MATERIALIZED VIEW …`.
     ExplainNewView(CreateView),
     /// `EXPLAIN MATERIALIZED VIEW name`.
     ExplainView(Name),
@@ -98,6 +108,8 @@ pub struct CreateView {
     pub mode: Option<Mode>,
     /// Its query, with the column names if any were given.
     pub query: Query,
+    /// The query as it was written.
+    pub text: String,
 }
 
 /// A setting of a connection.

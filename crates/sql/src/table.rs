@@ -1,5 +1,7 @@
 //! What a plan scans, and how DataFusion reads it.
 
+mod lookup;
+
 use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -20,12 +22,14 @@ use datafusion::sql::sqlparser::ast::Ident;
 use futures::{Stream, StreamExt, stream};
 use sluicedb_catalog::ROW_KEY_COLUMN;
 use sluicedb_expr::{Expr, KeyFilter};
-use sluicedb_rows::{ChangeBatch, Column, ColumnType, KeySpan};
+use sluicedb_rows::{ChangeBatch, Column, ColumnType};
 
+pub(crate) use self::lookup::{Lookup, Lookups};
 use crate::error::ScanFailure;
 use crate::inputs::Context;
+
 use crate::series::Series;
-use crate::{BoxError, Error, Relation, Result};
+use crate::{BoxError, Error, Index, Relation, Result};
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>;
 
@@ -41,6 +45,7 @@ pub(crate) struct Table {
     source: Source,
     pub(crate) columns: Vec<Column>,
     key: Vec<usize>,
+    indexes: Vec<Index>,
     is_archive: bool,
     schema: SchemaRef,
 }
@@ -62,6 +67,7 @@ impl Table {
         }
         let mut table = Self::new(Source::Relation(relation.id), columns, names);
         table.key.clone_from(&relation.key);
+        table.indexes.clone_from(&relation.indexes);
         table.is_archive = relation.is_archive();
         table
     }
@@ -85,6 +91,7 @@ impl Table {
             source,
             columns,
             key: Vec::new(),
+            indexes: Vec::new(),
             is_archive: false,
             schema: Arc::new(Schema::new(fields)),
         }
@@ -110,9 +117,28 @@ impl Table {
         }
     }
 
-    /// What conditions say about the key. Their inputs are the arguments, then the columns at `places`.
-    pub(crate) fn key_filter(
+    /// What conditions say about the key and the indexes. Their inputs are the arguments, then the
+    /// columns at `places`.
+    pub(crate) fn lookups(
         &self,
+        conditions: &[Expr],
+        arguments: &[ColumnType],
+        places: &[usize],
+    ) -> Result<Lookups> {
+        let mut by_index = Vec::new();
+        for index in &self.indexes {
+            let filter = self.key_filter(&index.key, conditions, arguments, places)?;
+            by_index.extend(filter.map(|filter| (index.id, filter)));
+        }
+        Ok(Lookups {
+            by_key: self.key_filter(&self.key, conditions, arguments, places)?,
+            by_index,
+        })
+    }
+
+    fn key_filter(
+        &self,
+        key: &[usize],
         conditions: &[Expr],
         arguments: &[ColumnType],
         places: &[usize],
@@ -123,7 +149,7 @@ impl Table {
             let position = places.iter().position(|place| place == key);
             (position.map(|found| arguments.len() + found), type_at(key))
         };
-        let key: Vec<_> = self.key.iter().map(key_column).collect();
+        let key: Vec<_> = key.iter().map(key_column).collect();
         if key.is_empty() {
             return Ok(None);
         }
@@ -138,7 +164,10 @@ impl Table {
     }
 
     /// The same for filters of DataFusion's, in which arguments are constants by now.
-    fn pushed_key_filter(&self, filters: &[logical_expr::Expr]) -> Option<KeyFilter> {
+    fn pushed_lookups(&self, filters: &[logical_expr::Expr]) -> Option<Lookups> {
+        if self.key.is_empty() && self.indexes.is_empty() {
+            return None;
+        }
         let schema = DFSchema::try_from(self.schema.clone()).ok()?;
         let translate = |filter: &logical_expr::Expr| {
             let filter = logical_expr::expr_rewriter::unnormalize_col(filter.clone());
@@ -146,14 +175,16 @@ impl Table {
         };
         let conditions: Vec<_> = filters.iter().filter_map(translate).collect();
         let places: Vec<_> = (0..self.columns.len()).collect();
-        self.key_filter(&conditions, &[], &places).ok()?
+        self.lookups(&conditions, &[], &places)
+            .ok()
+            .filter(|own| !own.is_empty())
     }
 
     /// Blocks, and so may the iterator.
     pub(crate) fn open(
         &self,
         columns: &[Column],
-        spans: Option<&[KeySpan]>,
+        lookup: Option<&Lookup>,
         context: &Context,
     ) -> Result<Batches> {
         match &self.source {
@@ -162,7 +193,14 @@ impl Table {
                     .relations
                     .as_ref()
                     .expect("kept while they are needed");
-                relations.scan(*id, columns, spans).map_err(Error::Scan)
+                let batches = match lookup {
+                    Some(Lookup {
+                        index: Some(index),
+                        spans,
+                    }) => relations.scan_index(*id, *index, columns, spans),
+                    _ => relations.scan(*id, columns, lookup.map(|own| &own.spans[..])),
+                };
+                batches.map_err(Error::Scan)
             }
             Source::Series(series) => series.open(columns.len(), &context.arguments),
             Source::Given => {
@@ -195,7 +233,7 @@ impl TableProvider for Table {
     ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
         let support = |filter: &&logical_expr::Expr| {
             let filter = std::slice::from_ref(*filter);
-            match !self.key.is_empty() && self.pushed_key_filter(filter).is_some() {
+            match self.pushed_lookups(filter).is_some() {
                 true => TableProviderFilterPushDown::Inexact,
                 false => TableProviderFilterPushDown::Unsupported,
             }
@@ -213,12 +251,12 @@ impl TableProvider for Table {
         let context = session.config().get_extension::<Context>();
         let all = (0..self.columns.len()).collect();
         let places = projection.unwrap_or(&all);
-        let keys = self.pushed_key_filter(filters);
+        let lookups = self.pushed_lookups(filters);
         let schema = Arc::new(self.schema.project(places)?);
         let scan = Scan {
             table: Arc::new(self.clone()),
             columns: places.iter().map(|&i| self.columns[i].clone()).collect(),
-            spans: keys.and_then(|keys| Some(keys.spans(&[])?.spans.into())),
+            lookup: lookups.and_then(|own| own.narrowest(&[])).map(Arc::new),
             schema: schema.clone(),
             context: context.ok_or_else(|| internal_datafusion_err!("a scan has no inputs"))?,
         };
@@ -232,7 +270,7 @@ impl TableProvider for Table {
 struct Scan {
     table: Arc<Table>,
     columns: Arc<[Column]>,
-    spans: Option<Arc<[KeySpan]>>,
+    lookup: Option<Arc<Lookup>>,
     schema: SchemaRef,
     context: Arc<Context>,
 }
@@ -251,7 +289,8 @@ impl PartitionStream for Scan {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let (scan, schema) = (self.clone(), self.schema.clone());
         let batches = on_blocking_threads(move || {
-            let batches = (scan.table).open(&scan.columns, scan.spans.as_deref(), &scan.context)?;
+            let batches =
+                (scan.table).open(&scan.columns, scan.lookup.as_deref(), &scan.context)?;
             Ok(batches.map(|batch| batch.map_err(Error::Scan)))
         });
         let named = batches.map(move |batch| {

@@ -11,7 +11,7 @@ use sluicedb::Database;
 use sluicedb::hooks::{Interceptors, Kind, PreInsert};
 use sluicedb_harness::{seed, wait_until};
 
-use super::text;
+use super::{Time, text};
 use crate::support::Session;
 use crate::support::shell::{Shell, binary};
 
@@ -186,5 +186,36 @@ fn the_journal_is_trimmed_once_nothing_needs_it() {
             "SELECT * FROM v"
         ),
         "12"
+    );
+}
+
+#[test]
+fn replay_rebuilds_indexes_watermarks_and_the_clock() {
+    let (dir, time) = (tempfile::tempdir().unwrap(), Time::default());
+    let (data, older) = (dir.path().join("data"), dir.path().join("older"));
+    let open = || time.builder().data_dir(&data).open().unwrap();
+    drop(open());
+    copy(&data.join("tables"), &older);
+    time.set(100);
+    open().connect().execute_script(
+"CREATE TABLE t (n BIGINT, ts TIMESTAMPTZ, WATERMARK FOR ts AS ts);
+         INSERT INTO t VALUES (1, to_timestamp(50)), (2, to_timestamp(40));
+         CREATE INDEX ON t (n);
+         CREATE MATERIALIZED VIEW v WITH (mode = 'transactional') AS SELECT n FROM t, system.clock c WHERE ts < c.now;
+         CREATE INDEX ON v (n);
+         INSERT INTO t VALUES (3, to_timestamp(60)), (4, to_timestamp(200))").unwrap();
+    copy(&older, &data.join("tables"));
+    time.set(0);
+    let database = open();
+    let mut db = database.connect();
+    assert_eq!(text(&mut db, "SELECT n FROM t WHERE n <= 3"), "1; 3");
+    assert_eq!(text(&mut db, "SELECT n FROM v WHERE n IN (3, 4)"), "3");
+    assert_eq!(database.statistics().rows_read, 3);
+    assert_eq!(
+        text(
+            &mut db,
+            "SELECT watermark, late_rows FROM system.watermarks"
+        ),
+        "1970-01-01 00:03:20,1"
     );
 }

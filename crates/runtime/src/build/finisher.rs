@@ -131,8 +131,12 @@ pub(crate) fn await_views(shared: &Shared, version: u64, views: &[Arc<View>]) ->
         let (id, name) = (view.replaces().unwrap_or(view.id), view.full_name());
         let now = epoch.definitions.catalog.views.get(&id);
         if now.is_none_or(|now| now.failures_id < view.failures_id) {
-            let cancelled =
-                || Error::Refused(format!("the filling of view \"{name}\" was cancelled"));
+            let cancelled = || {
+                Error::Refused(format!(
+                    "the filling of {} \"{name}\" was cancelled",
+                    view.index_of.map_or("view", |_| "index")
+                ))
+            };
             return Err(shared
                 .failed_builds
                 .lock()

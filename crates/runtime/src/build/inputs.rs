@@ -55,6 +55,9 @@ impl Reading {
         Ok(match relation.holder {
             Holder::Table(table) => Self::Table(Shape::new(table)),
             Holder::Source(_) => Self::Source(definitions.layout(id)?),
+            Holder::PlainView(_) => {
+                return Err(Error::Fault("a plan scans an ordinary view".into()));
+            }
             Holder::View(read) => {
                 let (key, outcomes) = definitions.job(read).placement()?;
                 let key: Vec<Column> = key.iter().map(|&at| read.columns[at].clone()).collect();

@@ -86,7 +86,8 @@ impl Build {
         let reading = |id: u32| Ok((id, Reading::new(definitions, settings, view, id)?));
         Ok(Self {
             inputs: definitions
-                .fill_order(view)
+                .job(view)
+                .reading_order()
                 .into_iter()
                 .map(reading)
                 .collect::<Result<_>>()?,

@@ -102,6 +102,8 @@ impl Coordinator {
                     .catalog
                     .views
                     .values()
+                    // An index that has stopped only makes lookups slower.
+                    .filter(|view| view.index_of.is_none())
                     .find_map(|view| view.stopped.clone());
                 answer = stopped.map_or(Ok(()), |message| Err(Error::Stopped(message)));
             }

@@ -34,6 +34,12 @@ pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
 }
 
 fn message(view: &View, cause: &str) -> String {
+    if view.index_of.is_some() {
+        return format!(
+            "index \"{}\" has stopped: {cause}. Drop it, and create it again",
+            view.full_name()
+        );
+    }
     format!(
         "view \"{}\" has stopped: {cause}. It keeps the rows that it had; to go on, run CREATE OR REPLACE MATERIALIZED VIEW, or drop the view",
         view.full_name()

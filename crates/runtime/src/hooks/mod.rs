@@ -73,9 +73,10 @@ impl Hooks {
 
     /// None if no hook waits for the view's rows.
     pub(crate) fn gate(&self, view: &View) -> Option<Box<dyn RowGate>> {
-        (self
-            .registered()
-            .has_row_hooks(Kind::View, &view.namespace, &view.name))
+        (view.index_of.is_none()
+            && self
+                .registered()
+                .has_row_hooks(Kind::View, &view.namespace, &view.name))
         .then(|| {
             Box::new(RowHooks::new(
                 self.clone(),

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use sluicedb_catalog::{Catalog, Identity, Mode, SYSTEM_NAMESPACE, Table, TableKind, View};
+use sluicedb_catalog::{
+    Catalog, Identity, Mode, PlainView, SYSTEM_NAMESPACE, Table, TableKind, View,
+};
 use sluicedb_flow::hooks::{CatalogChange, Kind, Object};
 use sluicedb_rows::Column;
 
@@ -49,6 +51,12 @@ fn objects(catalog: &Catalog) -> BTreeMap<Key<'_>, Object> {
     let defined = namespaces
         .chain(catalog.tables.values().map(|table| table_object(table)))
         .chain(catalog.named_views().map(|view| view_object(view)))
+        .chain(
+            catalog
+                .plain_views
+                .values()
+                .map(|view| plain_view_object(view)),
+        )
         .chain(catalog.identities.values().map(|own| identity_object(own)))
         .chain(roles);
     let mut objects: BTreeMap<_, _> = defined.map(|own| (Key::Defined(own.id()), own)).collect();
@@ -100,6 +108,11 @@ pub(super) fn view_object(view: &View) -> Object {
     };
     let object = Object::new(Kind::View, view.id, &view.namespace, &view.name);
     with_columns(object, &view.columns).with_property("mode", mode.to_owned())
+}
+
+fn plain_view_object(view: &PlainView) -> Object {
+    let object = Object::new(Kind::View, view.id, &view.namespace, &view.name);
+    with_columns(object, &view.columns).with_property("mode", "ordinary".to_owned())
 }
 
 fn identity_object(identity: &Identity) -> Object {

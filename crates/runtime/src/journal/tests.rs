@@ -136,6 +136,10 @@ fn every_type(bits: i128) -> Vec<(ColumnType, Value)> {
         (ColumnType::Json, text.into()),
         (ColumnType::Bytea, bytes.to_vec().into()),
         (ColumnType::Uuid, Value::Uuid(bytes)),
+        (
+            "uuid[]".parse().unwrap(),
+            Value::Array(vec![Value::Null, Value::Uuid(bytes)]),
+        ),
         (ColumnType::Date, Value::Date(bits as i32)),
         (ColumnType::Time, Value::Time(narrow)),
         (ColumnType::Timestamp, Value::Timestamp(narrow)),

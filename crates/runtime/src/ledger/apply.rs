@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sluicedb_catalog::{Mode, View};
+use sluicedb_catalog::{CLOCK, Mode, TableIndex, View};
 use sluicedb_flow::{FlowTransaction, Params};
 use sluicedb_rows::PackedRows;
 use sluicedb_store::Bytes;
@@ -14,7 +14,7 @@ use crate::build::Difference;
 use crate::bus::Bus;
 use crate::definitions::Definitions;
 use crate::input::{Changes, size_of_changes};
-use crate::tables::{Shape, notes_of, rows_of};
+use crate::tables::{Shape, TableRows, index, notes_of, rows_of};
 use crate::{Error, Result, Settings};
 
 /// A note that is never stored. It stands for a step in filling a view, which recovery repeats.
@@ -34,6 +34,8 @@ pub(super) struct Applied {
     pub(super) replacements: Vec<Replacement>,
     /// A replaced view that nothing read, so that its difference was not worked out.
     pub(super) uncompared: Option<u32>,
+    /// The views to which the passing of time gave a failing row, each with the error.
+    pub(super) failing: Vec<(u32, Error)>,
 }
 
 pub(super) struct Applier {
@@ -70,7 +72,13 @@ impl Applier {
             }
         }
         for (table, rows) in &commit.rows {
-            self.write_rows(&Shape::new(&newer.catalog.tables[table]), rows, stamp)?;
+            let filled = filled_indexes(older, newer, *table);
+            self.write_rows(
+                &Shape::new(&newer.catalog.tables[table]),
+                &filled,
+                rows,
+                stamp,
+            )?;
         }
         let (mut changes, mut uncompared) = (commit.rows.clone(), None);
         if !Arc::ptr_eq(older, newer) {
@@ -82,11 +90,13 @@ impl Applier {
                 }
             }
             self.clear_dropped(older, newer);
+            self.fill_indexes(older, newer, stage)?;
             // They hold names and plans, which may have changed.
             self.views.forget();
         }
         let flow = &mut self.flow;
         self.views.begin(flow, newer)?;
+        self.views.is_tick = matches!(commit.rows[..], [(CLOCK, _)]);
         for view in newer.views(Mode::Transactional) {
             if view.building.is_some() {
                 self.views
@@ -101,6 +111,7 @@ impl Applier {
             changes,
             uncompared,
             replacements: self.views.take_replacements(),
+            failing: std::mem::take(&mut self.views.failing),
         })
     }
 
@@ -109,14 +120,54 @@ impl Applier {
         self.views.forget();
     }
 
-    fn write_rows(&mut self, shape: &Shape, rows: &PackedRows, stamp: u64) -> Result<()> {
+    fn write_rows(
+        &mut self,
+        shape: &Shape,
+        indexes: &[&TableIndex],
+        rows: &PackedRows,
+        stamp: u64,
+    ) -> Result<()> {
         for (row, weight) in rows.iter() {
             let key = shape.key(row)?;
+            for own in indexes {
+                match (index::entry(shape, own, &key, row)?, weight < 0) {
+                    ((entry, _), true) => self.flow.remove(entry),
+                    ((entry, value), false) => self.flow.set(entry, value),
+                }
+            }
             if weight < 0 {
                 self.flow.remove(key);
             } else {
                 let stored = shape.store(row, stamp, |key| Ok(self.flow.get(key)?))?;
                 self.flow.set(key, stored);
+            }
+        }
+        Ok(())
+    }
+
+    /// Enters all rows into the indexes that are new.
+    fn fill_indexes(
+        &mut self,
+        older: &Definitions,
+        newer: &Definitions,
+        stage: Stage<'_>,
+    ) -> Result<()> {
+        for table in newer.catalog.tables.values() {
+            let filled = filled_indexes(older, newer, table.id);
+            for new in table.indexes.iter().filter(|own| !filled.contains(own)) {
+                let (shape, mut bytes) = (Shape::new(table), 0);
+                let mut rows = TableRows::new(table, &self.flow.snapshot()?, None);
+                while let Some((key, row)) = rows.next_row()? {
+                    let (entry, value) = index::entry(&shape, new, &key, &row)?;
+                    bytes += entry.len();
+                    self.flow.set(entry, value);
+                    if bytes >= FILL_STEP_BYTES {
+                        bytes = 0;
+                        stage(&mut self.flow)?;
+                    }
+                }
+                self.flow
+                    .set(index::filled_key(table.id, new.id), Bytes::new());
             }
         }
         Ok(())
@@ -129,6 +180,18 @@ impl Applier {
             if !tables.contains_key(&table.id) {
                 self.flow.remove_range(rows_of(table.id));
                 self.flow.remove_range(notes_of(table.id));
+            }
+            let kept = tables
+                .get(&table.id)
+                .map_or(&table.indexes, |now| &now.indexes);
+            for dropped in table
+                .indexes
+                .iter()
+                .filter(|own| kept.iter().all(|now| now.id != own.id))
+            {
+                self.flow
+                    .remove_range(index::entries_of(table.id, dropped.id));
+                self.flow.remove(index::filled_key(table.id, dropped.id));
             }
             if !counters.contains(&table.counters_id) {
                 self.flow.remove_range(notes_of(table.counters_id));
@@ -168,4 +231,20 @@ impl Applier {
         }
         Ok(())
     }
+}
+
+/// The indexes that a table has after a commit, and had before it.
+fn filled_indexes<'a>(
+    older: &Definitions,
+    newer: &'a Definitions,
+    table: u32,
+) -> Vec<&'a TableIndex> {
+    let before = older
+        .catalog
+        .tables
+        .get(&table)
+        .map_or(&[][..], |own| &own.indexes);
+    let now = newer.catalog.tables[&table].indexes.iter();
+    now.filter(|own| before.iter().any(|old| old.id == own.id))
+        .collect()
 }

@@ -10,13 +10,13 @@ use sluicedb_flow::Pending;
 use sluicedb_store::{Batch, Durability, Store};
 
 use super::{Feed, Statistics, Tables};
-use crate::Result;
 use crate::bus::{Bus, Cursor, News};
 use crate::definitions::Definitions;
 use crate::health::Health;
 use crate::input::Changes;
 use crate::journal::{Encoded, Journal};
 use crate::tables::{VERSION_KEY, write_numbers};
+use crate::{Error, Result};
 
 /// A commit that has its version, and waits for a sync.
 pub(super) struct Queued {
@@ -29,6 +29,8 @@ pub(super) struct Queued {
     pub(super) changes: Changes,
     /// A replaced view whose difference is missing from them.
     pub(super) uncompared: Option<u32>,
+    /// The transactional views that it gave a failing row, each with the error.
+    pub(super) failing: Vec<(u32, Error)>,
 }
 
 pub(super) struct Log {
@@ -221,6 +223,15 @@ impl Log {
             news.add_watched(&commit.changes, &watched, &commit.definitions);
             if let Some(view) = commit.uncompared.filter(|view| watched.contains(view)) {
                 news.note_loss(view);
+            }
+            for (view, error) in &commit.failing {
+                let above = commit.definitions.catalog.dependents([*view]);
+                let failing = above.iter().map(|own| own.id).chain([*view]);
+                news.troubles.extend(
+                    failing
+                        .filter(|id| watched.contains(id))
+                        .map(|id| (id, error.clone())),
+                );
             }
             if !commit.redefined.is_empty() {
                 news.note_redefinitions(&watched, &older.catalog, &commit.definitions.catalog);

@@ -4,6 +4,7 @@
 //! Readers see only what has been synced.
 
 mod apply;
+mod built_in;
 mod counters;
 mod feed;
 mod log;
@@ -20,6 +21,7 @@ use sluicedb_flow::{BlockCache, FlowTransaction, Params};
 use sluicedb_store::{Snapshot, Store};
 
 use self::apply::{Applier, Commit};
+pub(crate) use self::built_in::{Arrivals, micros_of};
 pub(crate) use self::counters::Counters;
 pub(crate) use self::feed::{Feed, Pin};
 use self::log::{Log, Queued};
@@ -159,7 +161,7 @@ impl Ledger {
         let params = Params::at(base.snapshot.clone()).cache(self.cache.clone());
         let gates = Gates::Hooks(Hooks::new(&self.settings).without_post_events());
         let mut applier = Applier::new(params, &self.settings, gates);
-        let (commit, stamp) = (proposal.to_commit()?, base.version + 1);
+        let (mut commit, stamp) = (proposal.to_commit()?, base.version + 1);
         let [older, newer] = [None, proposal.definitions.as_ref()].map(|own| {
             let mut narrowed = Definitions::clone(own.unwrap_or(&base.definitions));
             narrowed
@@ -168,6 +170,13 @@ impl Ledger {
                 .retain(|id, _| views.contains(id));
             Arc::new(narrowed)
         });
+        let catalogs = [&*older.catalog, &*newer.catalog];
+        commit.rows.extend(built_in::changes(
+            &applier.flow,
+            proposal,
+            catalogs,
+            || self.settings.now_micros(),
+        )?);
         applier.apply(&commit, [&older, &newer], stamp, &mut |_| Ok(()))?;
         Ok(applier.flow.snapshot()?)
     }
@@ -215,6 +224,16 @@ impl Ledger {
             self.counters
                 .notes(&proposal.counters, &definitions.catalog),
         );
+        let catalogs = [&*head.definitions.catalog, &*definitions.catalog];
+        commit.rows.extend(built_in::changes(
+            &head.applier.flow,
+            proposal,
+            catalogs,
+            || self.settings.now_micros(),
+        )?);
+        if proposal.is_tick && commit.rows.is_empty() {
+            return Ok(());
+        }
         let mut has_staged = false;
         let queued = self.compute(head, &commit, definitions, &mut has_staged);
         let queued = queued.or_else(|error| {
@@ -278,6 +297,7 @@ impl Ledger {
             writes: head.applier.flow.hand_off()?,
             changes: applied.changes,
             uncompared: applied.uncompared,
+            failing: applied.failing,
             encoded,
             redefined,
             definitions,

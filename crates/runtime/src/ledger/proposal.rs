@@ -1,6 +1,6 @@
 //! What a transaction asks to commit, and whether another has got there first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use sluicedb_catalog::Table;
@@ -8,9 +8,9 @@ use sluicedb_rows::PackedRows;
 use sluicedb_store::Bytes;
 
 use super::apply::{Commit, FILL_STEP};
-use super::{Head, Tables};
+use super::{Arrivals, Head, Tables};
 use crate::definitions::Definitions;
-use crate::tables::{Shape, Writes, owner_of};
+use crate::tables::{Shape, Write, Writes, is_index_entry, owner_of};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -24,7 +24,10 @@ pub(crate) struct Proposal {
     pub(crate) wholly_read: BTreeSet<u32>,
     /// The keys of the counters that it has taken values from.
     pub(crate) counters: BTreeSet<Bytes>,
+    /// By table with a watermark.
+    pub(crate) arrivals: BTreeMap<u32, Arrivals>,
     is_fill_step: bool,
+    pub(super) is_tick: bool,
 }
 
 /// A row before and after a transaction.
@@ -38,7 +41,9 @@ impl Proposal {
             definitions: None,
             wholly_read: BTreeSet::new(),
             counters: BTreeSet::new(),
+            arrivals: BTreeMap::new(),
             is_fill_step: false,
+            is_tick: false,
         }
     }
 
@@ -50,8 +55,21 @@ impl Proposal {
         }
     }
 
+    /// A commit that brings `system.clock` up to the time.
+    pub(crate) fn tick(base: Arc<Tables>) -> Self {
+        Self {
+            is_tick: true,
+            ..Self::new(base)
+        }
+    }
+
+    /// Its writes, less the entries of indexes, which are only for its own lookups.
+    pub(crate) fn own_writes(&self) -> impl Iterator<Item = (&Bytes, &Write)> {
+        self.writes.iter().filter(|(key, _)| !is_index_entry(key))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.writes.is_empty() && self.definitions.is_none()
+        self.writes.is_empty() && self.definitions.is_none() && self.arrivals.is_empty()
     }
 
     /// Shows each row that it changes, table by table.
@@ -92,7 +110,7 @@ impl Proposal {
             new.inspect(|row| tables[last].1.push(row, 1));
             Ok(())
         })?;
-        let notes = self.writes.iter().filter_map(|(key, write)| {
+        let notes = self.own_writes().filter_map(|(key, write)| {
             let (owner, is_row) = owner_of(key);
             let is_change = !is_row && write.seen != write.value && self.table(owner).is_some();
             is_change.then(|| (key.clone(), write.value.clone()))
@@ -119,7 +137,7 @@ impl Proposal {
                 return conflict(format!("written to \"{}\"", table.full_name()));
             }
         }
-        for (key, write) in self.writes.iter() {
+        for (key, write) in self.own_writes() {
             let Some(table) = self.table(owner_of(key).0) else {
                 continue;
             };
@@ -141,7 +159,7 @@ impl Proposal {
     }
 }
 
-fn conflict(deed: String) -> Result<()> {
+pub(super) fn conflict(deed: String) -> Result<()> {
     Err(Error::Conflict(format!(
         "could not serialize access: another transaction has {deed} since this one began; run it again"
     )))

@@ -43,6 +43,10 @@ pub(super) struct Views {
     /// What the operators that it keeps have emitted in this commit.
     observed: Vec<(u32, Input)>,
     verdicts: Arc<Mutex<Verdicts>>,
+    /// Whether the commit only moves the clock. It has no writer to fail, and other views need it.
+    pub(super) is_tick: bool,
+    /// The views to which such a commit gave a failing row, each with the error.
+    pub(super) failing: Vec<(u32, Error)>,
 }
 
 /// What hooks have said in the current commit.
@@ -67,6 +71,8 @@ impl Views {
             build: None,
             observed: Vec::new(),
             verdicts: Arc::default(),
+            is_tick: false,
+            failing: Vec::new(),
         }
     }
 
@@ -75,6 +81,7 @@ impl Views {
         self.running.clear();
         self.build = None;
         self.observed.clear();
+        self.failing.clear();
         self.verdicts = Arc::default();
     }
 
@@ -113,9 +120,19 @@ impl Views {
         let running = self.running(definitions, view)?;
         let own = running.step(flow, Input::all_of(changes))?;
         let observed = std::mem::take(&mut running.output.observed);
+        let failed = std::mem::take(&mut running.output.failures);
         self.observed.extend(observed);
         changes.extend((!own.is_empty()).then(|| (view.id, Arc::new(own))));
-        self.check(definitions, view)
+        self.check(definitions, view)?;
+        match first_failure(view, &failed) {
+            Some(error) if !self.is_tick => return Err(error),
+            error => self.failing.extend(error.map(|error| (view.id, error))),
+        }
+        // A writer may take back a row that failed at a tick.
+        if !failed.is_empty() {
+            failures::record(flow, view, &failed)?;
+        }
+        Ok(())
     }
 
     /// Gives a view that is being filled its part of the changes, and perhaps the next rows.
@@ -181,13 +198,7 @@ impl Views {
             return Err(Error::Vetoed(veto));
         }
         let failures = std::mem::take(&mut self.running(definitions, view)?.output.failures);
-        let failure = failures.iter().find(|(_, weight)| *weight > 0);
-        failure.map_or(Ok(()), |(cause, _)| {
-            let name = view.full_name();
-            Err(Error::FailingRow(format!(
-                "view \"{name}\" can't take the change: {cause}"
-            )))
-        })
+        first_failure(view, &failures).map_or(Ok(()), Err)
     }
 
     fn running(&mut self, definitions: &Definitions, view: &View) -> Result<&mut Running> {
@@ -230,6 +241,14 @@ impl Views {
             output,
         }))
     }
+}
+
+fn first_failure(view: &View, failures: &Failures) -> Option<Error> {
+    let (cause, _) = failures.iter().find(|(_, weight)| *weight > 0)?;
+    let name = view.full_name();
+    Some(Error::FailingRow(format!(
+        "view \"{name}\" can't take the change: {cause}"
+    )))
 }
 
 impl Running {

@@ -2,11 +2,12 @@
 
 mod fragments;
 mod scan;
+mod spans;
 mod stored;
 
 use std::sync::Arc;
 
-use sluicedb_catalog::{Catalog, Holder, View};
+use sluicedb_catalog::{CLOCK, Catalog, Holder, View};
 use sluicedb_offsets::Offset;
 use sluicedb_rows::{Column, KeySpan};
 use sluicedb_store::Snapshot;
@@ -18,7 +19,8 @@ use crate::definitions::Definitions;
 use crate::ledger::Tables;
 use crate::shared::Shared;
 use crate::state::State;
-use crate::{Error, Progress, Result, Settings};
+use crate::tables::index;
+use crate::{Error, Progress, Result, Settings, failures};
 
 /// The relations that a statement asked for, as they were when it began.
 #[derive(Clone)]
@@ -53,7 +55,12 @@ impl Reader {
 
     /// Why reads of a view fail: a failing row in it, or in a view beneath it.
     pub fn failure(&self, view: u32) -> Result<Option<String>> {
-        self.epoch.failure(view)
+        failures::beneath(
+            self.catalog(),
+            view,
+            Some(&self.tables),
+            &self.epoch.snapshot,
+        )
     }
 
     /// How far a view has been filled.
@@ -78,6 +85,49 @@ impl Reader {
         )
     }
 
+    /// Reads at least the rows whose key in an index lies in `spans`. If the index can't tell
+    /// them, as while it is being filled, that is all rows.
+    pub fn scan_index(
+        &self,
+        relation: u32,
+        index: u32,
+        columns: &[Column],
+        spans: &[KeySpan],
+    ) -> Result<Scan> {
+        // This also fails as a read of the relation would.
+        let all = self.stored_rows(relation, None)?;
+        let definitions = self.origin(relation).0;
+        let (id, rows) = match definitions.catalog.tables.get(&relation) {
+            Some(table) => {
+                let found = index::look_up(table, index, &self.tables, spans)?;
+                (
+                    relation,
+                    found.map_or(all, |rows| StoredRows::Table(Box::new(rows))),
+                )
+            }
+            None if self.is_usable_copy(index, columns)? => {
+                (index, self.stored_rows(index, Some(spans))?)
+            }
+            None => (relation, all),
+        };
+        Scan::new(rows, definitions, &self.settings, id, columns)
+    }
+
+    fn is_usable_copy(&self, index: u32, columns: &[Column]) -> Result<bool> {
+        let Some(copy) = self.origin(index).0.catalog.views.get(&index) else {
+            return Ok(false);
+        };
+        let has = |wanted: &Column| {
+            copy.columns
+                .iter()
+                .any(|own| (own.id, own.column_type) == (wanted.id, wanted.column_type))
+        };
+        Ok(copy.building.is_none()
+            && copy.stopped.is_none()
+            && columns.iter().all(has)
+            && self.failure(index)?.is_none())
+    }
+
     pub(crate) fn stored_rows(&self, id: u32, spans: Option<&[KeySpan]>) -> Result<StoredRows> {
         let (definitions, snapshot) = self.origin(id);
         let Some(relation) = definitions.catalog.relation(id) else {
@@ -94,7 +144,8 @@ impl Reader {
                 "view \"{name}\" is still being filled ({percent:.0}%); wait with FLUSH"
             )));
         }
-        if relation.is_deferred()
+        if matches!(relation.holder, Holder::View(_))
+            && (relation.is_deferred() || self.catalog().is_read(CLOCK))
             && let Some(message) = self.failure(id)?
         {
             return Err(Error::FailingRow(message));

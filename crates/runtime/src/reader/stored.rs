@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use sluicedb_catalog::View;
 use sluicedb_flow::{Entry, TableLayout};
-use sluicedb_graph::{VnodeCount, vnode_of};
-use sluicedb_rows::{ColumnType, KeySpan, PackedRows};
+
+use sluicedb_rows::{KeySpan, PackedRows};
 use sluicedb_store::{Bytes, Snapshot};
 
+use super::spans::Probe;
 use crate::Result;
 use crate::definitions::Definitions;
-use crate::tables::{self, TableRows};
+use crate::tables::TableRows;
 
 pub(crate) enum StoredRows {
     Table(Box<TableRows>),
@@ -21,7 +21,7 @@ pub(crate) enum StoredRows {
         key_is_part_of_row: bool,
         vnodes: Range<usize>,
         /// Read in place of `vnodes`.
-        keys: Vec<Vec<u8>>,
+        probes: Vec<Probe>,
     },
 }
 
@@ -39,15 +39,16 @@ impl StoredRows {
         }
         let layout = definitions.layout(relation)?;
         let view = definitions.catalog.views.get(&relation);
-        let keys = view
+        let probes = view
             .zip(spans)
-            .and_then(|(view, spans)| whole_keys(view, spans));
+            .map(|(view, spans)| Probe::all(view, layout, spans));
+        let probes = probes.transpose()?.flatten();
         Ok(Self::State {
             snapshot: snapshot.clone(),
             layout,
             key_is_part_of_row: view.is_some(),
-            vnodes: 0..keys.as_ref().map_or(layout.vnode_count(), |_| 0),
-            keys: keys.unwrap_or_default(),
+            vnodes: 0..probes.as_ref().map_or(layout.vnode_count(), |_| 0),
+            probes: probes.unwrap_or_default(),
         })
     }
 
@@ -62,7 +63,7 @@ impl StoredRows {
             layout,
             key_is_part_of_row,
             vnodes,
-            keys: Vec::new(),
+            probes: Vec::new(),
         }
     }
 
@@ -111,7 +112,7 @@ impl StoredRows {
                 layout,
                 key_is_part_of_row,
                 vnodes,
-                keys,
+                probes,
             } => {
                 let push = |entry: Entry<'_>| {
                     rows.push_with(entry.weight, |row| {
@@ -121,9 +122,8 @@ impl StoredRows {
                         row.extend_from_slice(entry.value);
                     });
                 };
-                if let Some(key) = keys.pop() {
-                    let vnode = vnode_of(&key, VnodeCount::new(layout.vnode_count())?);
-                    layout.lookup(snapshot, vnode.index(), &key, push)?;
+                if let Some(probe) = probes.pop() {
+                    probes.extend(probe.read(*layout, snapshot, push)?);
                 } else if let Some(vnode) = vnodes.next() {
                     layout.scan(snapshot, vnode, push)?;
                 } else {
@@ -133,15 +133,4 @@ impl StoredRows {
             }
         }
     }
-}
-
-/// The keys of the spans, if each is one key of the view that has only one spelling.
-fn whole_keys(view: &View, spans: &[KeySpan]) -> Option<Vec<Vec<u8>>> {
-    let types: Vec<ColumnType> = (view.key.iter())
-        .map(|&at| view.columns[at].column_type)
-        .collect();
-    let is_usable = !types.is_empty()
-        && types.iter().all(|&own| tables::has_one_spelling(own))
-        && spans.iter().all(|span| tables::is_whole_key(&types, span));
-    is_usable.then(|| spans.iter().rev().map(|span| span.prefix.clone()).collect())
 }

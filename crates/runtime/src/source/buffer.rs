@@ -6,6 +6,7 @@ use sluicedb_graph::vnode_of;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::stamp::Stamps;
 use super::{COPY_VNODES, CopyChanges};
 
 /// What a touched key costs beside its bytes, here and on its way through the views.
@@ -66,10 +67,14 @@ impl TableBuffer {
         self.touched[place].now.map(|row| self.slice(row))
     }
 
+    /// A row comes with its stamp, which may be empty.
     #[inline]
-    pub(super) fn set(&mut self, key: &[u8], row: Option<&[u8]>) {
+    pub(super) fn set(&mut self, key: &[u8], row: Option<[&[u8]; 2]>) {
         let (place, _) = self.touch(key);
-        self.touched[place].now = row.map(|row| self.append(row));
+        self.touched[place].now = row.map(|[row, stamp]| Span {
+            start: self.append(row).start,
+            end: self.append(stamp).end,
+        });
     }
 
     /// Applies the buffer to the stored table, and adds the net changes to `changes` if they are
@@ -78,6 +83,7 @@ impl TableBuffer {
         mut self,
         transaction: &mut FlowTransaction,
         mut changes: Option<&mut CopyChanges>,
+        stamps: Stamps,
     ) -> Result<()> {
         let mut delta = Delta::new(self.layout);
         for place in 0..self.touched.len() {
@@ -87,7 +93,8 @@ impl TableBuffer {
             let Touched { key, before, now } = self.touched[place];
             let (key, now) = (self.slice(key), now.map(|row| self.slice(row)));
             let before = before.map(|before| before.map(|row| self.slice(row)));
-            if before == Some(now) {
+            let bare = |row| Option::map(row, |row| stamps.strip(row));
+            if before.map(bare) == Some(bare(now)) {
                 continue;
             }
             let vnode = vnode_of(key, COPY_VNODES).index();

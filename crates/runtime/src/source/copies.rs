@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::buffer::TableBuffer;
 use super::resync::{take_over, visit};
+use super::stamp::{Stamps, add_column};
 use super::{COPY_VNODES, Chunk, CopyChanges, Report, Ticket, table_layout};
 use crate::shared::Shared;
 
@@ -40,6 +41,10 @@ pub(super) struct Copies {
     /// While the source is copied afresh into `tables`: the copies that views have seen.
     outdated: Option<BTreeMap<u64, SourceTable>>,
     resyncs: u32,
+    /// The names of the source and of its ingestion-time column, if it has one.
+    ingestion: Option<(String, String)>,
+    /// The time of the epoch under way, from its first row on.
+    stamp: Option<[u8; 8]>,
 }
 
 /// What the coordinator knows.
@@ -63,6 +68,10 @@ impl Copies {
         Self {
             outdated,
             resyncs: source.resyncs_asked,
+            ingestion: source
+                .ingestion_column()
+                .map(|column| (source.name.clone(), column.to_owned())),
+            stamp: None,
             transaction: shared.transaction(),
             shared,
             source: source.id,
@@ -82,6 +91,10 @@ impl Copies {
         }
     }
 
+    fn stamps(&self) -> Stamps {
+        Stamps(self.ingestion.is_some())
+    }
+
     pub(super) fn is_cancelled(&self) -> bool {
         self.requests.has_changed().is_err()
     }
@@ -99,6 +112,7 @@ impl Copies {
         progress: Progress,
     ) -> Result<()> {
         let offset = source.offset();
+        self.stamp = None;
         self.error.take().map_or(Ok(()), Err)?;
         let is_resync = self.outdated.is_some();
         if is_resync && progress == Progress::Behind {
@@ -161,10 +175,17 @@ impl Copies {
                 continue;
             };
             for vnode in 0..COPY_VNODES.get() {
+                let stamps = self.stamps();
                 let changes = self.changes.entry(old.id).or_default();
                 let size_before = changes.rows.size();
-                take_over(&mut self.transaction, [old.id, fresh], vnode, changes)
-                    .map_err(engine_error)?;
+                take_over(
+                    &mut self.transaction,
+                    [old.id, fresh],
+                    vnode,
+                    changes,
+                    stamps,
+                )
+                .map_err(engine_error)?;
                 self.held_bytes += changes.rows.size() - size_before;
                 self.spill_if_overfull()?;
             }
@@ -201,10 +222,11 @@ impl Copies {
         else {
             return Ok(());
         };
+        let stamps = self.stamps();
         let changes = (table.declaration.is_some() && self.outdated.is_none())
             .then(|| self.changes.entry(table.id).or_default());
         buffer
-            .close(&mut self.transaction, changes)
+            .close(&mut self.transaction, changes, stamps)
             .map_err(engine_error)
     }
 
@@ -248,11 +270,18 @@ impl Copies {
 impl SourceTables for Copies {
     fn get(&mut self, table: SourceTableId, key: &[u8]) -> Result<Option<&[u8]>> {
         let place = self.with_buffer(table, |buffer, transaction| buffer.load(transaction, key))?;
-        Ok(self.buffers[&table].row(place.map_err(engine_error)?))
+        let row = self.buffers[&table].row(place.map_err(engine_error)?);
+        Ok(row.map(|row| self.stamps().strip(row)))
     }
 
     fn put(&mut self, table: SourceTableId, key: &[u8], row: &[u8]) -> Result<()> {
-        self.with_buffer(table, |buffer, _| buffer.set(key, Some(row)))
+        let now = || self.shared.settings.now_micros().to_be_bytes();
+        let stamp = self
+            .ingestion
+            .is_some()
+            .then(|| *self.stamp.get_or_insert_with(now));
+        let stamp = stamp.as_ref().map_or(&[][..], |stamp| stamp);
+        self.with_buffer(table, |buffer, _| buffer.set(key, Some([row, stamp])))
     }
 
     fn remove(&mut self, table: SourceTableId, key: &[u8]) -> Result<()> {
@@ -290,23 +319,26 @@ impl SourceTables for Copies {
         else {
             return Ok(None);
         };
-        let mut rows = Vec::new();
+        let (mut rows, stamps) = (Vec::new(), self.stamps());
         visit(&mut self.transaction, table.id, part, |key, row| {
-            rows.push((key.to_vec(), row.to_vec()))
+            rows.push((key.to_vec(), stamps.strip(row).to_vec()))
         })
         .map_err(engine_error)?;
         Ok(Some(rows))
     }
 
     fn declare(&mut self, table: SourceTableId, name: &str, columns: Vec<Column>) {
-        let declaration = Some(Declaration {
+        let mut declaration = Declaration {
             name: name.to_owned(),
             columns,
             stopped: None,
-        });
+        };
+        if let Some((source, column)) = &self.ingestion {
+            add_column(&mut declaration, source, column);
+        }
         match self.table(table) {
             Ok(table) => {
-                table.declaration = declaration;
+                table.declaration = Some(declaration);
                 self.tables_were_touched = true;
             }
             Err(error) => self.error = Some(error),

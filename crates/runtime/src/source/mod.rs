@@ -3,6 +3,7 @@
 mod buffer;
 mod copies;
 mod resync;
+mod stamp;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use sluicedb_rows::PackedRows;
 use tokio::sync::watch;
 
 use self::copies::Copies;
+pub(crate) use self::stamp::Stamped;
 use crate::shared::{Shared, Thread};
 use crate::{Error, Result};
 
@@ -90,7 +92,7 @@ impl RunningSource {
         let is_resync = definition.resyncs_asked != definition.resyncs_done;
         let offset = shared.state().offset(definition.id)?.filter(|_| !is_resync);
         let connector = shared.settings.connector(&definition.connector)?.clone();
-        let options = definition.options.iter().collect();
+        let options = definition.connector_options().collect();
         let (report, reports) = bounded(0);
         let (tickets, requests) = watch::channel(ticket);
         let copies = Copies::new(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use sluicedb_flow::{Delta, FlowTransaction, Result, StateTable};
 
+use super::stamp::Stamps;
 use super::{CopyChanges, table_layout};
 
 /// Makes one vnode of the table `old` equal to that of `fresh`, and notes what that changes.
@@ -12,6 +13,7 @@ pub(super) fn take_over(
     [old, fresh]: [u32; 2],
     vnode: usize,
     changes: &mut CopyChanges,
+    stamps: Stamps,
 ) -> Result<()> {
     let mut rows: BTreeMap<Vec<u8>, Vec<u8>> = BTreeMap::new();
     visit(transaction, fresh, vnode, |key, row| {
@@ -19,7 +21,7 @@ pub(super) fn take_over(
     })?;
     let mut delta = Delta::new(table_layout(old));
     visit(transaction, old, vnode, |key, row| match rows.get(key) {
-        Some(same) if same == row => drop(rows.remove(key)),
+        Some(same) if stamps.strip(same) == stamps.strip(row) => drop(rows.remove(key)),
         Some(_) => changes.push(vnode, row, -1),
         None => {
             changes.push(vnode, row, -1);

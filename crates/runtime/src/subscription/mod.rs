@@ -74,7 +74,12 @@ impl Subscription {
         });
         let projections = projections.collect::<Result<_>>()?;
         let stored = |&id: &u32| Ok((id, reader.stored_rows(id, None)?));
-        let unread = cursor.relations.iter().map(stored).collect::<Result<_>>()?;
+        let unread = cursor
+            .relations
+            .iter()
+            .rev()
+            .map(stored)
+            .collect::<Result<_>>()?;
         if let Some(after) = after {
             if !job.is_stateless() {
                 return refuse(

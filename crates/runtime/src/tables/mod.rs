@@ -7,11 +7,16 @@
 //! | `n`, ring buffer, `r`, partition | Its number of rows, and a bound on the oldest one's number |
 //! | `n`, dictionary, `i`, value | The value's id |
 //! | `n`, dictionary, `l` | The last id given |
+//! | `n`, table, `x`, index, its canonical columns, the end of the row's key | The length of that end |
+//! | `n`, table, `f`, index | Nothing: it says that the index has all rows |
 //! | `v` | The version of the last commit |
 
+pub(crate) mod index;
 mod rows;
 mod shape;
 mod writes;
+
+use std::ops::Bound;
 
 use sluicedb_catalog::Table;
 use sluicedb_rows::{Column, ColumnType, DamagedRow, KeySpan, value_length};
@@ -37,6 +42,8 @@ pub(crate) enum Note {
     Partition = b'r',
     Index = b'i',
     LastId = b'l',
+    Entry = b'x',
+    Filled = b'f',
 }
 
 impl Note {
@@ -66,6 +73,22 @@ pub(crate) fn owner_of(key: &[u8]) -> (u32, bool) {
     (id, key.first() == Some(&ROW_PREFIX))
 }
 
+pub(crate) fn is_index_entry(key: &[u8]) -> bool {
+    matches!(key, [NOTE_PREFIX, _, _, _, _, kind, ..] if *kind == Note::Entry as u8)
+}
+
+/// The keys that are `start` and then lie in a span.
+pub(crate) fn range_of(start: &[u8], span: &KeySpan) -> KeyRange {
+    let key = |value: &Option<Vec<u8>>| {
+        [start, &span.prefix, value.as_deref().unwrap_or_default()].concat()
+    };
+    let last = KeyRange::prefix(&key(&span.to));
+    KeyRange::new(
+        Bound::Included(key(&span.from).into()),
+        last.end().map(Bytes::copy_from_slice),
+    )
+}
+
 /// Reads the numbers of a note. A missing note holds zeros.
 pub(crate) fn read_numbers<const N: usize>(note: Option<Bytes>) -> Result<[u64; N]> {
     let Some(note) = note else {
@@ -87,12 +110,6 @@ pub(crate) fn stored_columns(table: &Table) -> Vec<Column> {
     let number = Column::new(ROW_NUMBER_COLUMN, "", ColumnType::BigInt);
     let number = table.numbers_rows().then_some(number);
     number.into_iter().chain(table.columns.clone()).collect()
-}
-
-/// Whether equal values of the type have equal bytes, as 0 and -0 do not.
-pub(crate) fn has_one_spelling(column_type: ColumnType) -> bool {
-    use ColumnType::{Double, Interval, Real};
-    !matches!(column_type, Real | Double | Interval)
 }
 
 /// Whether the span fixes a value of each of the types.

@@ -1,11 +1,10 @@
-use std::ops::Bound;
 use std::sync::Arc;
 
 use sluicedb_catalog::{Table, TableKind};
 use sluicedb_rows::{ColumnType, KeySpan};
 use sluicedb_store::{Bytes, Direction, KeyRange, Scan, Snapshot};
 
-use super::{Shape, is_whole_key, row_key, rows_of};
+use super::{Shape, is_whole_key, range_of, row_key, rows_of};
 use crate::Result;
 
 enum Part {
@@ -25,10 +24,23 @@ pub(crate) struct TableRows {
 
 impl TableRows {
     pub(crate) fn new(table: &Arc<Table>, snapshot: &Snapshot, spans: Option<&[KeySpan]>) -> Self {
-        let mut parts = match spans {
+        let parts = match spans {
             Some(spans) => parts_of(table, spans),
             None => vec![Part::Range(rows_of(table.id))],
         };
+        Self::of_parts(table, snapshot, parts)
+    }
+
+    /// The rows that have some keys, which are in order.
+    pub(super) fn of_keys(
+        table: &Arc<Table>,
+        snapshot: &Snapshot,
+        keys: impl Iterator<Item = Bytes>,
+    ) -> Self {
+        Self::of_parts(table, snapshot, keys.map(Part::Key).collect())
+    }
+
+    fn of_parts(table: &Arc<Table>, snapshot: &Snapshot, mut parts: Vec<Part>) -> Self {
         let direction = match table.kind {
             TableKind::Series { .. } => Direction::Reverse,
             _ => {
@@ -71,18 +83,9 @@ fn parts_of(table: &Table, spans: &[KeySpan]) -> Vec<Part> {
     let key_types: Vec<ColumnType> = (table.key().iter())
         .map(|&at| table.columns[at].column_type)
         .collect();
-    let part = |span: &KeySpan| {
-        let key = |value: &Option<Vec<u8>>| {
-            let mut key = row_key(table.id, &span.prefix);
-            key.extend(value.iter().flatten());
-            key
-        };
-        if !table.numbers_rows() && is_whole_key(&key_types, span) {
-            return Part::Key(key(&None).into());
-        }
-        let last = KeyRange::prefix(&key(&span.to));
-        let end = last.end().map(Bytes::copy_from_slice);
-        Part::Range(KeyRange::new(Bound::Included(key(&span.from).into()), end))
+    let part = |span: &KeySpan| match !table.numbers_rows() && is_whole_key(&key_types, span) {
+        true => Part::Key(row_key(table.id, &span.prefix).into()),
+        false => Part::Range(range_of(&row_key(table.id, &[]), span)),
     };
     spans.iter().map(part).collect()
 }

@@ -150,6 +150,12 @@ impl Shape {
         Ok(row.into())
     }
 
+    /// The row that was stored, in a table that has no dictionary and never gains a column.
+    pub(crate) fn plain_row(stored: &Bytes) -> Result<Bytes> {
+        stored.get(HEADER_BYTES..).ok_or(DamagedRow)?;
+        Ok(stored.slice(HEADER_BYTES..))
+    }
+
     fn dictionary_of(&self, field: usize) -> Option<u32> {
         self.table.rules[field.checked_sub(self.first_column)?].dictionary
     }

@@ -38,8 +38,7 @@ impl Transaction {
         if hooks.registered().has_commit::<PreCommit>() {
             let writes = self
                 .proposal
-                .writes
-                .iter()
+                .own_writes()
                 .filter(|(_, own)| own.seen != own.value);
             let raw = writes.map(|(key, write)| (key.clone(), write.value.clone()));
             let event = PreCommit::new(
@@ -194,7 +193,12 @@ impl Transaction {
     }
 
     fn table_called(&self, name: &str) -> Result<u32> {
-        let mut tables = self.definitions.catalog.tables.values();
+        let mut tables = self
+            .definitions
+            .catalog
+            .tables
+            .values()
+            .filter(|own| !own.is_built_in());
         let is_meant = |table: &Table| {
             table.full_name() == name
                 || name.split_once('.') == Some((&table.namespace, &table.name))

@@ -11,13 +11,12 @@ mod statements;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use sluicedb_catalog::Catalog;
 use sluicedb_store::{Bytes, MAX_KEY_BYTES, Snapshot};
 
 pub use self::commit::Committed;
-pub use self::ddl::NewView;
+pub use self::ddl::{NewPlainView, NewView};
 use crate::definitions::Definitions;
 use crate::hooks::Hooks;
 use crate::ledger::{Pin, Proposal};
@@ -77,7 +76,7 @@ impl Transaction {
         let reservation = is_alone.then(reserve).transpose()?;
         // In this order, so that an epoch which ends at the commit is either this one or is pinned.
         let (pin, epoch) = (shared.ledger.feed.pin(), shared.state());
-        let now = SystemTime::now().duration_since(UNIX_EPOCH);
+
         Ok(Self {
             hooks: Hooks::new(&shared.settings),
             definitions: shared.combine(&pin.tables.definitions, &epoch),
@@ -85,7 +84,7 @@ impl Transaction {
             preview: None,
             statement: 0,
             reported: HashSet::new(),
-            started_micros: now.map_or(0, |since| since.as_micros() as i64),
+            started_micros: shared.settings.now_micros(),
             oldest_accepted: None,
             read_version: 0,
             shared: shared.clone(),

@@ -39,6 +39,13 @@ impl Transaction {
                 Some(_) => {
                     let views = self.definitions.catalog.with_views_beneath(id);
                     previewed.extend(views.iter().map(|view| view.id));
+                    let indexes = self.definitions.catalog.indexes_of(relation);
+                    let copies = indexes.iter().filter_map(|index| index.copy);
+                    previewed.extend(
+                        copies
+                            .filter(|own| own.building.is_none())
+                            .map(|own| own.id),
+                    );
                 }
                 None => {}
             }

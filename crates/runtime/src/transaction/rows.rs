@@ -1,14 +1,17 @@
 //! Writes one row at a time, with its hooks and the bookkeeping of its kind of table.
 
 use std::collections::HashSet;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use sluicedb_catalog::{Table, TableKind};
 use sluicedb_store::Bytes;
 
 use super::Transaction;
+use crate::error::refuse;
 use crate::hooks::RowHooks;
-use crate::tables::Shape;
+use crate::ledger::{Arrivals, micros_of};
+use crate::tables::{Shape, index};
 use crate::{Error, Result};
 
 /// The table that a statement writes.
@@ -23,6 +26,8 @@ pub(super) enum Placed {
     Written(Vec<u8>),
     /// Nothing was written.
     Taken(Taken),
+    /// It is before the table's watermark, and was only counted.
+    Late,
 }
 
 pub(super) struct Taken {
@@ -64,6 +69,12 @@ impl Transaction {
             return self.insert_entry(target, row).map(Placed::Written);
         }
         let row = self.prepare(target, None, row)?;
+        let timing = target.timing(&row)?;
+        if let Some((time, _)) = timing
+            && self.arrivals(target)?.turns_away(time)
+        {
+            return Ok(Placed::Late);
+        }
         let key = target.shape.key(&row)?;
         // A row's number is new, and so is a key that holds it.
         if !target.shape.table.numbers_rows()
@@ -76,7 +87,37 @@ impl Transaction {
             }));
         }
         self.place(target, key, None, &row)?;
+        if let Some((time, delay_micros)) = timing {
+            self.arrivals(target)?.admit(time, delay_micros);
+        }
         Ok(Placed::Written(row))
+    }
+
+    fn arrivals(&mut self, target: &Target) -> Result<&mut Arrivals> {
+        let (table, base) = (&target.shape.table, &self.proposal.base);
+        Ok(match self.proposal.arrivals.entry(table.id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(Arrivals::at(
+                &base.snapshot,
+                &base.definitions.catalog,
+                table,
+            )?),
+        })
+    }
+
+    /// Writes a row, and has the transaction's own lookups find it.
+    fn put_row(
+        &mut self,
+        target: &Target,
+        key: Bytes,
+        current: Option<Bytes>,
+        row: &[u8],
+    ) -> Result<()> {
+        for own in &target.shape.table.indexes {
+            let (entry, value) = index::entry(&target.shape, own, &key, row)?;
+            self.put(entry, None, Some(value))?;
+        }
+        self.put(key, current, Some(target.shape.store_uncommitted(row)))
     }
 
     /// `write` appends the new columns. Returns the new row, or none if the key has no row.
@@ -87,6 +128,7 @@ impl Transaction {
         write: impl FnOnce(&mut Vec<u8>),
         moving: &mut Vec<Moving>,
     ) -> Result<Option<Vec<u8>>> {
+        target.refuse_if_append_only("update")?;
         let Some(stored) = self.get(&key)? else {
             return Ok(None);
         };
@@ -99,11 +141,7 @@ impl Transaction {
         }
         let new_key = target.shape.key(&new)?;
         if new_key == key {
-            self.put(
-                key,
-                Some(stored),
-                Some(target.shape.store_uncommitted(&new)),
-            )?;
+            self.put_row(target, key, Some(stored), &new)?;
             target.after_write(Some(&old), &new)?;
         } else {
             self.put(key, Some(stored), None)?;
@@ -123,6 +161,7 @@ impl Transaction {
 
     /// Returns the row, or none if the key has no row.
     pub(super) fn delete_row(&mut self, target: &mut Target, key: Bytes) -> Result<Option<Bytes>> {
+        target.refuse_if_append_only("delete from")?;
         let Some(stored) = self.get(&key)? else {
             return Ok(None);
         };
@@ -156,7 +195,7 @@ impl Transaction {
         row: &[u8],
     ) -> Result<()> {
         self.enter_ring(target, row)?;
-        self.put(key, None, Some(target.shape.store_uncommitted(row)))?;
+        self.put_row(target, key, None, row)?;
         target.after_write(old, row)
     }
 
@@ -187,6 +226,21 @@ impl Transaction {
 }
 
 impl Target {
+    /// A row's time and the watermark's delay, if the table has one.
+    fn timing(&self, row: &[u8]) -> Result<Option<(i64, i64)>> {
+        let Some((at, rule)) = self.shape.table.watermark() else {
+            return Ok(None);
+        };
+        Ok(micros_of(&self.shape.value(row, at)?).map(|time| (time, rule.delay_micros)))
+    }
+
+    fn refuse_if_append_only(&self, verb: &str) -> Result<()> {
+        match self.shape.table.watermark() {
+            Some(_) => refuse(self.shape.table.append_only_message(verb)),
+            None => Ok(()),
+        }
+    }
+
     fn after_write(&self, old: Option<&[u8]>, new: &[u8]) -> Result<()> {
         self.hooks
             .iter()

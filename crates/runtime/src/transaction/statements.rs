@@ -44,6 +44,7 @@ impl Transaction {
             encoder.encode(index, &mut row);
             match self.insert_row(&target, row)? {
                 Placed::Written(row) => written.add(&row),
+                Placed::Late => {}
                 Placed::Taken(taken) => match on_conflict {
                     OnConflict::Fail => return Err(target.duplicate(&taken.proposed)),
                     OnConflict::Skip => {}

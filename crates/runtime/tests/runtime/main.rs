@@ -1,6 +1,7 @@
 //! The commit path under faults that real servers and disks can't be made to produce on cue.
 
 mod commits;
+mod plans;
 mod script;
 
 use std::collections::BTreeMap;
@@ -50,6 +51,7 @@ impl Stores {
             retention_bytes: 1 << 20,
             subscription_bytes: 1 << 24,
             interceptors: Default::default(),
+            clock: Default::default(),
         };
         Engine::open(storage, settings)
     }
@@ -126,6 +128,8 @@ fn summary(view: &str, relation: u32, mode: Mode) -> NewView {
         may_replace: false,
         is_in_block: true,
         definition: String::new(),
+        query: Default::default(),
+        time_zone: None,
         columns: (0..3)
             .map(|id| Column::new(id, format!("c{id}"), BigInt))
             .collect(),

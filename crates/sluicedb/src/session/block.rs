@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use sluicedb_runtime::{Engine, Savepoint, Transaction};
+use sluicedb_sql::Planner;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -39,10 +40,12 @@ pub(super) struct Block {
     pub(super) is_read_only: bool,
     pub(super) guard: Option<Guard>,
     pub(super) failure: Failure,
+    /// Once it has set a time zone.
+    pub(super) planner: Option<Arc<Planner>>,
     /// Stays set if a statement panics, which may have left half of its writes.
     is_in_statement: bool,
     /// Oldest first. They have no position until there is a transaction.
-    savepoints: Vec<(Mark, Option<Savepoint>)>,
+    savepoints: Vec<(Mark, Option<Savepoint>, Option<Arc<Planner>>)>,
     /// None until the first statement takes the snapshot.
     transaction: Option<Transaction>,
 }
@@ -73,7 +76,7 @@ impl Block {
             Some(transaction) => transaction,
             none => {
                 let transaction = none.insert(engine.begin().map_err(Error::of_engine)?);
-                for (_, position) in &mut self.savepoints {
+                for (_, position, _) in &mut self.savepoints {
                     *position = Some(transaction.savepoint());
                 }
                 transaction
@@ -91,12 +94,14 @@ impl Block {
 
     pub(super) fn savepoint(&mut self, mark: Mark) {
         let position = self.transaction.as_mut().map(|open| open.savepoint());
-        self.savepoints.push((mark, position));
+        self.savepoints.push((mark, position, self.planner.clone()));
     }
 
     /// The newest savepoint with this mark.
     pub(super) fn find(&self, mark: &Mark) -> Option<usize> {
-        self.savepoints.iter().rposition(|(found, _)| found == mark)
+        self.savepoints
+            .iter()
+            .rposition(|(found, ..)| found == mark)
     }
 
     /// Forgets a savepoint and those after it.
@@ -107,7 +112,8 @@ impl Block {
     /// Undoes all since a savepoint, which is kept.
     pub(super) fn rollback_to(&mut self, index: usize) {
         self.release(index + 1);
-        if let (Some(transaction), (_, Some(position))) =
+        self.planner.clone_from(&self.savepoints[index].2);
+        if let (Some(transaction), (_, Some(position), _)) =
             (&mut self.transaction, &self.savepoints[index])
         {
             transaction.rollback_to(position);

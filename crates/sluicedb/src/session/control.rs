@@ -59,6 +59,18 @@ impl Session {
         Ok((self.report_commit(done, committed), rest))
     }
 
+    /// Runs a statement that only looks: in the open block, or else at the newest commit.
+    pub(super) fn inspect<T>(
+        &mut self,
+        statement: impl FnOnce(&Arc<Backend>, &mut Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let (backend, engine) = (&self.backend, &self.backend.engine);
+        match &mut self.block {
+            Some(block) => block.run(engine, |transaction| statement(backend, transaction)),
+            None => statement(backend, &mut engine.begin().map_err(Error::of_engine)?),
+        }
+    }
+
     fn report_commit(&mut self, mut done: Done, committed: Committed) -> Done {
         self.seen_version = self.seen_version.max(committed.version.unwrap_or(0));
         done.version = committed.version;
@@ -92,10 +104,15 @@ impl Session {
             return Err(rolled_back());
         }
         let done = Done::new("COMMIT", Vec::new());
-        let Some(transaction) = block.into_transaction() else {
-            return Ok(done);
-        };
-        let committed = transaction.commit().map_err(Error::of_engine)?;
+        let planner = block.planner.clone();
+        let committed = block.into_transaction().map(Transaction::commit);
+        let committed = committed
+            .transpose()
+            .map_err(Error::of_engine)?
+            .unwrap_or_default();
+        if let Some(planner) = planner {
+            self.planner = planner;
+        }
         Ok(self.report_commit(done, committed))
     }
 

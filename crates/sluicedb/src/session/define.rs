@@ -11,9 +11,10 @@ type Options = BTreeMap<String, String>;
 
 impl Session {
     pub(super) fn define(&mut self, tag: &'static str, ddl: &Ddl) -> Result<Done> {
-        let (done, ()) = self.change(|backend, transaction| {
+        let planner = self.planner();
+        let (done, ()) = self.change(|_, transaction| {
             let mut ddl = ddl.clone();
-            backend.planner.check_ddl(&mut ddl).map_err(Error::of_sql)?;
+            planner.check_ddl(&mut ddl).map_err(Error::of_sql)?;
             let notes = transaction.define(ddl).map_err(Error::of_engine)?;
             Ok((Done::new(tag, notes), ()))
         })?;

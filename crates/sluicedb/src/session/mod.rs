@@ -5,6 +5,8 @@ mod block;
 mod control;
 mod define;
 mod read;
+mod time_zone;
+mod verify;
 mod views;
 mod write;
 
@@ -13,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sluicedb_runtime::{Parallelism, Transaction};
-use sluicedb_sql::{Inputs, Script, Statement as Parsed};
+use sluicedb_sql::{Inputs, Planner, Script, Statement as Parsed};
 
 use self::block::Block;
 pub(crate) use self::block::{Failure, Guard};
@@ -34,6 +36,8 @@ pub(crate) struct Session {
     /// The commit that every read has to cover.
     seen_version: u64,
     parallelism: Parallelism,
+    /// It has the connection's time zone.
+    planner: Arc<Planner>,
     /// Last, since it must outlive the snapshot.
     backend: Arc<Backend>,
 }
@@ -78,7 +82,8 @@ impl Wanted {
                 Parsed::Query(_)
                 | Parsed::Write(_)
                 | Parsed::ExplainNewView(_)
-                | Parsed::ExplainView(_),
+                | Parsed::ExplainView(_)
+                | Parsed::ShowTimeZone,
             ) => Ok(()),
             (Self::Rows, _) => Err(not_a_query()),
             (Self::NoFeed, Parsed::Subscribe { .. }) => Err(Error::invalid(
@@ -103,6 +108,7 @@ impl Session {
             block: None,
             recent: HashMap::new(),
             parallelism: Parallelism::default(),
+            planner: backend.planner.clone(),
             seen_version: backend.engine.statistics().version,
             backend,
         }
@@ -148,7 +154,7 @@ impl Session {
                     Some(block) => block.run(engine, |transaction| Ok(transaction.catalog()))?,
                     None => engine.catalog(),
                 };
-                statement.plan(&session.backend.planner, catalog)?;
+                statement.plan(&session.planner(), catalog)?;
             }
             Ok(statement)
         })
@@ -189,6 +195,10 @@ impl Session {
             Parsed::Flush => self.flush(),
             Parsed::Ddl { tag, ddl } => self.define(tag, ddl),
             Parsed::CreateView(view) => self.create_view(view, statement.text()),
+            Parsed::CreatePlainView(view) => self.create_plain_view(view, statement.text()),
+            Parsed::Verify(name) => self.verify(name),
+            Parsed::SetTimeZone(zone) => Ok(self.set_time_zone(*zone)),
+            Parsed::ShowTimeZone => return Ok(Reply::Rows(self.show_time_zone())),
             Parsed::ExplainNewView(view) => return self.explain_new_view(view).map(Reply::Rows),
             Parsed::ExplainView(name) => return self.explain_view(name).map(Reply::Rows),
             Parsed::Set { setting, value } => Ok(self.set(*setting, *value)),

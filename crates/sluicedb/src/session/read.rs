@@ -7,23 +7,23 @@ use super::{Session, inputs};
 use crate::rows::Batches;
 use crate::subscription::Feed;
 use crate::update::Schemas;
-use crate::{Done, Error, Result, Statement, Value, relations};
+use crate::{Done, Error, Result, Statement, Value, relations, saved};
 
 impl Session {
     pub(super) fn query(&mut self, statement: &Statement, values: &[Value]) -> Result<Batches> {
-        let backend = &self.backend;
+        let (backend, planner) = (&self.backend, self.planner());
         let (accepted, seen) = (self.seen_version, &mut self.seen_version);
         let mut start = |transaction: &mut Transaction, failure| {
-            let plan = statement.plan(&backend.planner, transaction.catalog())?;
-            let schema = plan.prepared.schema().expect("a query has columns");
+            let plan = statement.plan(&planner, transaction.catalog())?;
+
             let inputs = inputs(backend, transaction, &plan, values)?;
             *seen = accepted.max(transaction.read_version());
-            Ok(
-                match backend.planner.query_direct(&plan.prepared, &inputs) {
-                    Some(found) => Batches::complete(schema, found.map_err(Error::of_sql)?),
-                    None => Batches::spawn(backend, plan, schema, inputs, failure),
-                },
-            )
+            Ok(match planner.query_direct(&plan.prepared, &inputs) {
+                Some(found) => {
+                    Batches::of(&plan, found.map_err(Error::of_sql)?).expect("a query has columns")
+                }
+                None => Batches::spawn(backend, plan, inputs, failure),
+            })
         };
         if let Some(block) = &mut self.block {
             let failure = Some(block.failure.clone());
@@ -36,12 +36,14 @@ impl Session {
 
     pub(super) fn subscribe(&mut self, query: &Query, after: Option<u64>) -> Result<Feed> {
         self.refuse_in_block("SUBSCRIBE")?;
-        let (engine, planner) = (&self.backend.engine, &self.backend.planner);
-        let planned = planner.plan_view(query, &relations::list(&engine.catalog()));
+        let (engine, planner) = (&self.backend.engine, self.planner());
+        let catalog = engine.catalog();
+        let planned = planner.plan_view(query, &relations::list(&catalog));
         let planned = planned.map_err(Error::of_sql)?;
+        saved::check_plan(&catalog, &planned)?;
         let subscription = engine.subscribe(&planned.plan, after);
         let subscription = subscription.map_err(Error::of_engine)?;
-        let schemas = Schemas::new(&planned.columns);
+        let schemas = Schemas::new(&planned.columns, planner.time_zone());
         Ok(Feed::new(&self.backend, subscription, schemas))
     }
 

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, StringArray};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use sluicedb_runtime::{NewView, Parallelism, Transaction};
-use sluicedb_sql::{CreateView, Name, Setting};
+use sluicedb_expr::TimeZone;
+use sluicedb_runtime::{NewPlainView, NewView, Parallelism, Transaction};
+use sluicedb_sql::{CreateView, Name, Planner, Setting, Statement};
 
 use super::Session;
-use crate::backend::Backend;
+
 use crate::rows::Batches;
-use crate::{Done, Error, Result, relations};
+use crate::{Done, Error, Result, relations, saved};
 
 /// What a new view takes from its connection.
-#[derive(Clone, Copy)]
 struct Circumstances {
+    planner: Arc<Planner>,
     parallelism: Parallelism,
     is_in_block: bool,
 }
@@ -37,7 +36,7 @@ impl Session {
             },
             circumstances,
         ) = (statement, self.circumstances());
-        let (mut done, is_skipped) = self.change(|backend, transaction| {
+        let (mut done, is_skipped) = self.change(|_, transaction| {
             // Before planning, since the query of an existing view may no longer be valid.
             let skipped = transaction
                 .view_exists(name, *if_not_exists)
@@ -46,7 +45,7 @@ impl Session {
             let notes = match skipped {
                 Some(notes) => notes,
                 None => {
-                    let view = plan(backend, transaction, statement, sql, circumstances)?;
+                    let view = plan(transaction, statement, sql, &circumstances)?;
                     transaction.create_view(view, *if_not_exists)
                 }
             };
@@ -63,6 +62,41 @@ impl Session {
             done.warnings.extend(notes.map_err(Error::of_engine)?);
             self.seen_version = engine.statistics().version;
         }
+        if statement.or_replace && !circumstances.is_in_block {
+            // The indexes of the view are filled afresh.
+            let (engine, catalog) = (&self.backend.engine, self.backend.engine.catalog());
+            let id = catalog.relation_named(name).map(|view| view.id);
+            let filled = engine.await_views(|view| view.index_of.is_some() && view.index_of == id);
+            done.warnings
+                .extend(filled.err().map(|cause| cause.to_string()));
+        }
+        Ok(done)
+    }
+
+    pub(super) fn create_plain_view(&mut self, statement: &CreateView, sql: &str) -> Result<Done> {
+        let planner = self.planner();
+        let (done, ()) = self.change(|_, transaction| {
+            let skipped = transaction.view_exists(&statement.name, statement.if_not_exists);
+            let notes = match skipped.filter(|_| !statement.or_replace) {
+                Some(notes) => notes,
+                None => {
+                    let relations = relations::list(&transaction.catalog());
+                    let query = Statement::Query(statement.query.clone());
+                    let prepared = planner.prepare(&query, &relations).map_err(Error::of_sql)?;
+                    transaction.create_plain_view(NewPlainView {
+                        name: statement.name.clone(),
+                        definition: definition(sql),
+                        columns: prepared.view_columns().map_err(Error::of_sql)?,
+                        query: saved::save(&statement.text, prepared.named(), &relations),
+                        may_replace: statement.or_replace,
+                    })
+                }
+            };
+            Ok((
+                Done::new("CREATE VIEW", notes.map_err(Error::of_engine)?),
+                (),
+            ))
+        })?;
         Ok(done)
     }
 
@@ -71,68 +105,62 @@ impl Session {
             is_in_block: false,
             ..self.circumstances()
         };
-        self.explain(|backend, transaction| {
-            let view = plan(backend, transaction, statement, "", circumstances)?;
+        self.explain(|transaction| {
+            let view = plan(transaction, statement, "", &circumstances)?;
             transaction.explain_new_view(view).map_err(Error::of_engine)
         })
     }
 
     pub(super) fn explain_view(&mut self, name: &Name) -> Result<Batches> {
-        self.explain(|_, transaction| transaction.explain_view(name).map_err(Error::of_engine))
+        self.explain(|transaction| transaction.explain_view(name).map_err(Error::of_engine))
     }
 
     fn explain(
         &mut self,
-        text_of: impl FnOnce(&Backend, &mut Transaction) -> Result<String>,
+        text_of: impl FnOnce(&mut Transaction) -> Result<String>,
     ) -> Result<Batches> {
-        let backend = &self.backend;
-        let text = match &mut self.block {
-            Some(block) => {
-                block.run(&backend.engine, |transaction| text_of(backend, transaction))?
-            }
-            None => text_of(
-                backend,
-                &mut backend.engine.begin().map_err(Error::of_engine)?,
-            )?,
-        };
-        let schema = explanation_schema();
-        let lines = Arc::new(StringArray::from(text.lines().collect::<Vec<_>>()));
-        let batch =
-            RecordBatch::try_new(schema.clone(), vec![lines]).expect("it is one column of text");
-        Ok(Batches::complete(schema, vec![batch]))
+        Ok(Batches::of_lines(
+            "plan",
+            self.inspect(|_, transaction| text_of(transaction))?.lines(),
+        ))
     }
 
     fn circumstances(&self) -> Circumstances {
         Circumstances {
+            planner: self.planner(),
             parallelism: self.parallelism,
             is_in_block: self.block.is_some(),
         }
     }
 }
 
-fn explanation_schema() -> Arc<Schema> {
-    Arc::new(Schema::new(vec![Field::new("plan", DataType::Utf8, true)]))
-}
-
 fn plan(
-    backend: &Backend,
     transaction: &Transaction,
     statement: &CreateView,
     sql: &str,
-    circumstances: Circumstances,
+    circumstances: &Circumstances,
 ) -> Result<NewView> {
-    let planned = backend
-        .planner
-        .plan_view(&statement.query, &relations::list(&transaction.catalog()));
-    let planned = planned.map_err(Error::of_sql)?;
+    let (catalog, planner) = (transaction.catalog(), &circumstances.planner);
+    let relations = relations::list(&catalog);
+    let planned = planner
+        .plan_view(&statement.query, &relations)
+        .map_err(Error::of_sql)?;
+    saved::check_plan(&catalog, &planned)?;
+    let zone = planner.time_zone();
     Ok(NewView {
         name: statement.name.clone(),
         mode: statement.mode,
-        definition: sql.trim().trim_end_matches(';').to_owned(),
+        definition: definition(sql),
         columns: planned.columns,
+        query: saved::save(&statement.text, &planned.named, &relations),
+        time_zone: (zone != TimeZone::UTC).then(|| zone.to_string()),
         plan: planned.plan,
         parallelism: circumstances.parallelism,
         may_replace: statement.or_replace,
         is_in_block: circumstances.is_in_block,
     })
+}
+
+fn definition(sql: &str) -> String {
+    sql.trim().trim_end_matches(';').to_owned()
 }

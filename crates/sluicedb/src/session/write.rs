@@ -19,16 +19,16 @@ impl Session {
         values: &[Value],
         wanted: Wanted,
     ) -> Result<Reply> {
-        let is_in_block = self.block.is_some();
+        let (is_in_block, planner) = (self.block.is_some(), self.planner());
         let (done, returned) = self.change(|backend, transaction| {
-            let plan = statement.plan(&backend.planner, transaction.catalog())?;
-            let schema = plan.prepared.schema();
-            if wanted == Wanted::Rows && schema.is_none() {
+            let plan = statement.plan(&planner, transaction.catalog())?;
+            if wanted == Wanted::Rows && plan.prepared.schema().is_none() {
                 return Err(not_a_query());
             }
             let inputs = inputs(backend, transaction, &plan, values)?;
             let mut points = Points::new(backend, is_in_block);
-            let written = (backend.planner)
+            let written = plan
+                .planner
                 .write(
                     &plan.prepared,
                     inputs,
@@ -36,7 +36,7 @@ impl Session {
                 )
                 .map_err(Error::of_sql)?;
             points.store()?;
-            let returned = schema.map(|schema| Batches::complete(schema, written.returning));
+            let returned = Batches::of(&plan, written.returning);
             Ok((counted(written.tag, written.rows), returned))
         })?;
         Ok(match returned {
@@ -51,11 +51,12 @@ impl Session {
     pub(crate) fn append(&mut self, table: &str, batches: &[RecordBatch]) -> Result<Done> {
         self.aborting_on_error(|session| {
             let (name, is_in_block) = (table_name(table)?, session.block.is_some());
+            let planner = session.planner();
             let (done, ()) = session.change(|backend, transaction| {
-                let (planner, mut rows) = (&backend.planner, 0);
+                let mut rows = 0;
                 let mut points = Points::new(backend, is_in_block);
                 for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
-                    let plan = Plan::new(transaction.catalog(), |relations| {
+                    let plan = Plan::new(&planner, transaction.catalog(), |relations| {
                         planner.prepare_append(&name, alike[0].schema_ref(), relations)
                     })?;
                     for batch in alike {

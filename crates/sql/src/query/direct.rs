@@ -9,11 +9,12 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{self, LogicalPlan};
-use sluicedb_expr::{Evaluator, Expr, KeyFilter, KeySpans};
+use sluicedb_expr::{Evaluator, Expr, KeySpans};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, KeySpan};
 
 use crate::inputs::Context;
-use crate::table::{Batches, Table, one_row};
+
+use crate::table::{Batches, Lookup, Lookups, Table, one_row};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -21,7 +22,7 @@ pub(crate) struct Direct {
     /// None without `FROM`.
     table: Option<Arc<Table>>,
     columns: Vec<Column>,
-    keys: Option<KeyFilter>,
+    lookups: Lookups,
     filter: Option<Evaluator>,
     offset: Option<Evaluator>,
     limit: Option<Evaluator>,
@@ -74,11 +75,11 @@ impl Direct {
         let compile = |expr: &Expr| Evaluator::new(slice::from_ref(expr), &types).ok();
         let count =
             |expr| compile(&Expr::with_arguments(expr, &DFSchema::empty(), &mut |i| i).ok()?);
-        let keys = match &table {
+        let lookups = match &table {
             Some(table) => table
-                .key_filter(condition.as_slice(), arguments, &places)
+                .lookups(condition.as_slice(), arguments, &places)
                 .ok()?,
-            None => None,
+            None => Lookups::default(),
         };
         Some(Self {
             filter: if_present(condition.as_ref(), compile)?,
@@ -87,19 +88,18 @@ impl Direct {
             outputs: Evaluator::new(&outputs, &types).ok()?,
             table,
             columns,
-            keys,
+            lookups,
         })
     }
 
-    /// None if the whole table must be read.
+    /// Of the table's own key. None if that does not help.
     pub(super) fn spans(&self, arguments: &[ArrayRef]) -> Option<KeySpans> {
-        self.keys.as_ref()?.spans(arguments)
+        self.lookups.by_key.as_ref()?.spans(arguments)
     }
 
     /// Blocks, and so does the iterator.
     pub(super) fn rows(self: &Arc<Self>, context: &Context) -> Result<DirectRows> {
-        let keys = self.spans(&context.arguments);
-        self.rows_in(keys.as_ref().map(|keys| &keys.spans[..]), context)
+        self.rows_of(self.lookups.narrowest(&context.arguments), context)
     }
 
     pub(super) fn rows_in(
@@ -107,12 +107,22 @@ impl Direct {
         spans: Option<&[KeySpan]>,
         context: &Context,
     ) -> Result<DirectRows> {
+        self.rows_of(
+            spans.map(|spans| Lookup {
+                index: None,
+                spans: spans.to_vec(),
+            }),
+            context,
+        )
+    }
+
+    fn rows_of(self: &Arc<Self>, lookup: Option<Lookup>, context: &Context) -> Result<DirectRows> {
         let arguments = context.arguments.clone();
         Ok(DirectRows {
             to_skip: count("OFFSET", &self.offset, &arguments)?.unwrap_or(0),
             to_give: count("LIMIT", &self.limit, &arguments)?.unwrap_or(usize::MAX),
             batches: match &self.table {
-                Some(table) => table.open(&self.columns, spans, context)?,
+                Some(table) => table.open(&self.columns, lookup.as_ref(), context)?,
                 None => Box::new(iter::once(Ok(one_row()))),
             },
             direct: self.clone(),

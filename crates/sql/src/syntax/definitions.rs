@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use sluicedb_catalog::{Alteration, Ddl, Name, ObjectKind};
 
 use super::columns::{TABLE_CONSTRAINTS, column};
+use super::indexes::create_index;
 use super::tables::create_table;
 use super::words::{
     Parsed, accept, choose, expect, expected, invalid, list, name, next_span, plain_name,
@@ -36,12 +37,24 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Option<(&'sta
     for (kind, drops) in [
         (ObjectKind::Archive, "DROP ARCHIVE"),
         (ObjectKind::Rollup, "DROP ROLLUP"),
+        (ObjectKind::PlainView, "DROP VIEW"),
+        (ObjectKind::Index, "DROP INDEX"),
     ] {
         if accept(parser, drops) {
             return Ok(Some((drops, drop(parser, kind)?)));
         }
     }
-    if !accept(parser, "TRUNCATE") {
+    if accept(parser, "ALTER VIEW") {
+        return Ok(Some((
+            "ALTER VIEW",
+            alter(parser, ObjectKind::PlainView, text)?,
+        )));
+    } else if accept(parser, "CREATE INDEX") {
+        return Ok(Some((
+            "CREATE INDEX",
+            Ddl::CreateIndex(create_index(parser)?),
+        )));
+    } else if !accept(parser, "TRUNCATE") {
         return Ok(None);
     }
     accept(parser, "TABLE");
@@ -97,7 +110,7 @@ fn alteration(parser: &mut Parser, text: &str) -> Parsed<Alteration> {
         let to = plain_name(parser)?;
         Ok(Alteration::RenameColumn { from, to })
     } else if accept(parser, "ADD") {
-        refuse_next(parser, &["CONSTRAINT", "PRIMARY KEY"])?;
+        refuse_next(parser, &["CONSTRAINT", "PRIMARY KEY", "WATERMARK FOR"])?;
         refuse_next(parser, &TABLE_CONSTRAINTS)?;
         accept(parser, "COLUMN");
         let (if_not_exists, span) = (accept(parser, "IF NOT EXISTS"), next_span(parser));

@@ -13,13 +13,13 @@ use super::words::{
     Parsed, accept, expect, expected, identifier, integer, is_among, is_at_end, next_span, options,
     plain_name, unsupported, word,
 };
-use super::{access, archives, control, definitions, shape, views};
+use super::{access, archives, control, definitions, shape, time_zone, views};
 use crate::{Error, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
 const OTHER_STATEMENTS: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DEALLOCATE \
     DECLARE DESC DESCRIBE DISCARD DO EXECUTE EXPLAIN FETCH IMPORT LISTEN LOAD LOCK MERGE MOVE NOTIFY \
-    PREPARE REASSIGN REFRESH REINDEX RESET SET SHOW TABLE UNLISTEN USE VERIFY";
+    PREPARE REASSIGN REFRESH REINDEX RESET SET SHOW TABLE UNLISTEN USE";
 
 /// Words that come between `CREATE`, `ALTER` or `DROP` and the kind of object.
 const MODIFIERS: &str = "OR REPLACE TEMP TEMPORARY UNLOGGED UNIQUE EXTERNAL UNBOUNDED FOREIGN \
@@ -35,7 +35,9 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         create_source(parser)?
     } else if accept(parser, "ALTER SOURCE") {
         alter_source(parser)?
-    } else if let Some(statement) = views::statement(parser)? {
+    } else if let Some(statement) = views::statement(parser, text)? {
+        statement
+    } else if let Some(statement) = time_zone::statement(parser)? {
         statement
     } else if let Some(statement) = archives::statement(parser, text)? {
         statement
@@ -186,12 +188,5 @@ fn other_statement(parser: &Parser) -> Option<Error> {
     } else if !is_among(&words[0], OTHER_STATEMENTS) {
         return None;
     }
-    let mut refusal = Error::unsupported(words.join(" "));
-    if let ([verb, object], Error::Unsupported { message, .. }) = (&words[..], &mut refusal)
-        && object == "VIEW"
-        && verb != "ALTER"
-    {
-        message.push_str(&format!("; use {verb} MATERIALIZED VIEW"));
-    }
-    Some(refusal)
+    Some(Error::unsupported(words.join(" ")))
 }

@@ -6,10 +6,12 @@ mod columns;
 mod control;
 mod definitions;
 mod grammar;
+mod indexes;
 mod overriding;
 mod shape;
 mod size;
 mod tables;
+mod time_zone;
 mod views;
 mod words;
 

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
-use sluicedb_catalog::{ColumnRules, Name, NewColumn, NewKind, NewTable, ObjectKind, Precision};
+use sluicedb_catalog::{
+    ColumnRules, Name, NewColumn, NewKind, NewTable, ObjectKind, Precision, Watermark,
+};
 use sluicedb_expr::Postgres;
 use sluicedb_rows::ColumnType;
 
 use super::columns::{TABLE_CONSTRAINTS, column, column_type};
+use super::shape;
 use super::words::{
     Parsed, accept, expect, invalid, is_at_end, is_next, list, names_in_brackets, next_span,
-    options, plain_name, refuse_next, unsupported,
+    options, plain_name, refuse_next, unsupported, written_since,
 };
 
 pub(super) fn create_table(
@@ -34,10 +37,18 @@ pub(super) fn create_table(
     refuse_query(parser)?;
     let start = next_span(parser);
     parser.expect_token(&Token::LParen)?;
-    list(parser, |parser| element(parser, &mut table, text))?;
+    let watermarks = list(parser, |parser| match is_next(parser, "WATERMARK FOR") {
+        true => watermark(parser, text).map(Some),
+        false => element(parser, &mut table, text).map(|()| None),
+    })?;
     parser.expect_token(&Token::RParen)?;
     if table.columns.is_empty() {
         return invalid(start, "a table needs a column");
+    }
+    for (span, column, rule) in watermarks.into_iter().flatten() {
+        if let Some(fault) = set_watermark(&mut table, kind, &column, rule) {
+            return invalid(span, fault);
+        }
     }
     refuse_query(parser)?;
     refuse_next(parser, &["INHERITS", "PARTITION BY", "TABLESPACE", "USING"])?;
@@ -81,6 +92,69 @@ fn element(parser: &mut Parser, table: &mut NewTable, text: &str) -> Parsed<()> 
     }
     table.primary_key.extend(key);
     Ok(())
+}
+
+/// `WATERMARK FOR column AS column [- INTERVAL …]`.
+fn watermark(parser: &mut Parser, text: &str) -> Parsed<(Span, String, Watermark)> {
+    let span = next_span(parser);
+    expect(parser, "WATERMARK FOR")?;
+    let column = plain_name(parser)?;
+    expect(parser, "AS")?;
+    let form = format!(
+        "a watermark must be its column less an interval, as in {column} - INTERVAL '5' SECOND"
+    );
+    let (start, mut delay) = (next_span(parser), "INTERVAL '0 seconds'".to_owned());
+    if plain_name(parser).ok().as_ref() != Some(&column) {
+        return invalid(start, form);
+    }
+    if parser.consume_token(&Token::Minus) {
+        let start = next_span(parser);
+        if !is_next(parser, "INTERVAL") {
+            return invalid(start, form);
+        }
+        shape::settle(&mut parser.parse_prefix()?)?;
+        delay = written_since(parser, text, start.start);
+    }
+    match parser.peek_token_ref().token {
+        Token::Comma | Token::RParen => Ok((
+            span,
+            column,
+            Watermark {
+                delay,
+                delay_micros: 0,
+            },
+        )),
+        _ => invalid(next_span(parser), form),
+    }
+}
+
+/// Says why not, if it can't.
+fn set_watermark(
+    table: &mut NewTable,
+    kind: ObjectKind,
+    name: &str,
+    rule: Watermark,
+) -> Option<String> {
+    if kind == ObjectKind::RingBuffer {
+        return Some("a ring buffer drops rows, so it can't have a watermark".to_owned());
+    }
+    if table
+        .columns
+        .iter()
+        .any(|own| own.rules.watermark.is_some())
+    {
+        return Some("a table can have only one watermark".to_owned());
+    }
+    let Some(column) = table.columns.iter_mut().find(|own| own.name == name) else {
+        return Some(format!("column \"{name}\" of the watermark does not exist"));
+    };
+    column.rules.watermark = Some(rule);
+    match column.column_type {
+        ColumnType::Timestamp | ColumnType::TimestampTz => None,
+        other => Some(format!(
+            "a watermark needs a TIMESTAMP or TIMESTAMPTZ, and \"{name}\" is {other}"
+        )),
+    }
 }
 
 fn dictionary(parser: &mut Parser, mut table: NewTable) -> Parsed<NewTable> {

@@ -1,4 +1,4 @@
-//! The statements that create and explain views, and the settings that new views take.
+//! The statements that create, explain and verify views, and the settings that new views take.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -8,7 +8,7 @@ use sluicedb_catalog::{Ddl, Mode};
 use super::grammar::query;
 use super::words::{
     Parsed, accept, choose, expect, integer, invalid, is_next, name, names_in_brackets, next_span,
-    options, refuse_next, string,
+    options, refuse_next, string, unsupported, written_since,
 };
 use crate::{CreateView, Setting, Statement};
 
@@ -20,15 +20,19 @@ const SETTINGS: [(&str, Setting); 2] = [
 /// The most vnodes that a job can have.
 const PARALLELISM_MAX: usize = 32_768;
 
-pub(super) fn statement(parser: &mut Parser) -> Parsed<Option<Statement>> {
+pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Option<Statement>> {
     for (verb, or_replace) in [("CREATE", false), ("CREATE OR REPLACE", true)] {
         if accept(parser, &format!("{verb} MATERIALIZED VIEW")) {
             return Ok(Some(Statement::CreateView(create_view(
-                parser, or_replace,
+                parser, text, or_replace, true,
+            )?)));
+        } else if accept(parser, &format!("{verb} VIEW")) {
+            return Ok(Some(Statement::CreatePlainView(create_view(
+                parser, text, or_replace, false,
             )?)));
         } else if accept(parser, &format!("EXPLAIN {verb} MATERIALIZED VIEW")) {
             return Ok(Some(Statement::ExplainNewView(create_view(
-                parser, or_replace,
+                parser, text, or_replace, true,
             )?)));
         }
     }
@@ -46,6 +50,9 @@ pub(super) fn statement(parser: &mut Parser) -> Parsed<Option<Statement>> {
     }
     Ok(if accept(parser, "EXPLAIN MATERIALIZED VIEW") {
         Some(Statement::ExplainView(name(parser)?))
+    } else if accept(parser, "VERIFY") {
+        accept(parser, "MATERIALIZED VIEW");
+        Some(Statement::Verify(name(parser)?))
     } else if accept(parser, "CANCEL BUILD") {
         let ddl = Ddl::CancelBuild(name(parser)?);
         Some(Statement::Ddl {
@@ -78,7 +85,12 @@ fn parallelism(parser: &mut Parser) -> Parsed<Option<usize>> {
     }
 }
 
-fn create_view(parser: &mut Parser, or_replace: bool) -> Parsed<CreateView> {
+fn create_view(
+    parser: &mut Parser,
+    text: &str,
+    or_replace: bool,
+    is_materialized: bool,
+) -> Parsed<CreateView> {
     if or_replace && is_next(parser, "IF NOT EXISTS") {
         return invalid(
             next_span(parser),
@@ -90,6 +102,9 @@ fn create_view(parser: &mut Parser, or_replace: bool) -> Parsed<CreateView> {
     let mut column_names = Vec::new();
     if parser.peek_token_ref().token == Token::LParen {
         column_names = names_in_brackets(parser)?;
+    }
+    if !is_materialized && is_next(parser, "WITH") {
+        return unsupported(parser, "an option of an ordinary view");
     }
     if accept(parser, "WITH") {
         let span = next_span(parser);
@@ -112,14 +127,27 @@ fn create_view(parser: &mut Parser, or_replace: bool) -> Parsed<CreateView> {
         }
     }
     parser.expect_keyword_is(Keyword::AS)?;
+    let start = next_span(parser).start;
     let query = query(parser, column_names)?;
-    refuse_next(parser, &["WITH NO DATA"])?;
-    accept(parser, "WITH DATA");
+    let text = written_since(parser, text, start);
+    refuse_next(
+        parser,
+        &[
+            "WITH NO DATA",
+            "WITH CHECK OPTION",
+            "WITH LOCAL CHECK OPTION",
+            "WITH CASCADED CHECK OPTION",
+        ],
+    )?;
+    if is_materialized {
+        accept(parser, "WITH DATA");
+    }
     Ok(CreateView {
         or_replace,
         name,
         if_not_exists,
         mode,
         query,
+        text,
     })
 }

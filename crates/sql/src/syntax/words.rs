@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Span, Token};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
 
 use super::{Failure, fold};
 use crate::{Error, Name};
@@ -202,4 +202,19 @@ pub(super) fn next_span(parser: &Parser) -> Span {
 
 pub(super) fn expected<T>(parser: &Parser, what: &str) -> Parsed<T> {
     Ok(parser.expected_ref(what, parser.peek_token_ref())?)
+}
+
+/// What has been read since `start`, as it was written. sqlparser does not print all back as it read it.
+pub(super) fn written_since(parser: &Parser, text: &str, start: Location) -> String {
+    let mut read = (0..parser.index()).rev().map(|at| parser.token_at(at));
+    let last = read.find(|token| !matches!(token.token, Token::Whitespace(_) | Token::EOF));
+    let end = last.map_or(start, |token| token.span.end);
+    text[offset(text, start)..offset(text, end)].to_owned()
+}
+
+fn offset(text: &str, at: Location) -> usize {
+    let lines = text.split_inclusive('\n').take(at.line as usize - 1);
+    let line_start: usize = lines.map(str::len).sum();
+    let before = text[line_start..].chars().take(at.column as usize - 1);
+    line_start + before.map(char::len_utf8).sum::<usize>()
 }

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{FieldRef, Fields, Schema};
 use datafusion::execution::SessionState;
 use sluicedb_catalog::Table;
-use sluicedb_expr::assigned_type;
+use sluicedb_expr::{TimeZone, assigned_type};
 use sluicedb_rows::{BATCH_ROWS, ChangeBatch, OnConflict};
 
 use super::fill::{Fill, FillPlanner, Filler};
@@ -51,6 +51,7 @@ impl Append {
         &self,
         batch: &RecordBatch,
         arguments: &[ArrayRef],
+        zone: TimeZone,
         tables: &mut dyn Tables,
     ) -> Result<Written> {
         let given = batch.schema_ref().fields();
@@ -64,6 +65,7 @@ impl Append {
         let mut filler = Filler {
             table: &self.table,
             arguments,
+            zone,
             tables,
         };
         let mut count = 0;

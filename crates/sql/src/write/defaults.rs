@@ -8,6 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{Expr, SetExpr};
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::{Column, ColumnType};
 
 use super::fill::{Fill, check_type, default_value, literals};
@@ -51,7 +52,9 @@ impl Defaults {
         let now = time_argument(elapsed.map_or(0, |elapsed| elapsed.as_micros() as i64));
         match self.fill(session, sql, column)? {
             Fill::Constant(value) => Ok(value),
-            Fill::Computed(default) => default_value(&default, &now, column.column_type),
+            Fill::Computed(default) => {
+                default_value(&default, &now, column.column_type, TimeZone::of(session))
+            }
             other => unreachable!("{other:?} is no default"),
         }
     }
@@ -69,7 +72,7 @@ fn plan(session: &SessionState, sql: &str, column: &Column) -> Result<Fill> {
     match bind_default(only_value(&query).ok_or_else(refused)?, column.column_type)? {
         (Cell::Literal(literal), _) => {
             let text = iter::once(literal.text.as_deref());
-            literals(text, literal.own_type, column).map(Fill::Constant)
+            literals(text, literal.own_type, column, TimeZone::of(session)).map(Fill::Constant)
         }
         (_, Some(query)) => {
             let plan = logical::plan(session, &query, &TableUses::new(), &[])?;

@@ -7,7 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, StringArray, UInt32Array, new_nu
 use datafusion::arrow::compute::take;
 use datafusion::execution::SessionState;
 use sluicedb_catalog::{Table, TableKind};
-use sluicedb_expr::{assign, is_assignable, type_name};
+use sluicedb_expr::{TimeZone, assign_in_zone, is_assignable, type_name};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType};
 
 use super::Defaults;
@@ -58,7 +58,12 @@ impl FillPlanner<'_> {
             },
             Cell::Literal(ref literal) => {
                 let text = iter::once(literal.text.as_deref());
-                Fill::Constant(literals(text, literal.own_type, column)?)
+                Fill::Constant(literals(
+                    text,
+                    literal.own_type,
+                    column,
+                    TimeZone::of(self.session),
+                )?)
             }
             Cell::Parameter(number) => {
                 check_type(Some(self.parameters[number - 1]), column)?;
@@ -90,19 +95,21 @@ pub(super) fn literals<'a>(
     texts: impl Iterator<Item = Option<&'a str>>,
     own: Option<ColumnType>,
     column: &Column,
+    zone: TimeZone,
 ) -> Result<ArrayRef> {
     check_type(own, column)?;
     let mut values: ArrayRef = Arc::new(texts.collect::<StringArray>());
     if let Some(own) = own.filter(|&own| own != column.column_type) {
-        values = assign(&values, own)?;
+        values = assign_in_zone(&values, own, zone)?;
     }
-    Ok(assign(&values, column.column_type)?)
+    Ok(assign_in_zone(&values, column.column_type, zone)?)
 }
 
 /// What fills draw on while a statement runs.
 pub(super) struct Filler<'a> {
     pub(super) table: &'a Table,
     pub(super) arguments: &'a [ArrayRef],
+    pub(super) zone: TimeZone,
     pub(super) tables: &'a mut dyn Tables,
 }
 
@@ -128,9 +135,9 @@ impl Filler<'_> {
         let own = self.table.columns[place].column_type;
         Ok(match fill {
             Fill::Constant(values) => values.clone(),
-            Fill::Argument(position) => assign(&self.arguments[*position], own)?,
-            Fill::Output(position) => assign(&outputs[*position], own)?,
-            Fill::Computed(default) => default_value(default, &self.arguments[0], own)?,
+            Fill::Argument(position) => assign_in_zone(&self.arguments[*position], own, self.zone)?,
+            Fill::Output(position) => assign_in_zone(&outputs[*position], own, self.zone)?,
+            Fill::Computed(default) => default_value(default, &self.arguments[0], own, self.zone)?,
             Fill::Generated => {
                 (self.tables.generate(self.table.id, place, count)).map_err(Error::Scan)?
             }
@@ -138,9 +145,14 @@ impl Filler<'_> {
     }
 }
 
-pub(super) fn default_value(default: &Direct, now: &ArrayRef, own: ColumnType) -> Result<ArrayRef> {
+pub(super) fn default_value(
+    default: &Direct,
+    now: &ArrayRef,
+    own: ColumnType,
+    zone: TimeZone,
+) -> Result<ArrayRef> {
     let row = default.only_row(std::slice::from_ref(now))?;
-    Ok(assign(&row.columns()[0], own)?)
+    Ok(assign_in_zone(&row.columns()[0], own, zone)?)
 }
 
 /// The values, or `count` copies if there is just one.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
 use datafusion::execution::SessionState;
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::{ChangeBatch, Changed, Conflicts, OnConflict};
 
 use super::fill::Filler;
@@ -29,6 +30,7 @@ impl WritePlan {
             filler: Filler {
                 table: &self.table,
                 arguments: &arguments,
+                zone: TimeZone::of(session),
                 tables,
             },
             changed: Changed::default(),

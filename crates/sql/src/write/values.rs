@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::interleave;
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::ColumnType;
 
 use super::fill::{Fill, FillPlanner, Filler, literals, repeated};
@@ -58,7 +59,12 @@ impl ValuesColumn {
                 Cell::Literal(literal) => literal.text.as_deref(),
                 _ => unreachable!("a group is of one kind"),
             });
-            let values = literals(texts, first.own_type, &planner.table.columns[place])?;
+            let values = literals(
+                texts,
+                first.own_type,
+                &planner.table.columns[place],
+                TimeZone::of(planner.session),
+            )?;
             Ok((Fill::Constant(values), group.len()))
         };
         Ok(Self {

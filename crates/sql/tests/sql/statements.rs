@@ -45,8 +45,8 @@ fn sources() {
 fn views_drops_and_flush() {
     let sql = "CREATE MATERIALIZED VIEW IF NOT EXISTS R.\"V\" (a) WITH (mode = 'deferred') AS SELECT x FROM t WITH DATA";
     assert!(
-        matches!(parse(sql).unwrap(), Statement::CreateView(CreateView { name: view, if_not_exists: true, or_replace: false, mode: Some(Mode::Deferred), query })
-        if view == name(Some("r"), "V") && query.to_string() == "SELECT x FROM t")
+        matches!(parse(sql).unwrap(), Statement::CreateView(CreateView { name: view, if_not_exists: true, or_replace: false, mode: Some(Mode::Deferred), query, text })
+        if view == name(Some("r"), "V") && query.to_string() == "SELECT x FROM t" && text == "SELECT x FROM t")
     );
     assert!(
         matches!(parse("DROP MATERIALIZED VIEW IF EXISTS a, b.c CASCADE").unwrap(),
@@ -77,7 +77,7 @@ fn other_statements_are_refused_by_name() {
             "CHECK",
         ),
         ("CREATE TABLE t (x int REFERENCES u)", "REFERENCES"),
-        ("CREATE TABLE t (x int[])", "the type INT[]"),
+        ("CREATE TABLE t (x int[][])", "the type INT[][]"),
         ("ALTER TABLE t DROP COLUMN x", "ALTER … DROP"),
         ("GRANT SELECT ON t TO PUBLIC", "a grant to PUBLIC"),
         ("CREATE USER a CREATEDB", "CREATEDB"),
@@ -98,8 +98,18 @@ fn other_statements_are_refused_by_name() {
             "CREATE OR REPLACE TABLE t (x int)",
             "CREATE OR REPLACE TABLE",
         ),
-        ("CREATE VIEW v AS SELECT 1", "CREATE VIEW"),
-        ("DROP INDEX i", "DROP INDEX"),
+        ("CREATE TEMP VIEW v AS SELECT 1", "CREATE TEMP VIEW"),
+        (
+            "CREATE VIEW v AS SELECT 1 WITH CHECK OPTION",
+            "WITH CHECK OPTION",
+        ),
+        ("CREATE UNIQUE INDEX ON t (x)", "CREATE UNIQUE INDEX"),
+        ("CREATE INDEX ON t (lower(x))", "an index on an expression"),
+        ("CREATE INDEX ON t (x) WHERE x > 0", "a partial index"),
+        (
+            "CREATE INDEX ON t USING gin (x)",
+            "an index method other than btree or hash",
+        ),
         ("COPY t TO STDOUT", "STDOUT"),
         ("SET datafusion.execution.batch_size = 1", "SET"),
         ("EXPLAIN SELECT 1", "EXPLAIN"),

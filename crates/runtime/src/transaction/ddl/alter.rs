@@ -124,6 +124,8 @@ fn rename(catalog: &mut Catalog, id: u32, name: String) -> Result<()> {
         Arc::make_mut(table).name = wanted.name;
     } else if let Some(view) = catalog.views.get_mut(&id) {
         Arc::make_mut(view).name = wanted.name;
+    } else if let Some(view) = catalog.plain_views.get_mut(&id) {
+        Arc::make_mut(view).name = wanted.name;
     }
     Ok(())
 }
@@ -146,6 +148,13 @@ fn rename_namespace(catalog: &mut Catalog, id: u32, name: String) -> Result<()> 
     }
     for view in catalog
         .views
+        .values_mut()
+        .filter(|own| own.namespace == old)
+    {
+        Arc::make_mut(view).namespace = name.clone();
+    }
+    for view in catalog
+        .plain_views
         .values_mut()
         .filter(|own| own.namespace == old)
     {

@@ -48,7 +48,15 @@ pub(super) fn drop_objects(
             }
             notes.push(format!("also dropped what it held: {names}"));
         }
-        ids.extend(held.iter().map(|own| own.id));
+        let mut held: Vec<u32> = held.iter().map(|own| own.id).collect();
+        // An index outlives a table that its source has dropped.
+        held.extend(
+            catalog
+                .indexes()
+                .filter(|own| is_inside(own.namespace))
+                .map(|own| own.id),
+        );
+        ids.extend(held);
     }
     check_dictionaries(catalog, &ids)?;
     // A rollup is younger than its source, so one pass finds those of rollups too.
@@ -68,8 +76,7 @@ pub(super) fn drop_objects(
         }
         notes.push(format!("also dropped these rollups: {rollups}"));
     }
-    let mut dependents = catalog.dependents(ids.iter().copied());
-    dependents.retain(|view| !ids.contains(&view.id));
+    let dependents = catalog.users_of(ids.iter().copied());
     if !dependents.is_empty() {
         let views = list(dependents.iter().map(|view| view.full_name()));
         if !cascade {
@@ -80,17 +87,19 @@ pub(super) fn drop_objects(
         notes.push(format!("also dropped these views: {views}"));
         ids.extend(dependents.iter().map(|view| view.id));
     }
-    let replacements = catalog
-        .views
-        .values()
-        .filter(|view| view.replaces().is_some_and(|id| ids.contains(&id)));
-    let replacements: Vec<u32> = replacements.map(|view| view.id).collect();
-    for id in ids.into_iter().chain(replacements) {
+    let attached = catalog.views.values().filter(|view| {
+        view.replaces()
+            .or(view.index_of)
+            .is_some_and(|id| ids.contains(&id))
+    });
+    let attached: Vec<u32> = attached.map(|view| view.id).collect();
+    for id in ids.into_iter().chain(attached) {
         draft.remove_view(id);
         let catalog = draft.catalog_mut();
         catalog.namespaces.remove(&id);
         catalog.sources.remove(&id);
         catalog.tables.remove(&id);
+        catalog.plain_views.remove(&id);
         catalog.grants.remove(&id);
     }
     Ok(notes)

@@ -4,6 +4,8 @@ mod access;
 mod alter;
 mod drop;
 mod grants;
+mod indexes;
+mod plain_views;
 mod replace;
 mod sources;
 mod tables;
@@ -16,6 +18,7 @@ use sluicedb_catalog::{
     Catalog, DEFAULT_NAMESPACE, Ddl, Name, Namespace, ObjectKind, Relation, SYSTEM_NAMESPACE,
 };
 
+pub use self::plain_views::NewPlainView;
 pub use self::views::NewView;
 use super::Transaction;
 use crate::Result;
@@ -62,6 +65,7 @@ impl Transaction {
                 Ok(Vec::new())
             }),
             Ddl::CreateTable(table) => self.edit(|own, draft| own.create_table(draft, table)),
+            Ddl::CreateIndex(index) => self.edit(|own, draft| own.create_index(draft, index)),
             Ddl::Alter {
                 kind,
                 name,
@@ -73,6 +77,12 @@ impl Transaction {
                     None => missing(kind, &name, if_exists),
                 },
             ),
+            Ddl::Drop {
+                kind: ObjectKind::Index,
+                names,
+                if_exists,
+                ..
+            } => self.edit(|_, draft| indexes::drop_indexes(draft, &names, if_exists)),
             Ddl::Drop {
                 kind,
                 names,
@@ -155,6 +165,10 @@ fn find(catalog: &Catalog, kind: ObjectKind, name: &Name, is_lenient: bool) -> R
             describe(&found),
             kind.with_article()
         )),
+        None if catalog.index_named(name).is_some() => refuse(format!(
+            "\"{name}\" is an index, not {}",
+            kind.with_article()
+        )),
         None => Ok(None),
     }
 }
@@ -193,6 +207,12 @@ fn name_is_taken(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Option<
             None => format!("schema \"{namespace}\" does not exist"),
         }));
     }
-    let kind = catalog.relation_named(name)?.kind();
+    let kind = kind_named(catalog, name)?;
     Some(already_exists(format!("{kind} \"{name}\""), if_not_exists))
+}
+
+/// Relations and indexes share one set of names.
+fn kind_named(catalog: &Catalog, name: &Name) -> Option<ObjectKind> {
+    let relation = catalog.relation_named(name).map(|own| own.kind());
+    relation.or_else(|| catalog.index_named(name).map(|_| ObjectKind::Index))
 }

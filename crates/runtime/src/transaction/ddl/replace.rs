@@ -27,6 +27,9 @@ impl Transaction {
         };
         draft.remove_view(id);
         draft.add_view(Arc::new(ready), job)?;
+        if let Some(replaced) = built.replaces() {
+            self.renew_indexes(&mut draft, replaced)?;
+        }
         self.redefine(draft);
         self.commit_unseen()
     }
@@ -60,15 +63,24 @@ impl Transaction {
     }
 }
 
-/// Those can only be views that wait to be filled after it.
+/// Those can only be ordinary views, and views or indexes that wait to be filled after it.
 fn remove_with_dependents(draft: &mut Definitions, id: u32) {
-    let dependents: Vec<u32> = draft
+    let mut gone: Vec<u32> = draft
         .catalog
-        .dependents([id])
+        .users_of([id])
         .iter()
         .map(|view| view.id)
+        .chain([id])
         .collect();
-    for id in dependents.into_iter().chain([id]) {
+    gone.extend(
+        draft
+            .catalog
+            .dependents(gone.clone())
+            .iter()
+            .map(|index| index.id),
+    );
+    for id in gone {
+        draft.catalog_mut().plain_views.remove(&id);
         draft.remove_view(id);
         draft.catalog_mut().grants.remove(&id);
     }
@@ -98,26 +110,70 @@ pub(super) fn check_readers(definitions: &Definitions, replacement: &View) -> Re
     if let Some(name) = above.find_map(|id| replacement.reads.get(&id)) {
         return refuse(format!("it would depend on itself, through \"{name}\""));
     }
-    for reader in dependents.into_iter().filter(|view| view.stopped.is_none()) {
+    let catalog = &definitions.catalog;
+    for index in catalog
+        .views
+        .values()
+        .filter(|view| view.index_of == Some(id))
+    {
+        let user = format!("index \"{}\"", index.full_name());
+        check_columns(
+            replacement,
+            index.key.iter().map(|&at| &index.columns[at]),
+            &user,
+        )?;
+    }
+    for user in catalog
+        .users_of([id])
+        .into_iter()
+        .filter(|own| own.kind() == ObjectKind::PlainView)
+    {
+        if replacement.query.named.contains_key(&user.id) {
+            return refuse(format!(
+                "it would depend on itself, through \"{}\"",
+                user.full_name()
+            ));
+        }
+        let seen = user.query().and_then(|query| query.named.get(&id));
+        let user = format!("view \"{}\"", user.full_name());
+        check_columns(
+            replacement,
+            seen.iter().flat_map(|seen| &seen.columns),
+            &user,
+        )?;
+    }
+    for reader in dependents
+        .into_iter()
+        .filter(|view| view.stopped.is_none() && view.index_of.is_none())
+    {
         let scans = definitions
             .job(reader)
             .scans()
             .filter(|(relation, _)| *relation == id);
-        for used in scans.flat_map(|(_, columns)| columns) {
-            let fate = match replacement.columns.iter().find(|own| own.name == used.name) {
-                Some(kept) if kept.id == used.id => continue,
-                Some(other) => format!(
-                    "would change from {} to {}",
-                    used.column_type, other.column_type
-                ),
-                None => "would be dropped".to_owned(),
-            };
-            return refuse(format!(
-                "column \"{}\" {fate}, and view \"{}\" uses it",
-                used.name,
-                reader.full_name()
-            ));
-        }
+        let user = format!("view \"{}\"", reader.full_name());
+        check_columns(replacement, scans.flat_map(|(_, columns)| columns), &user)?;
+    }
+    Ok(())
+}
+
+fn check_columns<'a>(
+    replacement: &View,
+    used: impl Iterator<Item = &'a Column>,
+    user: &str,
+) -> Result<()> {
+    for used in used {
+        let fate = match replacement.columns.iter().find(|own| own.name == used.name) {
+            Some(kept) if kept.id == used.id => continue,
+            Some(other) => format!(
+                "would change from {} to {}",
+                used.column_type, other.column_type
+            ),
+            None => "would be dropped".to_owned(),
+        };
+        return refuse(format!(
+            "column \"{}\" {fate}, and {user} uses it",
+            used.name
+        ));
     }
     Ok(())
 }

@@ -45,8 +45,11 @@ impl Transaction {
         options: BTreeMap<String, String>,
     ) -> Result<u32> {
         let mut source = self.source_named(name)?;
-        if options.contains_key("connector") {
-            return refuse("the option \"connector\" can't be changed");
+        if let Some(fixed) = ["connector", Source::INGESTION_TIME]
+            .into_iter()
+            .find(|own| options.contains_key(*own))
+        {
+            return refuse(format!("the option \"{fixed}\" can't be changed"));
         }
         let paths = self
             .shared
@@ -94,7 +97,13 @@ impl Transaction {
             source.id,
             self.shared.settings.connector(&source.connector)?,
         );
-        if let Err(error) = connector.source(&source.options.iter().collect(), None) {
+        if source.ingestion_column() == Some("") {
+            return refuse(format!(
+                "the option \"{}\" must be the name of a column",
+                Source::INGESTION_TIME
+            ));
+        }
+        if let Err(error) = connector.source(&source.connector_options().collect(), None) {
             return refuse(format!("source \"{}\": {error}", source.name));
         }
         self.edit(|_, draft| {

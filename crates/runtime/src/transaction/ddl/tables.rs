@@ -8,7 +8,7 @@ use sluicedb_rows::{Column, ColumnType};
 use super::{Notes, Transaction, find, name_is_taken};
 use crate::definitions::Definitions;
 use crate::error::refuse;
-use crate::tables::has_one_spelling;
+
 use crate::{Error, Result};
 
 /// As in PostgreSQL.
@@ -28,6 +28,7 @@ impl Transaction {
             columns: Vec::new(),
             rules: Vec::new(),
             primary_key: Vec::new(),
+            indexes: Vec::new(),
         };
         for column in new.columns {
             add_column(&draft.catalog, &mut table, column)?;
@@ -48,6 +49,9 @@ impl Transaction {
         required
             .into_iter()
             .for_each(|at| table.rules[at].not_null = true);
+        if let Some((at, _)) = table.watermark() {
+            table.rules[at].not_null = true;
+        }
         draft.catalog_mut().tables.insert(table.id, Arc::new(table));
         Ok(Vec::new())
     }
@@ -114,7 +118,7 @@ fn resolve_kind(table: &Table, kind: NewKind) -> Result<TableKind> {
         NewKind::Plain => Ok(TableKind::Plain),
         NewKind::Archive(archived) => Ok(TableKind::Archive(archived)),
         NewKind::Dictionary => match table.columns[1].column_type {
-            held if has_one_spelling(held) => Ok(TableKind::Dictionary),
+            held if !held.has_equal_forms() => Ok(TableKind::Dictionary),
             held => refuse(format!(
                 "a dictionary can't hold {held}, whose equal values may differ"
             )),

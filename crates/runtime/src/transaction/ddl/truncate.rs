@@ -17,6 +17,9 @@ impl Transaction {
             return refuse(format!("table \"{name}\" does not exist"));
         };
         let mut table = Table::clone(&*self.table(id)?);
+        if table.watermark().is_some() {
+            return refuse(table.append_only_message("truncate"));
+        }
         self.proposal.wholly_read.insert(id);
         if self.is_observed(&table) {
             let mut target = self.target(id)?;
@@ -38,6 +41,7 @@ impl Transaction {
                     .grants
                     .insert(id, Arc::new(Grant { id, privileges }));
             }
+            catalog.renumber_in_queries(id, table.id);
             catalog.tables.remove(&id);
             catalog.tables.insert(table.id, Arc::new(table));
             self.redefine(draft);

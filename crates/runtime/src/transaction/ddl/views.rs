@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sluicedb_catalog::{Building, Catalog, Mode, Name, ObjectKind, View};
+use sluicedb_catalog::{Building, Catalog, Mode, Name, ObjectKind, SavedQuery, View};
 use sluicedb_graph::{IdAllocator, StateFit};
 use sluicedb_operators::{Job, Parallelism, Pipeline, Plan};
 use sluicedb_rows::Column;
@@ -26,6 +26,10 @@ pub struct NewView {
     /// Its columns.
     pub columns: Vec<Column>,
     /// Its query.
+    pub query: SavedQuery,
+    /// The time zone in which that was planned, unless it is UTC.
+    pub time_zone: Option<String>,
+    /// The plan of its query.
     pub plan: Plan,
     /// How widely it may be spread.
     pub parallelism: Parallelism,
@@ -155,6 +159,7 @@ impl Transaction {
         } else {
             // Nothing tells which operator a failing row came from.
             let is_sound = old.stopped.is_none() && self.epoch.failure(old.id)?.is_none();
+
             Ok(is_sound.then(|| &**self.definitions.job(old)))
         }
     }
@@ -200,13 +205,16 @@ impl Transaction {
             failures_id,
             job: stored,
             stopped: None,
+            query: new.query,
+            time_zone: new.time_zone,
+            index_of: None,
             building: Some(building).filter(|_| !(new.is_in_block && mode == Mode::Transactional)),
         };
         check_readers(&self.definitions, &view)?;
         obstacle(catalog, &view, &job).map_or(Ok(Planned { view, job, fit }), refuse)
     }
 
-    fn name_of_input(&self, catalog: &Catalog, id: u32, mode: Mode) -> Result<String> {
+    pub(super) fn name_of_input(&self, catalog: &Catalog, id: u32, mode: Mode) -> Result<String> {
         let Some(relation) = catalog.relation(id) else {
             return refuse("it reads a system table");
         };

@@ -1,0 +1,84 @@
+//! The entries of the indexes of our own tables.
+//!
+//! They follow from a commit's rows, so the journal has none. A transaction adds entries for its own
+//! lookups but removes none: a lookup may give rows to spare.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use sluicedb_catalog::{Table, TableIndex};
+use sluicedb_rows::{DamagedRow, KeySpan, write_canonical};
+use sluicedb_store::{Bytes, KeyRange, MAX_KEY_BYTES, Snapshot};
+
+use super::{Note, Shape, TableRows, range_of, read_numbers, row_key, write_numbers};
+use crate::{Error, Result};
+
+/// A lookup holds the keys that it finds. Beyond this many bytes of them, it reads the table.
+const FOUND_BYTES_MAX: usize = 16 << 20;
+
+/// What a key costs in memory beside its bytes.
+const BYTES_PER_KEY: usize = 48;
+
+/// The key and value of the entry for a row that is stored under `key`.
+pub(crate) fn entry(
+    shape: &Shape,
+    index: &TableIndex,
+    key: &[u8],
+    row: &[u8],
+) -> Result<(Bytes, Bytes)> {
+    let (table, fields) = (&shape.table, shape.fields(row)?);
+    let mut entry = start_of(table.id, index.id).to_vec();
+    for field in index.key.iter().map(|at| shape.first_column + at) {
+        write_canonical(shape.types[field], fields[field], &mut entry)?;
+    }
+    let end = &key[row_key(table.id, &[]).len()..];
+    entry.extend_from_slice(end);
+    if entry.len() > MAX_KEY_BYTES {
+        return Err(Error::TooLarge(format!(
+            "an entry of index \"{}\" takes {} bytes, and the limit is {MAX_KEY_BYTES}",
+            index.name,
+            entry.len()
+        )));
+    }
+    Ok((entry.into(), write_numbers(&[end.len() as u64])))
+}
+
+pub(crate) fn entries_of(table: u32, index: u32) -> KeyRange {
+    KeyRange::prefix(&start_of(table, index))
+}
+
+/// It is there from the commit that creates the index on.
+pub(crate) fn filled_key(table: u32, index: u32) -> Bytes {
+    Note::Filled.key(table, &index.to_be_bytes())
+}
+
+/// At least the rows in `spans`, in the table's order. None if the table has to be read whole.
+pub(crate) fn look_up(
+    table: &Arc<Table>,
+    index: u32,
+    snapshot: &Snapshot,
+    spans: &[KeySpan],
+) -> Result<Option<TableRows>> {
+    if snapshot.get(&filled_key(table.id, index))?.is_none() {
+        return Ok(None);
+    }
+    let (start, mut keys, mut bytes) = (start_of(table.id, index), BTreeSet::new(), 0);
+    for entry in spans
+        .iter()
+        .flat_map(|span| snapshot.range(range_of(&start, span)))
+    {
+        let (entry, value) = entry?;
+        let [length] = read_numbers(Some(value))?;
+        let end = entry.len().checked_sub(length as usize).ok_or(DamagedRow)?;
+        keys.insert(Bytes::from(row_key(table.id, &entry[end..])));
+        bytes += BYTES_PER_KEY + length as usize;
+        if bytes > FOUND_BYTES_MAX {
+            return Ok(None);
+        }
+    }
+    Ok(Some(TableRows::of_keys(table, snapshot, keys.into_iter())))
+}
+
+fn start_of(table: u32, index: u32) -> Bytes {
+    Note::Entry.key(table, &index.to_be_bytes())
+}
