@@ -73,6 +73,34 @@ pub fn type_name(column_type: ColumnType) -> String {
     }
 }
 
+/// PostgreSQL's words for those of DataFusion's planning errors that users meet.
+fn reworded(message: &str) -> Option<String> {
+    let after = |start: &str| Some(message.split_once(start)?.1);
+    let sql_name = |arrow: &str| Some(type_name(ColumnType::from_arrow(&arrow.parse().ok()?)?));
+    if let Some(rest) = after("Invalid function '") {
+        return Some(format!(
+            "function {} does not exist",
+            rest.split_once('\'')?.0
+        ));
+    }
+    if let Some(name) = after("There is no window function named ") {
+        return Some(format!("window function {name} does not exist"));
+    }
+    if let Some(rest) = after("No function matches the given name and argument types '") {
+        let (name, types) = rest.split_once(")'")?.0.split_once('(')?;
+        let types: Option<Vec<_>> = types.split_terminator(", ").map(sql_name).collect();
+        let types = types.map_or("…".to_owned(), |types| types.join(", "));
+        return Some(format!("function {name}({types}) does not exist"));
+    }
+    if let Some(rest) = after("Cannot create filter with non-boolean predicate") {
+        let own = sql_name(rest.rsplit_once(" returning ")?.1)?;
+        return Some(format!(
+            "argument of WHERE or HAVING must be type boolean, not type {own}"
+        ));
+    }
+    after("unnest() can only be applied").map(|_| "unnest takes an array".to_owned())
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         match error.find_root() {
@@ -92,17 +120,8 @@ impl From<DataFusionError> for Error {
                 }
             },
             DataFusionError::Internal(message) => Self::new(format!("internal error: {message}")),
-            DataFusionError::Plan(message)
-                if let Some(name) = message.strip_prefix("There is no window function named ") =>
-            {
-                Self::invalid(format!("window function {name} does not exist"))
-            }
             DataFusionError::Plan(message) => {
-                let unknown = message.strip_prefix("Invalid function '");
-                match unknown.and_then(|rest| rest.split_once('\'')) {
-                    Some((name, _)) => Self::invalid(format!("function {name} does not exist")),
-                    None => Self::invalid(message),
-                }
+                Self::invalid(reworded(message).as_ref().unwrap_or(message))
             }
             other => Self::new(other.message()),
         }

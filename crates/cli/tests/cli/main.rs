@@ -1,5 +1,6 @@
 //! Runs the `sluicedb` binary as a user does.
 
+mod errors;
 mod formats;
 mod inputs;
 mod listing;

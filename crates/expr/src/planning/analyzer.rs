@@ -102,11 +102,6 @@ fn bind_plan(plan: LogicalPlan, zone: TimeZone) -> Result<LogicalPlan> {
             let keys = input.schema().columns().into_iter().map(Expr::Column);
             bind_groups(input.clone(), keys.collect(), Vec::new())
         }
-        LogicalPlan::Distinct(Distinct::On(distinct)) => {
-            let order = distinct.sort_expr.iter().flatten().map(|sort| &sort.expr);
-            refuse_hidden_keys("DISTINCT ON", distinct.on_expr.iter().chain(order), binder)?;
-            LogicalPlan::Distinct(Distinct::On(distinct)).recompute_schema()
-        }
         other => other.recompute_schema(),
     }
 }
@@ -121,18 +116,14 @@ fn has_hidden_key(own: ColumnType) -> bool {
     own.has_equal_forms() && !is_float(own)
 }
 
-fn refuse_hidden_keys<'a>(
-    construct: &str,
-    keys: impl IntoIterator<Item = &'a Expr>,
-    binder: Binder,
-) -> Result<()> {
+fn refuse_hidden_keys<'a>(keys: impl IntoIterator<Item = &'a Expr>, binder: Binder) -> Result<()> {
     for key in keys {
         let what = match binder.type_of(key)? {
             ColumnType::Interval => "an interval",
             own if has_hidden_key(own) => "an array of floats or intervals",
             _ => continue,
         };
-        return Err(Error::unsupported(format_args!("{construct} with {what}")).into());
+        return Err(Error::unsupported(format_args!("a grouping set with {what}")).into());
     }
     Ok(())
 }
@@ -208,7 +199,7 @@ fn bind_groups(
 ) -> Result<LogicalPlan> {
     let binder = Binder::in_utc(input.schema());
     if let [Expr::GroupingSet(sets)] = &keys[..] {
-        refuse_hidden_keys("a grouping set", sets.distinct_expr(), binder)?;
+        refuse_hidden_keys(sets.distinct_expr(), binder)?;
         return Aggregate::try_new(input, keys, calls).map(LogicalPlan::Aggregate);
     }
     let output = |expr: &Expr| {

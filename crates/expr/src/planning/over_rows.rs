@@ -97,6 +97,7 @@ fn bind_arguments(
             )));
         }
         (Some(Count), [argument]) if is_distinct => *argument = binder.key(argument.clone())?,
+        (Some(Count), [_, _, ..]) => return Err(Error::invalid("count takes one argument")),
         (Some(StringAgg | ArrayAgg), arguments) => {
             // A plain NULL becomes text.
             for argument in arguments {

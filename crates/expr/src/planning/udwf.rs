@@ -31,6 +31,11 @@ const NAMED: [(&str, WindowFunction); 8] = [
     ("cume_dist", WindowFunction::CumeDist),
 ];
 
+pub(super) fn is_window_function(name: &str) -> bool {
+    matches!(name, "row_number" | "rank" | "dense_rank")
+        || NAMED.iter().any(|(own, _)| *own == name)
+}
+
 pub(super) fn all() -> [Arc<WindowUDF>; 8] {
     NAMED.map(|(name, function)| {
         Arc::new(WindowUDF::from(Planned {

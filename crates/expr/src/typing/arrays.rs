@@ -3,7 +3,9 @@
 use sluicedb_rows::ColumnType::{self, *};
 
 use super::{Signature, TEXTS, declared, signature};
-use crate::coercion::{Operand, array_of, common_type, comparison_type, is_integer, pair};
+use crate::coercion::{
+    Operand, array_of, common_type, comparison_type, is_accepted, is_integer, pair,
+};
 use crate::function::{ArrayFunction, Comparison, Function};
 use crate::{Error, Result};
 
@@ -78,6 +80,11 @@ pub(super) fn resolve(function: ArrayFunction, operands: &[Operand]) -> Result<O
             if let (Some(own), Some(element)) = (array.column_type, element(array)) =>
         {
             match function {
+                A::Subscript | A::Slice
+                    if !operands[1..].iter().all(|&one| is_accepted(one, BigInt)) =>
+                {
+                    return Err(Error::invalid("array subscript must have type integer"));
+                }
                 A::Subscript => declared(operands, &[own, BigInt], 0, element),
                 A::Slice => declared(operands, &[own, BigInt, BigInt], 0, own),
                 A::Cardinality => declared(operands, &[own], 0, Integer),

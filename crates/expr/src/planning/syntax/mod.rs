@@ -21,6 +21,7 @@ pub(super) use self::nodes::{custom, text};
 use self::operations::{operation, quantified, subscripted, with_normal_json};
 use super::frames::INTERVAL_MARK;
 use super::operators::{ALL, ANY, DISTINCT, NOT_DISTINCT, PARAMETER};
+use super::udwf::is_window_function;
 use crate::coercion::in_queries;
 use crate::function::NAMED;
 use crate::{AggregateFunction, Error, Result};
@@ -164,6 +165,10 @@ fn check_clauses(function: &Function) -> Result<()> {
     let has_outer_clause =
         function.filter.is_some() || function.over.is_some() || !function.within_group.is_empty();
     let name = function.name.to_string().to_lowercase();
+    if function.over.is_none() && is_window_function(&name) {
+        let message = format!("window function {name} requires an OVER clause");
+        return Err(Error::invalid(message));
+    }
     if (has_inner_clause || has_outer_clause) && NAMED.iter().any(|(scalar, _)| *scalar == name) {
         return Err(Error::invalid(format!(
             "{name} is not an aggregate function"
