@@ -2,6 +2,7 @@
 //! delays of watermarks.
 
 use sluicedb_catalog::{Alteration, Ddl, NewColumn};
+use sluicedb_expr::TextColumn;
 use sluicedb_rows::{Column, ColumnType, RowEncoder, Value};
 
 use crate::{Error, Planner, Result};
@@ -13,6 +14,7 @@ impl Planner {
         match ddl {
             Ddl::CreateTable(table) => {
                 for column in &mut table.columns {
+                    self.fix_instant(column)?;
                     self.encoded_default(column)?;
                     if let Some(watermark) = &mut column.rules.watermark {
                         watermark.delay_micros = self.delay_micros(&watermark.delay)?;
@@ -22,11 +24,29 @@ impl Planner {
             Ddl::Alter { alterations, .. } => {
                 for alteration in alterations {
                     if let Alteration::AddColumn { column, .. } = alteration {
+                        self.fix_instant(column)?;
                         column.rules.missing = self.encoded_default(column)?;
                     }
                 }
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// As in PostgreSQL, a time that is a default is read once, in the zone of whoever defines it.
+    fn fix_instant(&self, column: &mut NewColumn) -> Result<()> {
+        let is_string = |text: &&mut String| {
+            text.split('\'').count() == 3 && text.starts_with('\'') && text.ends_with('\'')
+        };
+        if column.column_type == ColumnType::TimestampTz
+            && let Some(default) = column.rules.default.as_mut().filter(is_string)
+        {
+            let value =
+                self.constant(default, &Column::new(0, &column.name, column.column_type))?;
+            let mut text = String::new();
+            TextColumn::new(&value)?.write(0, &mut text);
+            *default = format!("'{text}'");
         }
         Ok(())
     }

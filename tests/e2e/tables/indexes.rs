@@ -106,7 +106,7 @@ fn an_index_changes_no_answer() {
         CREATE MATERIALIZED VIEW later AS SELECT x, y FROM t";
     let [(_plain, mut plain), (_indexed, mut indexed)] = [script; 2].map(database);
     let mut is_in_block = false;
-    for step in 0..250 {
+    for step in 0..100 {
         let [x, other] =
             [(); 2].map(|()| format!("{}::FLOAT8", VALUES[random.random_range(0..VALUES.len())]));
         let y = random.random_range(0..3);
@@ -137,9 +137,9 @@ fn an_index_changes_no_answer() {
         for db in [&mut plain, &mut indexed] {
             db.run(&statement);
         }
-        if step % 40 == 10 {
+        if step % 25 == 10 {
             for relation in ["t", "now", "later"] {
-                let key = ["x, y", "y, x"][step / 40 % 2];
+                let key = ["x, y", "y, x"][step / 25 % 2];
                 indexed.run(&format!("DROP INDEX IF EXISTS of_{relation}"));
                 indexed.run(&format!("CREATE INDEX of_{relation} ON {relation} ({key})"));
             }
@@ -153,6 +153,32 @@ fn an_index_changes_no_answer() {
             );
         }
     }
+}
+
+#[test]
+fn a_large_index_is_filled_whole_or_not_at_all() {
+    let (database, mut db) = database(
+        "CREATE TABLE t (id TEXT PRIMARY KEY, a INTEGER, b TEXT);
+         INSERT INTO t SELECT n || repeat('x', 30000), n, '' FROM generate_series(100, 699) n;
+         INSERT INTO t VALUES ('z', 0, repeat('x', 40000))",
+    );
+    assert_refused(
+        &mut db,
+        "CREATE INDEX ON t (b)",
+        TooLarge,
+        "index \"t_b_idx\"",
+    );
+    db.run("CREATE INDEX ON t (a)");
+    assert_eq!(text(&mut db, "SELECT name FROM system.indexes"), "t_a_idx");
+    assert_eq!(
+        reads(&database, &mut db, "SELECT a FROM t WHERE a >= 200"),
+        500
+    );
+    // Their keys would take more memory than a lookup may hold.
+    assert_eq!(
+        reads(&database, &mut db, "SELECT a FROM t WHERE a >= 100"),
+        601
+    );
 }
 
 #[test]

@@ -41,6 +41,9 @@ fn times_are_read_and_printed_as_in_postgresql() {
         "SET SESSION TIME ZONE 'America/New_York'",
         "COMMIT",
         "SHOW TIME ZONE",
+        "CREATE TABLE d (z TIMESTAMPTZ DEFAULT '2024-01-01 12:00')",
+        "SET TIME ZONE 'Asia/Tokyo'",
+        "INSERT INTO d DEFAULT VALUES RETURNING z",
         all,
     ] {
         let ours = match db.execute(statement).unwrap() {
