@@ -19,6 +19,8 @@ pub(super) fn rules() -> Vec<Rule> {
             "simplify_expressions" => return None,
             // It computes the first operand of AND for all rows, though a later one may guard it.
             "common_sub_expression_eliminate" => return None,
+            // Where it leaves one input of a union, the names that the plan above uses are lost.
+            "propagate_empty_relation" => return None,
             "single_distinct_aggregation_to_group_by" => group_by_distinct,
             "push_down_filter" => push_down_filter,
             _ => return Some(rule),

@@ -63,6 +63,7 @@ fn keys_compare_as_values_do() {
         SELECT x / 2 FROM (SELECT u AS x FROM t UNION ALL SELECT k FROM t UNION ALL SELECT 1) AS y
         SELECT x * 2, y FROM (VALUES (1.5, 1), (2.5, 3000000000), (NULL, NULL)) AS v (x, y)
         SELECT round(x * 2, 3) FROM (VALUES (1), (2.55), (9223372036854775807)) AS v (x)
+        (SELECT 1 AS a FROM (SELECT 1 FROM t LIMIT 0) AS x) UNION ALL (SELECT 1 AS a FROM t GROUP BY ROLLUP (k) ORDER BY a)
         SELECT k % 2 AS k, count(*) FROM t GROUP BY k % 2
         SELECT k, k::text AS x, count(*) FROM t GROUP BY ROLLUP (k)
         SELECT * FROM (SELECT k FROM t WHERE k - 1 <> 0) AS x WHERE 12 / (k - 1) > 1
