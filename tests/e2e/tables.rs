@@ -8,6 +8,7 @@ mod indexes;
 mod ingestion;
 mod kinds;
 mod modes;
+mod passing_time;
 mod plain_views;
 mod recovery;
 mod replacing;

@@ -166,7 +166,7 @@ impl Raiser<'_> {
             Ranking::Rank => ("rank", top.order.clone()),
             Ranking::DenseRank => ("dense_rank", top.order.clone()),
         };
-        if top.groups.is_empty() && top.rank.is_none() {
+        if top.groups.is_empty() && top.rank.is_none() && top.limit.is_some() {
             let sorted = if order.is_empty() {
                 input
             } else {

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
@@ -25,7 +26,7 @@ pub(super) fn as_joins(
     let joined = plan.transform_down_with_subqueries(|plan| {
         let outcome = match &plan {
             LogicalPlan::RecursiveQuery(_) => recursive::prepare(plan.clone()),
-            _ if needs_joins(&plan)? => through_tree(&plan, session),
+            _ if needs_tree(&plan)? => through_tree(&plan, session),
             _ => return Ok(Transformed::no(plan)),
         };
         let plan = outcome.unwrap_or_else(|error| {
@@ -44,11 +45,19 @@ pub(super) fn through_tree(plan: &LogicalPlan, session: &SessionState) -> Result
     Raiser { session, columns }.finish((&node, outputs), order, plan)
 }
 
-fn needs_joins(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
+fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
     let mut found = match plan {
         LogicalPlan::Join(join) => is_lateral(join)?,
         LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(is_grouping),
         LogicalPlan::Distinct(Distinct::On(_)) => true,
+        // DataFusion may drop the sort beneath an `OFFSET` that has no count.
+        LogicalPlan::Limit(limit) => {
+            let is_given = |count: &Option<Box<Expr>>| {
+                (count.as_deref())
+                    .is_some_and(|own| !own.as_literal().is_some_and(ScalarValue::is_null))
+            };
+            is_given(&limit.skip) && !is_given(&limit.fetch)
+        }
         _ => false,
     };
     for (subquery, is_scalar) in subqueries(plan)? {

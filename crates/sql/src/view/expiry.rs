@@ -148,7 +148,7 @@ impl Expiry<'_> {
                         if let (Some(own), Some(other)) = (own, self.floor(low, &inputs[1 - side]))
                         {
                             let floor = self.least(vec![own, other]);
-                            floors.extend(Id::of_expr(high).map(|id| (id, floor.clone())));
+                            floors.extend(column_floor(high, floor.clone()));
                             limits[side].get_or_insert((high.clone(), floor));
                         }
                     }
@@ -216,6 +216,20 @@ fn ordered_argument(call: &ScalarFunction, zone: TimeZone) -> Option<usize> {
         _ => false,
     };
     keeps_order.then_some(place)
+}
+
+/// From the floor of a column that is moved by a fixed length, that of the column.
+fn column_floor(moved: &Expr, floor: Expr) -> Option<(Id, Expr)> {
+    let Expr::ScalarFunction(call) = moved else {
+        return Some((Id::of_expr(moved)?, floor));
+    };
+    match (call.name(), &call.args[..]) {
+        ("+", [value, length @ Expr::Literal(..)] | [length @ Expr::Literal(..), value]) => {
+            column_floor(value, floor - length.clone())
+        }
+        ("-", [value, length @ Expr::Literal(..)]) => column_floor(value, floor + length.clone()),
+        _ => None,
+    }
 }
 
 /// The first element of a series that goes up.
