@@ -24,6 +24,13 @@ pub(super) struct Script {
     pub(super) left_out: Vec<(LeftOut, String)>,
 }
 
+impl Script {
+    /// `VERIFY` takes as long as another one-off query, so only some views get it, at the end.
+    pub(super) fn is_verified(&self, question: &Question, step: usize) -> bool {
+        question.number.is_multiple_of(4) && step == self.steps.len() - 1
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Question {
     /// Its place in the case.

@@ -212,6 +212,9 @@ pub(super) fn runnable(seed: u64, script: &Script, fault: &Fault) -> String {
     }
     for question in shown() {
         for mode in &modes {
+            if *mode == Mode::Deferred && script.is_verified(question, fault.step) {
+                state(&mut text, &format!("VERIFY {}", mode.view(question.number)));
+            }
             match mode {
                 Mode::OneOff => state(&mut text, &question.text),
                 Mode::Subscription => {}

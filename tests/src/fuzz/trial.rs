@@ -188,6 +188,10 @@ impl<'a> Trial<'a> {
             let reader = self.create(question, mode)?;
             self.readers.insert(place, reader);
         }
+        if mode == Mode::Deferred && self.script.is_verified(question, self.step) {
+            self.connection
+                .execute_script(&format!("VERIFY {}", mode.view(question.number)))?;
+        }
         match self.readers.get_mut(&place).expect("it was just made") {
             Reader::Select(select) => self.connection.query(&*select)?.into_text(),
             Reader::Subscriber(follower) => follower.rows(PATIENCE, |rows| {

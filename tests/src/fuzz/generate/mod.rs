@@ -28,6 +28,7 @@ pub(super) fn case(seed: u64, queries: usize) -> Case {
         palette: Vec::new(),
         tables: Vec::new(),
         extremes: 0.0,
+        is_large: false,
         reads_left: 0,
         clock_seconds: 0,
     };
@@ -43,6 +44,8 @@ struct Generator {
     tables: Vec<Table>,
     /// The share of extreme values.
     extremes: f64,
+    /// Whether the first table has many rows. Queries then join less.
+    is_large: bool,
     /// How many more relations the present query may read.
     reads_left: i32,
     /// The newest time in the table that has a watermark.
@@ -141,6 +144,7 @@ fn columns_of(alias: &str, fields: &[Field]) -> Vec<Column> {
 impl Generator {
     fn case(&mut self, queries: usize) -> Case {
         self.extremes = self.pick(&[0.0, 0.1, 0.1, 0.4]);
+        self.is_large = self.chance(0.1);
         let zone = self.pick(&["Europe/Vienna", "America/New_York"]);
         let setting = self.sometimes(0.2, |_| format!("SET TimeZone = '{zone}'").into());
         let definitions = self.schema();

@@ -11,7 +11,10 @@ use crate::fuzz::types::Type;
 
 impl Generator {
     pub(super) fn outermost_query(&mut self) -> Sql {
-        self.reads_left = self.pick(&[1, 1, 2, 2, 2, 3, 3, 4, 5]);
+        self.reads_left = match self.is_large {
+            true => self.pick(&[1, 1, 1, 2]),
+            false => self.pick(&[1, 1, 2, 2, 2, 3, 3, 4, 5]),
+        };
         let mut fields = self.fields(1, 3);
         let last = match self.between(0, 9) {
             0 => Type::Approx,

@@ -95,7 +95,11 @@ impl Generator {
     }
 
     fn view(&mut self) -> Vec<Sql> {
-        self.reads_left = self.pick(&[1, 1, 2]);
+        self.reads_left = if self.is_large {
+            1
+        } else {
+            self.pick(&[1, 1, 2])
+        };
         let fields = self.fields(2, 3);
         let query = self.query(&fields, &[]);
         let Table { id, name, .. } = self.add_table("v", fields, TableKind::View);

@@ -13,6 +13,9 @@ impl Generator {
         let mut writes = Vec::new();
         for table in &tables {
             let own = match is_first {
+                true if self.is_large && table.id == tables[0].id => {
+                    vec![self.insert(table, 60, 100)]
+                }
                 true if self.chance(0.08) => Vec::new(),
                 true => vec![self.insert(table, 4, 8)],
                 false => self.several(0, 3, |own| own.write(table)),
@@ -72,6 +75,9 @@ impl Generator {
         for (at, field) in table.fields.iter().enumerate() {
             let value = match table.kind {
                 TableKind::Stream if at == 0 => self.punctual_time(field.of),
+                _ if at == 0 && self.is_large && field.of == Type::Small => {
+                    self.between(0, 70).to_string().into()
+                }
                 TableKind::Keyed(1) if at == 0 => self.between(0, 7).to_string().into(),
                 TableKind::Keyed(length) if at < length => self.literal(field.of),
                 _ if self.chance(0.15) => "NULL".into(),
