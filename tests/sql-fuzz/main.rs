@@ -1,5 +1,7 @@
 //! A long run of the SQL fuzzer.
 
+use std::collections::HashSet;
+use std::panic;
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::thread;
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         shrinks_refusals: arguments.shrink_refusals,
         tamper: None,
     };
+    show_each_panic_once();
     let (server, started) = (Postgres::start(), Instant::now());
     println!("Seeds from {}", campaign.seed);
     let shown = Mutex::new((0, 0));
@@ -64,4 +67,15 @@ fn main() -> ExitCode {
         true => ExitCode::SUCCESS,
         false => ExitCode::FAILURE,
     }
+}
+
+/// Shrinking repeats a panic hundreds of times.
+fn show_each_panic_once() {
+    let (show, places) = (panic::take_hook(), Mutex::new(HashSet::new()));
+    panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(ToString::to_string);
+        if places.lock().is_ok_and(|mut places| places.insert(place)) {
+            show(panic);
+        }
+    }));
 }

@@ -113,7 +113,8 @@ impl Oracle {
         let postgres_text = query.sql.text(Dialect::Postgres);
         let prepared = self.client.prepare(&postgres_text);
         let prepared = prepared.map_err(|error| LeftOut::NoAnswer(message(&error)))?;
-        if prepared.columns().is_empty() {
+        // PostgreSQL allows an empty select list, but shrinking to one would only confuse.
+        if prepared.columns().is_empty() || postgres_text.contains("SELECT  FROM") {
             return Err(LeftOut::NoAnswer("no columns".to_owned()));
         }
         if may_fail(&postgres_text)
