@@ -74,6 +74,8 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
             "cardinality($ints)",
             "array_length($texts, 1)",
             "($ints)[$small]",
+            "array_position($ints, $int)",
+            "($int {<<|>>} {0|1|31})",
         ],
         Big => &[
             "(($int)::bigint {+|-|*} $int)",
@@ -135,7 +137,10 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
             "regexp_replace($text, '{a|b+|^.}', '-'{|, 'g'})",
             "substring($text FROM '{a(.)|[a-z]+}')",
             "($json ->> {'a'|'b'|0|-1})",
-            "($json)::text",
+            "($json #>> ARRAY['a', 'b', '{0|1}'])",
+            "($json){|::jsonb}::text",
+            "(($json)::jsonb ->> {'a'|0})",
+            "md5($text)",
             "($texts)[$small]",
             "array_to_string($texts, '/')",
         ],
@@ -172,7 +177,8 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
         Ints => &[
             "ARRAY[$int, $small]",
             "($ints || $ints)",
-            "array_append($ints, $int)",
+            "array_{append|remove}($ints, $int)",
+            "($ints)[$small:2]",
         ],
         Texts => &[
             "ARRAY[$text]",
