@@ -32,6 +32,9 @@ struct Arguments {
     /// Shrink and show refusals as findings
     #[arg(long)]
     shrink_refusals: bool,
+    /// Save time: repeat a one-off query only when its answer is new
+    #[arg(long)]
+    skip_repeats: bool,
 }
 
 fn main() -> ExitCode {
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         findings: arguments.findings.into(),
         jobs: arguments.jobs.map_or_else(cores, usize::from),
         shrinks_refusals: arguments.shrink_refusals,
+        skips_repeats: arguments.skip_repeats,
         tamper: None,
     };
     show_each_panic_once();

@@ -20,14 +20,13 @@ use std::thread;
 use oracle::Oracle;
 pub use report::Report;
 use shrink::Shrinker;
-pub use trial::Tamper;
 use verdict::{Fault, Mode, Symptom};
 
 /// Many queries share a case, since its tables and transactions cost the same for one.
 const QUERIES_PER_CASE: usize = 20;
 
 /// What to run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Campaign {
     /// That of the first case. The next cases count on from it.
     pub seed: u64,
@@ -39,8 +38,11 @@ pub struct Campaign {
     pub jobs: usize,
     /// Whether a refusal is a finding too.
     pub shrinks_refusals: bool,
-    /// Plants a difference, to test the fuzzer.
-    pub tamper: Option<Tamper>,
+    /// Whether to run a one-off query only for answers that it has not yet given. Planning it is
+    /// most of the work.
+    pub skips_repeats: bool,
+    /// Changes each query on its way to SluiceDB, to test the fuzzer.
+    pub tamper: Option<fn(&str) -> String>,
 }
 
 #[derive(Default)]
@@ -92,7 +94,7 @@ impl Campaign {
     ) {
         let case = generate::case(seed, QUERIES_PER_CASE);
         let judged = oracle.judge(&case).map(Arc::new).map(|script| {
-            let verdict = trial::run(&script, &Mode::ALL, self.tamper);
+            let verdict = trial::run(&script, &Mode::ALL, *self);
             (script, verdict)
         });
         let mut progress = lock();
@@ -113,7 +115,7 @@ impl Campaign {
             shown.insert(query);
             let mut shrinker = Shrinker {
                 oracle,
-                tamper: self.tamper,
+                campaign: *self,
                 case: case.clone(),
                 script: script.clone(),
                 fault,

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::case::Case;
 use super::oracle::{Oracle, Script};
 use super::tree::Sql;
-use super::trial::{self, Tamper};
 use super::verdict::{Fault, Mode, Symptom};
+use super::{Campaign, trial};
 
 const MOST_TRIALS: usize = 600;
 
 pub(super) struct Shrinker<'a> {
     pub(super) oracle: &'a mut Oracle,
-    pub(super) tamper: Option<Tamper>,
+    pub(super) campaign: Campaign,
     pub(super) case: Case,
     pub(super) script: Arc<Script>,
     pub(super) fault: Fault,
@@ -86,7 +86,9 @@ impl Shrinker<'_> {
             .fault
             .place
             .map_or(Mode::ALL.to_vec(), |(_, mode)| vec![mode]);
-        let mut faults = trial::run(&script, &modes, self.tamper).faults.into_iter();
+        let mut faults = trial::run(&script, &modes, self.campaign)
+            .faults
+            .into_iter();
         let Some(fault) = faults.find(|fault| fault.symptom == self.fault.symptom) else {
             return false;
         };

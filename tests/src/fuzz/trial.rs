@@ -9,6 +9,7 @@ use std::time::Duration;
 use sluicedb::{Connection, Database, Error, ErrorKind, Statement, TransactionStatus};
 use tempfile::TempDir;
 
+use super::Campaign;
 use super::oracle::{Question, Script};
 use super::verdict::{Fault, Mode, Symptom, Verdict, gist};
 use crate::compare::{difference, misplaced};
@@ -18,13 +19,10 @@ const DEADLINE: Duration = Duration::from_secs(600);
 /// How long a subscription that differs is given to catch up.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Changes a query on its way to SluiceDB.
-pub type Tamper = fn(&str) -> String;
-
-pub(super) fn run(script: &Arc<Script>, modes: &[Mode], tamper: Option<Tamper>) -> Verdict {
+pub(super) fn run(script: &Arc<Script>, modes: &[Mode], campaign: Campaign) -> Verdict {
     let (script, modes) = (script.clone(), modes.to_vec());
     let (sender, receiver) = mpsc::channel();
-    let thread = thread::spawn(move || sender.send(Trial::run(&script, &modes, tamper)).is_ok());
+    let thread = thread::spawn(move || sender.send(Trial::run(&script, &modes, campaign)).is_ok());
     let (symptom, details) = match receiver.recv_timeout(DEADLINE) {
         Ok(verdict) => return verdict,
         Err(RecvTimeoutError::Timeout) => (Symptom::Hangs, format!("no end after {DEADLINE:?}")),
@@ -57,7 +55,7 @@ enum Reader {
 
 struct Trial<'a> {
     script: &'a Script,
-    tamper: Option<Tamper>,
+    campaign: Campaign,
     step: usize,
     readers: BTreeMap<(usize, Mode), Reader>,
     /// Those that have had a fault, and are left alone.
@@ -69,14 +67,14 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    fn run(script: &'a Script, modes: &[Mode], tamper: Option<Tamper>) -> Verdict {
+    fn run(script: &'a Script, modes: &[Mode], campaign: Campaign) -> Verdict {
         let dir = script
             .reopens_at
             .map(|_| tempfile::tempdir().expect("create a folder"));
         let database = open(script.workers, dir.as_ref()).expect("open an empty database");
         let mut trial = Self {
             script,
-            tamper,
+            campaign,
             step: 0,
             readers: BTreeMap::new(),
             ended: BTreeSet::new(),
@@ -106,18 +104,25 @@ impl<'a> Trial<'a> {
             self.transact()?;
             for &mode in modes {
                 for question in &script.questions {
-                    let first = if mode == Mode::OneOff {
-                        1
-                    } else {
-                        question.created_at
-                    };
-                    if step >= first && !self.ended.contains(&(question.number, mode)) {
+                    if self.is_due(question, mode) {
                         self.check(question, mode);
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    fn is_due(&self, question: &Question, mode: Mode) -> bool {
+        let (step, answers) = (self.step, &question.answers);
+        match mode {
+            _ if self.ended.contains(&(question.number, mode)) => false,
+            Mode::OneOff if self.campaign.skips_repeats && step > 1 => {
+                !answers[1..step].contains(&answers[step])
+            }
+            Mode::OneOff => step > 0,
+            _ => step >= question.created_at,
+        }
     }
 
     fn reopen(&mut self) -> Result<(), Error> {
@@ -202,8 +207,8 @@ impl<'a> Trial<'a> {
     }
 
     fn create(&mut self, question: &Question, mode: Mode) -> Result<Reader, Error> {
-        let query =
-            (self.tamper).map_or_else(|| question.text.clone(), |tamper| tamper(&question.text));
+        let query = (self.campaign.tamper)
+            .map_or_else(|| question.text.clone(), |tamper| tamper(&question.text));
         let select = match mode.start(question.number, &query) {
             Some(_) if mode == Mode::Subscription => {
                 let follower = Follower::new(&mut self.connection, &query)?;
