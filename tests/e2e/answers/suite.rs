@@ -86,6 +86,12 @@ impl Suite {
         }
     }
 
+    pub(super) fn verify_views(&mut self, mode: &str) {
+        for query in &self.queries {
+            self.ours.run(&format!("VERIFY {mode}_{}", query.name));
+        }
+    }
+
     /// A query that finds nothing, or that the last change passes by, would prove little.
     pub(super) fn assert_all_results_changed(&self) {
         let is_idle = |query: &&Query| {

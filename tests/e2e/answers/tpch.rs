@@ -55,6 +55,7 @@ fn all_queries_are_right_after_inserts_and_after_deletes() {
     suite.run_on_both(DELETES);
     suite.check_views(&modes, "after deletes");
     suite.assert_all_results_changed();
+    suite.verify_views("deferred");
 }
 
 fn tables() -> [(&'static str, Vec<Vec<String>>); 8] {

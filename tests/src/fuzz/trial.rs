@@ -250,6 +250,9 @@ impl<'a> Trial<'a> {
         let details = error.to_string();
         let symptom = match error.kind() {
             ErrorKind::Unsupported => Symptom::Refused(gist(&details)),
+            ErrorKind::Invalid if details.ends_with("more than 250 tables") => {
+                Symptom::Refused(gist(&details))
+            }
             _ => Symptom::Fails(gist(&details)),
         };
         self.note(place, symptom, details);

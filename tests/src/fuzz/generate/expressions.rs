@@ -1,6 +1,6 @@
 //! Expressions of a wanted type.
 
-use super::{Column, Generator, Scope, Windows, templates};
+use super::{Column, Field, Generator, Scope, Windows, templates};
 use crate::fuzz::tree::{Dialect, Role, Sql, sql};
 use crate::fuzz::types::Type;
 
@@ -100,6 +100,7 @@ impl Generator {
                 "" => "$".into(),
                 "same" => self.value(of, scope, depth),
                 "any" => self.value(any, scope, depth),
+                "literal" => self.literal_or_null(any),
                 "exact" => {
                     let float = self.value(Type::Float, scope, depth);
                     sql![float, Sql::dialects("", "::text::numeric")]
@@ -238,9 +239,9 @@ impl Generator {
                 .iter()
                 .map(|field| field.tie(self.value(field.of, scope, 0)));
             let (row, test) = (Sql::list(", ", row), self.pick(&[") IN (", ") NOT IN ("]));
-            return sql!["((", row, test, self.query(&fields, &outer), "))"];
+            return sql!["((", row, test, self.subquery(&fields, &outer), "))"];
         }
-        let query = self.query(&[field], &outer);
+        let query = self.subquery(&[field], &outer);
         let test = self
             .choose_within("{EXISTS|NOT EXISTS|IN|NOT IN|= ANY|<> ALL|< ANY|>= ALL|= ALL|<> ANY}");
         match test.ends_with("EXISTS") {
@@ -253,12 +254,24 @@ impl Generator {
         let outer = self.correlation(scope);
         let query = if of == Type::Risky {
             let field = self.field(Type::Small);
-            self.query(&[field], &outer)
+            self.subquery(&[field], &outer)
         } else {
             let field = self.field(of);
             self.one_row(field, &outer)
         };
         sql!["(", query, ")"]
+    }
+
+    /// Our parser takes no subquery that begins with a parenthesis.
+    fn subquery(&mut self, fields: &[Field], outer: &[Column]) -> Sql {
+        let query = self.query(fields, outer);
+        match query.text(Dialect::Ours).starts_with('(') {
+            true => {
+                let wrapped = sql!["SELECT * FROM (", query, ") ", self.name("r")];
+                self.piece(Role::Query, wrapped)
+            }
+            false => query,
+        }
     }
 
     fn correlation(&mut self, scope: &Scope) -> Vec<Column> {

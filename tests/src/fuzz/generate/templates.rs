@@ -1,7 +1,7 @@
 //! The expressions of each type.
 //!
 //! `$small` is an expression of that type, `$same` one of the type that is wanted, and `$any` one of
-//! a type that is picked once for the template. `{a|b}` is a choice. All but the risky ones give an
+//! a type that is picked once for the template, as is a `$literal`. `{a|b}` is a choice. All but the risky ones give an
 //! answer for any input.
 
 use crate::fuzz::types::Type::{self, *};
@@ -20,7 +20,7 @@ pub(super) const COMPARISONS: &[&str] = &[
     "($any {<>|<=|>=} $any)",
     "($any IS {|NOT }DISTINCT FROM $any)",
     "($any IS {|NOT |NOT }NULL)",
-    "($any {|NOT }IN ($any, $any, $any))",
+    "($any {|NOT }IN ($literal, $any, $any))",
     "($any {|NOT }BETWEEN $any AND $any)",
     "($bool {AND|OR|OR} $bool)",
     "(NOT $bool)",
@@ -38,7 +38,7 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
             "($text {LIKE|NOT LIKE|ILIKE} '{a%|%b|_|%|%\\%%}')",
             "($text {~|!~|~*} '{^a|b$|a.*b|[0-9]+|^$}')",
             "(($small, $any) {=|<>|<|>=} ($small, $any))",
-            "(($small, $any) {|NOT }IN (($small, $any), ($small, $any)))",
+            "(($small, $any) {|NOT }IN ((1, $any), ($small, $any)))",
             "starts_with($text, $text)",
             "($int {=|<} {ANY|ALL} ($ints))",
             "($text = ANY ($texts))",
