@@ -106,8 +106,8 @@ fn a_refused_create_leaves_nothing() {
             "now",
         ),
         (
-            "CREATE MATERIALIZED VIEW w AS SELECT array_agg(id) OVER () FROM shop.t".into(),
-            "array_agg() OVER",
+            "CREATE MATERIALIZED VIEW w AS SELECT lag(id, id) OVER () FROM shop.t".into(),
+            "not a constant",
         ),
     ] {
         db.fails(&statement, &[cause]);

@@ -8,6 +8,7 @@ use sluicedb_rows::ColumnType;
 use crate::calendar::{DATES, MICROS_PER_DAY, TIMESTAMPS};
 
 pub(crate) const MAX_DIGITS: u8 = ColumnType::MAX_PRECISION;
+const PRODUCT_SCALE_KEPT: u8 = 20;
 const QUOTIENT_SCALE_MIN: u8 = 10;
 const QUOTIENT_SCALE_WANTED: u8 = 16;
 
@@ -43,6 +44,18 @@ impl Digits {
 pub(crate) fn numeric_type(whole: u8, scale: u8) -> ColumnType {
     let precision = whole.saturating_add(scale).clamp(1, MAX_DIGITS);
     ColumnType::Numeric { precision, scale }
+}
+
+/// A product is exact, but for one of quotients or plain `NUMERIC`s, whose decimals would crowd out
+/// its whole digits. None if it has too many decimals.
+pub(crate) fn product_type(x: Digits, y: Digits) -> Option<ColumnType> {
+    let is_plain = |own: Digits| is_unconstrained(own.whole + own.scale, own.scale);
+    let is_rounded = (is_plain(x) || is_plain(y)) && x.union(y).scale <= PRODUCT_SCALE_KEPT;
+    let scale = match x.scale + y.scale {
+        exact if is_rounded => exact.min(PRODUCT_SCALE_KEPT),
+        exact => exact,
+    };
+    (scale <= MAX_DIGITS).then(|| numeric_type(x.whole + y.whole, scale))
 }
 
 /// The type of a rounded result with up to `whole` digits before the point.

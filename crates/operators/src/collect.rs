@@ -4,16 +4,14 @@
 //! Each is stored as an ordered row of the value and any separator. Rows that give no value are counted
 //! under no bytes, since they too keep their group there.
 
-use std::slice;
-use std::sync::Arc;
-
+use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StringArray};
 use sluicedb_expr::AggregateFunction;
 use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, Shard, StateTable, TableLayout};
-use sluicedb_rows::{ChangeBatch, ColumnType, NULL_VALUE, RowEncoder, Value, write_array};
+use sluicedb_rows::{ChangeBatch, ColumnType, RowEncoder};
 use sluicedb_store::Snapshot;
 
+use crate::collection::Collection;
 use crate::encoded::RowOutput;
 use crate::order::{SortKeys, split};
 use crate::stage::{Output, Stage};
@@ -21,7 +19,6 @@ use crate::state::StateTables;
 use crate::{Collect, Error, Result};
 
 const NO_VALUE: &[u8] = &[];
-const MOST_BYTES: usize = 256 << 20;
 
 pub(crate) struct CollectValues {
     collect: Collect,
@@ -79,7 +76,7 @@ impl CollectValues {
                 groups.push((entry.key.to_vec(), Collection::default()));
             }
             if let (Some((_, collection)), Ok(())) = (groups.last_mut(), &outcome) {
-                outcome = collection.add(self.collect.function, entry);
+                outcome = self.add(collection, entry);
             }
         })?;
         outcome?;
@@ -93,7 +90,7 @@ impl CollectValues {
     fn read(&self, shard: Shard<'_>, group: &[u8]) -> Result<Collection> {
         let (mut entries, mut collection) = (shard.values(group, &[])?, Collection::default());
         while let Some(entry) = entries.next_entry()? {
-            collection.add(self.collect.function, entry)?;
+            self.add(&mut collection, entry)?;
         }
         Ok(collection)
     }
@@ -105,85 +102,24 @@ impl CollectValues {
         weight: i64,
         output: &mut RowOutput<'_>,
     ) -> Result<()> {
-        let (function, mut row) = (self.collect.function, group.to_vec());
-        match collection {
-            Collection::NoRows => return Ok(()),
-            Collection::TooLarge => {
-                let limit = MOST_BYTES >> 20;
-                output.fail(
-                    format!("the result of {function} may take at most {limit} MiB"),
-                    weight,
-                );
-                return Ok(());
-            }
-            Collection::NoValues => row.extend_from_slice(NULL_VALUE),
-            Collection::Elements(elements) => write_array(&elements, &mut row),
-            Collection::Text(text) => {
-                let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
-                RowEncoder::exact(slice::from_ref(&text)).encode(0, &mut row);
-            }
-        }
-        output.push(&row, weight)
-    }
-}
-
-/// What the entries of a group have given so far.
-#[derive(Default, PartialEq, Eq)]
-enum Collection {
-    #[default]
-    NoRows,
-    NoValues,
-    /// Encoded, one after another.
-    Elements(Vec<u8>),
-    Text(String),
-    TooLarge,
-}
-
-impl Collection {
-    fn add(&mut self, function: AggregateFunction, entry: Entry<'_>) -> Result<()> {
-        if entry.value == NO_VALUE {
-            *self = Self::NoValues;
+        if collection == Collection::NoRows {
             return Ok(());
         }
-        let (mut value, mut copies) = (
-            split(entry.value)?.1,
-            usize::try_from(entry.weight).unwrap_or(0),
-        );
-        let fits = |has: usize, each: usize, copies: usize| {
-            each.saturating_mul(copies).saturating_add(has) <= MOST_BYTES
-        };
-        if function == AggregateFunction::ArrayAgg {
-            if let Self::NoRows | Self::NoValues = self {
-                *self = Self::Elements(Vec::new());
-            }
-            match self {
-                Self::Elements(elements) if fits(elements.len(), value.len(), copies) => {
-                    (0..copies).for_each(|_| elements.extend_from_slice(value));
-                }
-                _ => *self = Self::TooLarge,
-            }
-            return Ok(());
-        }
-        let mut next_text = || match value {
-            [] => Ok(Value::Null),
-            _ => Value::read(ColumnType::Text, &mut value),
-        };
-        let parts = [next_text()?, next_text()?];
-        let [value, separator] = parts
-            .each_ref()
-            .map(|part| part.as_str().unwrap_or_default());
-        if let Self::NoRows | Self::NoValues = self {
-            *self = Self::Text(value.to_owned());
-            copies = copies.saturating_sub(1);
-        }
-        match (self, separator.len() + value.len()) {
-            (_, 0) => {}
-            (Self::Text(text), each) if fits(text.len(), each, copies) => {
-                (0..copies).for_each(|_| text.extend([separator, value]));
-            }
-            (own, _) => *own = Self::TooLarge,
+        let mut row = group.to_vec();
+        match collection.write(self.collect.function, &mut row) {
+            Ok(()) => return output.push(&row, weight),
+            Err(message) => output.fail(message, weight),
         }
         Ok(())
+    }
+
+    fn add(&self, collection: &mut Collection, entry: Entry<'_>) -> Result<()> {
+        if entry.value == NO_VALUE {
+            *collection = Collection::NoValues;
+            return Ok(());
+        }
+        let copies = usize::try_from(entry.weight).unwrap_or(0);
+        collection.add(self.collect.function, split(entry.value)?.1, copies)
     }
 }
 

@@ -42,7 +42,9 @@ fn window_call(call: &WindowCall) -> String {
         WindowFunction::First => format!("first_value({argument})"),
         WindowFunction::Last => format!("last_value({argument})"),
         WindowFunction::Nth(place) => format!("nth_value({argument}, {place})"),
-        WindowFunction::Aggregate(function) => format!("{function}({argument})"),
+        WindowFunction::Aggregate(function) | WindowFunction::Collect { function, .. } => {
+            format!("{function}({argument})")
+        }
     };
     let [start, end] = [call.frame.start, call.frame.end].map(|bound| match bound {
         FrameBound::Unbounded => "unbounded".to_owned(),

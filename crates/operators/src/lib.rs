@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod collect;
+mod collection;
 mod describe;
 mod encoded;
 mod error;

@@ -81,6 +81,8 @@ fn all_queries_are_right_after_each_transaction() {
         base_time: START_MILLISECONDS,
         first_rate: EVENTS_PER_SECOND,
         next_rate: EVENTS_PER_SECOND,
+        // With a hot seller, too few new users open an auction.
+        hot_seller_ratio: 1,
         out_of_order_group_size: 50,
         ..NexmarkConfig::default()
     });

@@ -41,6 +41,43 @@ fn assert_lookups(database: &Database, db: &mut Connection, relation: &str) {
 }
 
 #[test]
+fn local_times_are_found_by_instants_across_clock_changes() {
+    let (database, mut db) = database(
+        "CREATE TABLE t (ts TIMESTAMP, day DATE); SET TimeZone = 'Europe/Vienna';
+        INSERT INTO t SELECT ts, ts::date FROM generate_series(TIMESTAMP '2024-03-26', '2024-04-05', '30 min') ts;
+        INSERT INTO t SELECT ts + '210 days', day + 210 FROM t;
+        CREATE INDEX ON t (ts); CREATE INDEX ON t (day); CREATE TABLE plain (ts TIMESTAMP, day DATE);
+        INSERT INTO plain SELECT * FROM t",
+    );
+    for instant in [
+        "03-30 23:00",
+        "03-31 01:00",
+        "03-31 01:30",
+        "10-27 00:30",
+        "10-27 01:30",
+    ] {
+        let at = format!("TIMESTAMPTZ '2024-{instant}Z'");
+        for column in ["ts", "day"] {
+            for test in [
+                format!("= {at}"),
+                format!("BETWEEN {at} AND {at} + '25 h'"),
+                format!("BETWEEN {at} - INTERVAL '25 h' AND {at}"),
+            ] {
+                let query = |table| format!("SELECT * FROM {table} WHERE {column} {test}");
+                assert_eq!(
+                    sorted(db.select(&query("t"))),
+                    sorted(db.select(&query("plain")))
+                );
+                assert!(
+                    reads(&database, &mut db, &query("t")) <= 3 * 48,
+                    "{column} {test}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn lookups_in_a_table_read_only_their_rows() {
     let (database, mut db) = database(TABLE);
     assert_eq!(

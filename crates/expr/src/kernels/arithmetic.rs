@@ -62,6 +62,10 @@ fn numerics(operator: Arithmetic, scale: u8, call: &Call) -> Result<ArrayRef> {
     match operator {
         Add => call.exact(|row| fitted(sum(a(row), b(row)))),
         Subtract => call.exact(|row| fitted(sum(a(row), b(row).saturating_neg()))),
+        Multiply if scale < a_scale + b_scale => {
+            let dropped = pow10(a_scale + b_scale - scale);
+            call.exact(|row| fitted(shifted_quotient(wide(a(row), b(row)), 0, dropped)))
+        }
         Multiply => call.exact(|row| fitted(a(row).checked_mul(b(row)))),
         Divide => call.exact(|row| {
             let (dividend, shift) = (i256::from_i128(a(row)), scale - a_scale + b_scale);

@@ -1,8 +1,9 @@
 //! Functions of text. Positions count characters, from 1.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryBuilder};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
@@ -24,6 +25,22 @@ pub(super) fn compute(function: TextFunction, call: &Call) -> Result<ArrayRef> {
         move |row| given.as_ref().map_or(default, |given| given(row))
     };
     match function {
+        Append if call.result == ColumnType::Bytea => {
+            let part = |place: usize, row: usize| {
+                let value = &call.values[place];
+                value.array.as_binary::<i32>().value(value.index(row))
+            };
+            let mut joined = BinaryBuilder::new();
+            for row in 0..call.rows {
+                let bytes = call
+                    .is_valid(row)
+                    .then(|| [part(0, row), part(1, row)].concat());
+                let length = joined.values_slice().len() + bytes.as_ref().map_or(0, Vec::len);
+                i32::try_from(length).map_err(|_| super::too_much_text())?;
+                joined.append_option(bytes);
+            }
+            Ok(Arc::new(joined.finish()))
+        }
         Append | Concat | ConcatWs => concatenate(function, call),
         Like | Ilike => like::like(call, function == Ilike),
         Length | OctetLength if call.types[0] == ColumnType::Bytea => {

@@ -3,11 +3,13 @@
 use std::slice;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, TimestampMicrosecondArray};
 use sluicedb_rows::ColumnType::{self, *};
 use sluicedb_rows::{NULL_VALUE, RowEncoder};
 
+use crate::TimeZone;
 use crate::assignment::convert;
+use crate::calendar::{MICROS_PER_DAY, TIMESTAMPS};
 use crate::coercion::{is_exact, is_float};
 use crate::function::Comparison;
 use crate::numeric::scale_of;
@@ -91,6 +93,35 @@ impl Bounds {
             Place::AboveAll | Place::Unknown => None,
         };
         Some(Self { from, to })
+    }
+
+    /// As [`Self::of`], for an instant and a key of dates or times that are read in a zone.
+    pub(super) fn of_local(
+        key: ColumnType,
+        comparison: Comparison,
+        instant: &ArrayRef,
+        zone: TimeZone,
+    ) -> Option<Self> {
+        use Comparison::{Greater, GreaterOrEqual, Less, LessOrEqual};
+        if instant.is_null(0) {
+            return Self::of(key, comparison, instant, TimestampTz);
+        }
+        // Around a change of the clocks, local times are not in the order of their instants.
+        let instant = exact_values(instant)[0];
+        let mut locals =
+            [-2, -1, 0, 1, 2].map(|days| instant + zone.offset_at(instant + days * MICROS_PER_DAY));
+        locals.sort_unstable();
+        let side = |comparison, local: i128| {
+            let local = local.clamp(*TIMESTAMPS.start(), *TIMESTAMPS.end()) as i64;
+            let local: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![local]));
+            Self::of(key, comparison, &local, Timestamp)
+        };
+        let [earliest, .., latest] = locals;
+        match comparison {
+            Less | LessOrEqual => side(LessOrEqual, latest),
+            Greater | GreaterOrEqual => side(GreaterOrEqual, earliest),
+            _ => side(GreaterOrEqual, earliest)?.within(&side(LessOrEqual, latest)?),
+        }
     }
 
     /// The values that both allow. None if there are none.

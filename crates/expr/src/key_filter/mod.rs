@@ -16,7 +16,7 @@ use crate::kernels::lists::Lists;
 use crate::tree::Tree;
 use crate::typing::Signature;
 use crate::value::Value;
-use crate::{Expr, Result};
+use crate::{Expr, Result, TimeZone};
 
 /// How many combinations `AND` may make of its operands' values, as in `a IN (…) AND b IN (…)`.
 const COMBINATIONS_MAX: usize = 100_000;
@@ -44,6 +44,8 @@ enum Test {
     Any(Vec<Test>),
     /// The key's column at a place, compared with a value of a type.
     Compare(usize, Comparison, Tree, ColumnType),
+    /// The key's column at a place, which holds local times, compared with an instant in a zone.
+    CompareLocal(usize, Comparison, Tree, TimeZone),
     /// The key's column at a place, equal to an element of an array when compared in a type.
     AnyOf(usize, Tree, Signature, ColumnType),
     IsNull(usize),
@@ -117,6 +119,14 @@ impl KeyFilter {
                 Ok(value) if !value.booleans()(0) => Vec::new(),
                 _ => vec![everything()],
             },
+            Test::CompareLocal(place, comparison, value, zone) => {
+                let Ok(value) = value.evaluate(arguments, 1, ColumnType::TimestampTz) else {
+                    return vec![everything()];
+                };
+                let bounds =
+                    Bounds::of_local(self.key_types[*place], *comparison, &value.array, *zone);
+                Vec::from_iter(bounds.map(|bounds| only(*place, bounds)))
+            }
             Test::IsNull(place) => vec![only(*place, Bounds::null())],
             Test::AnyOf(place, array, types, common) => {
                 let elements = || {
@@ -229,9 +239,22 @@ impl Reader<'_> {
         value: &Tree,
         own: ColumnType,
     ) -> Option<Test> {
-        let place = self.key_place(column)?;
-        let narrows = !matches!(by, Comparison::NotEqual | Comparison::Distinct);
-        (narrows && self.is_constant(value)).then(|| Test::Compare(place, by, value.clone(), own))
+        if matches!(by, Comparison::NotEqual | Comparison::Distinct) || !self.is_constant(value) {
+            return None;
+        }
+        match (self.key_place(column), column) {
+            (Some(place), _) => Some(Test::Compare(place, by, value.clone(), own)),
+            (None, Tree::Call(Function::Comparable | Function::Cast(_), types, operands))
+                if matches!(types.arguments[0], ColumnType::Date | ColumnType::Timestamp)
+                    && types.result == ColumnType::TimestampTz =>
+            {
+                let place = self
+                    .key_place(&operands[0])
+                    .filter(|&at| self.key[at].1 != ColumnType::TimestampTz)?;
+                Some(Test::CompareLocal(place, by, value.clone(), types.zone))
+            }
+            _ => None,
+        }
     }
 
     /// The place in the key of a column, which may have been cast for a comparison.

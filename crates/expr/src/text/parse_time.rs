@@ -177,6 +177,7 @@ fn read_interval(mut cursor: Cursor) -> Option<Interval> {
     cursor.skip_spaces();
     loop {
         let sign = cursor.sign().unwrap_or(1);
+        cursor.skip_spaces();
         let has_whole = cursor.at_digit();
         let whole = if has_whole { cursor.number(1, 18)? } else { 0 };
         let part = if has_whole && cursor.0.starts_with(':') {

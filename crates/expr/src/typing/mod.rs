@@ -15,7 +15,7 @@ use crate::function::{
     Arithmetic, Bitwise, Function, JsonFunction, Math, RegexFunction, Rounding, TextFunction,
 };
 use crate::kernels::regex;
-use crate::numeric::{Digits, MAX_DIGITS, numeric_type, quotient_type};
+use crate::numeric::{Digits, MAX_DIGITS, numeric_type, product_type, quotient_type};
 use crate::{Error, Result, TimeZone};
 
 const TEXTS: ColumnType = Array(ElementType::Text);
@@ -201,10 +201,8 @@ fn arithmetic(operator: Arithmetic, a: Operand, b: Operand) -> Result<Option<Sig
         let result = match operator {
             _ if is_integer(a) && is_integer(b) => wider_integer(a, b),
             Add | Subtract => numeric_type(both.whole + 1, both.scale),
-            Multiply if x.scale + y.scale > MAX_DIGITS => {
-                return Err(Error::unsupported("a product with more than 38 decimals"));
-            }
-            Multiply => numeric_type(x.whole + y.whole, x.scale + y.scale),
+            Multiply => product_type(x, y)
+                .ok_or_else(|| Error::unsupported("a product with more than 38 decimals"))?,
             Divide => quotient_type(x.whole + y.scale, both.scale),
             Remainder => numeric_type(x.whole.min(y.whole), both.scale),
         };
@@ -290,7 +288,11 @@ fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signat
     let own = operands.iter().map(|one| one.column_type.unwrap_or(Text));
     let own: Vec<_> = own.collect();
     let (parameters, optional, result): (&[ColumnType], _, _) = match (function, &own[..]) {
-        (T::Append, [Bytea, _] | [_, Bytea]) => return Err(Error::unsupported("|| of bytea")),
+        (T::Append, [Bytea, _] | [_, Bytea])
+            if operands.iter().all(|&one| is_accepted(one, Bytea)) =>
+        {
+            (&[Bytea, Bytea], 0, Bytea)
+        }
         (T::Append, [Text, _] | [_, Text])
         | (T::Concat, [_, ..])
         | (T::ConcatWs, [Text, _, ..]) => {

@@ -42,7 +42,8 @@ fn a_key_is_not_sought_as_if_the_zone_were_utc() {
     let engine =
         |key| Engine::with(&[("id", key, &["NULL"])]).in_zone("Asia/Tokyo".parse().unwrap());
     let condition = "id = TIMESTAMPTZ '2024-01-01 00:00'";
-    assert_eq!(engine("timestamp").key_spans(condition), None);
+    let local = engine("timestamp").key_spans("id = TIMESTAMP '2024-01-01 00:00'");
+    assert_eq!(engine("timestamp").key_spans(condition), local);
     let found = engine("timestamptz").key_spans(condition);
     assert!(found.is_some());
     assert_eq!(

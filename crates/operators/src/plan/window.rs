@@ -46,6 +46,15 @@ pub enum WindowFunction {
     Nth(i64),
     /// `min`, `max`, or an aggregate that has running totals.
     Aggregate(AggregateFunction),
+    /// `string_agg` or `array_agg`. Peers that the frame does not part go by value.
+    Collect {
+        /// Which of the two.
+        function: AggregateFunction,
+        /// The column of what comes before each text but the first.
+        separator: Option<usize>,
+        /// The column that is true for the rows that count, if not all do.
+        filter: Option<usize>,
+    },
 }
 
 /// The rows of its partition that a row's function reads. Both bounds are inclusive.

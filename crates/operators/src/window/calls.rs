@@ -3,6 +3,7 @@
 use sluicedb_expr::{AggregateFunction, Totals};
 use sluicedb_rows::ColumnType;
 
+use super::collector::Collector;
 use super::stretch::Side;
 use crate::{
     Error, Frame, FrameBound, FrameUnits, Ranking, Result, SortKey, Window, WindowCall,
@@ -35,6 +36,8 @@ pub(super) enum Method {
     Nth(usize, Option<usize>),
     /// The value of the frame's last row.
     Last,
+    /// Reads the whole frame.
+    Collect(Collector),
 }
 
 pub(super) enum Fold {
@@ -75,12 +78,12 @@ impl Calls {
 
     fn add(&mut self, call: &WindowCall, order: &[SortKey]) -> Result<()> {
         use FrameBound::{Current, Offset, Unbounded};
-        use WindowFunction::{Aggregate, First, Last, Nth, Rank, Shift};
+        use WindowFunction::{Aggregate, Collect, First, Last, Nth, Rank, Shift};
 
         let argument = call.argument.map(|column| self.input[column]);
         self.output.push(match call.function {
             Rank(_) => ColumnType::BigInt,
-            Aggregate(function) => function.result_type(argument)?,
+            Aggregate(function) | Collect { function, .. } => function.result_type(argument)?,
             _ => argument.ok_or(Error::Plan("a window function has no argument"))?,
         });
         let mut frame = call.frame;
@@ -126,6 +129,24 @@ impl Calls {
                 Method::Nth(usize::try_from(place).unwrap_or(usize::MAX), None),
             ),
             (Last, ..) => (frame, Method::Last),
+            (
+                Collect {
+                    function,
+                    separator,
+                    filter,
+                },
+                start,
+                end,
+            ) => {
+                let is_whole = start == Unbounded && end == Unbounded;
+                let collector = Collector {
+                    function,
+                    columns: call.argument.into_iter().chain(separator).collect(),
+                    filter,
+                    sorts_peers: is_whole || frame.units != FrameUnits::Rows,
+                };
+                (frame, Method::Collect(collector))
+            }
             (Aggregate(function), start, end) => {
                 let aggregation = Aggregation::new(function, argument)?;
                 let method = match (start, end) {

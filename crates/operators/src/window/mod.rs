@@ -6,6 +6,7 @@
 //! number of rows whose results change, and the width of their frames.
 
 mod calls;
+mod collector;
 mod folds;
 mod frames;
 mod results;

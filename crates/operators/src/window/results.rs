@@ -148,6 +148,11 @@ pub(super) fn compute(
                 }
                 first_row
             }
+            Method::Collect(collector) => {
+                let (first_row, frames) = reached(stretch.changed)?;
+                cells = collector.results(&calls.input, &stretch.rows, &frames)?;
+                first_row
+            }
             Method::Last => {
                 let (first_row, frames) = reached(stretch.changed)?;
                 for mut frame in frames {
@@ -182,6 +187,9 @@ fn reached(
         let mut span = span_of(call.frame, row, &frame);
         if let (Method::Nth(place, _), FrameBound::Unbounded) = (&call.method, call.frame.end) {
             span = span.with(frame.start.saturating_add(*place).min(stretch.len()));
+        }
+        if let Method::Collect(_) = call.method {
+            span = span.with(frame.start).with(frame.end);
         }
         if span.touches(changed) {
             stretch.check(span)?;

@@ -48,6 +48,10 @@ pub(super) fn has_aggregate(node: &impl Visit) -> bool {
     matches!(find(node), Some(Found::Aggregate(_)))
 }
 
+pub(super) fn is_aggregate(expr: &Expr) -> bool {
+    matches!(found_at(expr), Some(Found::Aggregate(_)))
+}
+
 /// `place` names a clause that is computed row by row.
 pub(super) fn refuse_aggregates(node: &impl Visit, place: &str) -> Result<()> {
     let (kind, span) = match find(node) {

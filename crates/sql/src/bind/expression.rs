@@ -345,7 +345,10 @@ impl Visitor<'_, '_> {
             let (values, alias) = ((&*subquery, &column.unique), self.binder.unique("subquery"));
             return Ok(Some(rewrite::membership(operand, values, negated, &alias)));
         };
-        refuse_aggregates(operand, "a row before IN with a subquery")?;
+        if refuse_aggregates(operand, "a row").is_err() {
+            let feature = "an aggregate or window function in a row before IN with a subquery";
+            return Err(Error::unsupported(feature).at(operand.span()));
+        }
         let outputs = self.binder.subquery(subquery)?;
         self.binder.add_parts(self.binder.parts - parts)?;
         let columns: Vec<_> = (outputs.into_iter())

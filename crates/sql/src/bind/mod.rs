@@ -8,6 +8,7 @@ mod aggregates;
 mod assignments;
 mod expression;
 mod from;
+mod grouping;
 mod insert;
 mod names;
 mod query;
@@ -101,6 +102,7 @@ struct Binder<'a> {
     leading_with: Option<ast::With>,
     tables: TableUses,
     named: Vec<u32>,
+    keyed: Vec<grouping::Keyed>,
     /// How many ordinary views are being bound, one inside the other.
     open_views: usize,
     parameters: Parameters,
@@ -137,6 +139,7 @@ impl<'a> Binder<'a> {
             leading_with: None,
             tables: HashMap::new(),
             named: Vec::new(),
+            keyed: Vec::new(),
             open_views: 0,
             parameters: Parameters::default(),
             names_made: 0,

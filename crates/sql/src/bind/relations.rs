@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, TableAlias};
 
+use super::grouping::Keyed;
 use super::names::{best_matches, dotted};
 use super::scope::Scope;
 use super::{Binder, Output, Purpose, refuse_any, rewrite};
@@ -96,7 +97,18 @@ impl<'a> Binder<'a> {
             .collect();
         let scope =
             Scope::of(&outputs).named(Some(relation.namespace.clone()), relation.name.clone());
-        (scope, outputs.into_iter().map(|one| one.unique).collect())
+        let columns: Vec<_> = outputs.into_iter().map(|one| one.unique).collect();
+        let primary_key = relation
+            .table
+            .as_ref()
+            .map_or(0, |own| own.primary_key.len());
+        if primary_key > 0 && primary_key == relation.key.len() {
+            self.keyed.push(Keyed {
+                key: relation.key.iter().map(|&at| columns[at].clone()).collect(),
+                columns: columns.clone(),
+            });
+        }
+        (scope, columns)
     }
 
     /// Gives a table the unique name by which the planner finds it.

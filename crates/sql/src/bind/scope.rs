@@ -99,6 +99,13 @@ impl Scope {
         read.is_break()
     }
 
+    /// What the user calls a column that is already bound, if it is one of these.
+    pub(super) fn name_of(&self, bound: &Expr) -> Option<&str> {
+        let of_tables = self.tables.iter().flat_map(|table| &table.columns);
+        let mut columns = self.columns.iter().chain(of_tables);
+        Some(&columns.find(|column| column.value == *bound)?.name)
+    }
+
     pub(super) fn has_column(&self, name: &Ident, rule: Match) -> bool {
         self.columns
             .iter()

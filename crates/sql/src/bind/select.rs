@@ -8,7 +8,7 @@ use std::mem;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
-use super::aggregates::has_aggregate;
+use super::aggregates::{has_aggregate, refuse_aggregates};
 use super::expression::Clause;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
@@ -62,6 +62,7 @@ impl Binder<'_> {
             }
             check_width(outputs.len())?;
         }
+        refuse_aggregates(&select.selection, "WHERE")?;
         for condition in [&mut select.selection, &mut select.having]
             .into_iter()
             .flatten()
@@ -85,6 +86,14 @@ impl Binder<'_> {
             }
         }
         self.order_by(order, &outputs, &values)?;
+        self.complete_groups(select, order, &values, scope)?;
+        let is_unselected = |key: &&OrderByExpr| matches!(&key.expr, Expr::Identifier(_));
+        if let (Some(Distinct::Distinct), Some(key)) =
+            (&select.distinct, order.iter().find(is_unselected))
+        {
+            let message = "for SELECT DISTINCT, ORDER BY expressions must appear in select list";
+            return Err(Error::invalid(message).at(key.span()));
+        }
 
         let item = |(expr, output): (Expr, &Output)| SelectItem::ExprWithAlias {
             expr,
@@ -178,6 +187,37 @@ impl Binder<'_> {
                 ));
             }
         }
+        Ok(())
+    }
+
+    /// Adds the columns that follow from a primary key to the keys. All is bound already.
+    fn complete_groups(
+        &self,
+        select: &mut Select,
+        order: &[OrderByExpr],
+        values: &[Expr],
+        scope: &Scope,
+    ) -> Result<()> {
+        let GroupByExpr::Expressions(keys, _) = &mut select.group_by else {
+            return Ok(());
+        };
+        let sorted = order.iter().map(|key| &key.expr);
+        let readers: Vec<_> = values.iter().chain(&select.having).chain(sorted).collect();
+        if keys.is_empty() && !readers.iter().any(|own| has_aggregate(*own)) {
+            return Ok(());
+        }
+        let selected = |key: &Expr| match key {
+            Expr::Value(literal) if let Value::Number(position, _) = &literal.value => {
+                values.get(position.parse::<usize>().ok()?.checked_sub(1)?)
+            }
+            _ => None,
+        };
+        let spelled: Vec<_> = keys
+            .iter()
+            .map(|key| selected(key).unwrap_or(key))
+            .collect();
+        let dependent = self.dependent_columns(&spelled, &readers, scope)?;
+        keys.extend(dependent);
         Ok(())
     }
 

@@ -22,6 +22,8 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// Text, so that it takes the type of the time beside it.
 const ORIGIN: &str = "'1970-01-01 00:00:00+00'";
 
+const BOUNDS: [&str; 2] = ["window_start", "window_end"];
+
 impl Binder<'_> {
     /// The query, its columns, and the name that it has without an alias.
     pub(super) fn time_windows(&mut self, call: &Call) -> Result<(Query, Vec<Output>, String)> {
@@ -39,18 +41,21 @@ impl Binder<'_> {
         let scope = Scope::of(&outputs).named(None, name.clone());
         let column = |written: &Expr| {
             let path = path_of(written).ok_or_else(|| call.misused("columns by name"))?;
-            Ok(find_column(slice::from_ref(&scope), path)?
-                .value
-                .to_string())
+            find_column(slice::from_ref(&scope), path)
         };
-        let (time, keys) = (column(time)?, keys.iter().map(column));
+        let time = column(time)?;
+        let time = match time.column_type {
+            Some(ColumnType::Date) => format!("CAST({} AS TIMESTAMP)", time.value),
+            _ => time.value.to_string(),
+        };
+        let keys = keys.iter().map(|key| Ok(column(key)?.value.to_string()));
         let keys = keys.collect::<Result<Vec<_>>>()?;
         let micros = lengths.iter().map(micros_of).collect::<Result<Vec<_>>>()?;
         // As days, a length would follow the clock changes of the time zone.
         let length = |place: usize| format!("INTERVAL '{} microseconds'", micros[place]);
 
         let columns = rewrite::column_list(&outputs);
-        let bounds = ["window_start", "window_end"].map(|own| self.output(own.to_owned()));
+        let bounds = BOUNDS.map(|own| self.output(own.to_owned()));
         let [start, end] = bounds.each_ref().map(|own| &own.unique);
         let [rows, inner, outer, opens] = [(); 4].map(|()| self.unique(&name));
         let rows = format!("first AS {rows} WHERE {time} IS NOT NULL");
@@ -95,8 +100,21 @@ impl Binder<'_> {
             }
         };
         self.add_parts(3)?;
+        let mut query = rewrite::query(&template, &[], &[&input]);
+        // Windows of windows hide the bounds of the first.
+        let hidden = outputs
+            .extract_if(.., |own| BOUNDS.contains(&&*own.name))
+            .count();
         outputs.extend(bounds);
-        Ok((rewrite::query(&template, &[], &[&input]), outputs, name))
+        if hidden > 0 {
+            let (columns, alias) = (rewrite::column_list(&outputs), self.unique(&name));
+            query = rewrite::query(
+                &format!("SELECT {columns} FROM first AS {alias}"),
+                &[],
+                &[&query],
+            );
+        }
+        Ok((query, outputs, name))
     }
 
     fn windowed_table(

@@ -14,7 +14,9 @@ use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use super::raise::Raiser;
 use super::recursive;
 use crate::bind::Purpose;
-use crate::tree::{self, Columns, is_grouping, is_lateral, outer_names, subquery_of};
+use crate::tree::{
+    self, Columns, follows_input, is_grouping, is_lateral, outer_names, subquery_of, window_call,
+};
 use crate::{Error, Result};
 
 /// The plan has its types and its arguments. What has changed must be analysed again.
@@ -50,6 +52,15 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
         LogicalPlan::Join(join) => is_lateral(join)?,
         LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(is_grouping),
         LogicalPlan::Distinct(Distinct::On(_)) => true,
+        // DataFusion sorts by partition, and loses the order that the rows had.
+        LogicalPlan::Window(window) => {
+            let follows =
+                |call: &Expr| window_call(&call.clone().unalias()).is_ok_and(follows_input);
+            window.window_expr.iter().any(follows)
+                && window
+                    .input
+                    .exists(|own| Ok(matches!(own, LogicalPlan::Sort(_))))?
+        }
         // DataFusion may drop the sort beneath an `OFFSET` that has no count.
         LogicalPlan::Limit(limit) => {
             let is_given = |count: &Option<Box<Expr>>| {

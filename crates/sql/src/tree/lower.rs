@@ -15,7 +15,6 @@ use super::groups::{as_planned, lower_aggregate, lower_distinct};
 use super::joins::lower_join;
 use super::subqueries::{Outer, Over, has_subquery, outer_names};
 use super::top::lower_ordered;
-use super::windows::lower_window;
 use super::{Columns, Id, Node};
 use crate::bind::Purpose;
 use crate::table::Table;
@@ -73,10 +72,9 @@ pub(super) fn lower(
             input.filter(split_conjunction(&filter.predicate), columns)?;
             Ok(input.rows)
         }
-        LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) => {
+        LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) | LogicalPlan::Window(_) => {
             Ok(lower_ordered(plan, outer, columns)?.0)
         }
-        LogicalPlan::Window(window) => lower_window(window, outer, columns),
         LogicalPlan::Join(join) => lower_join(join, outer, columns),
         LogicalPlan::Aggregate(aggregate) => lower_aggregate(aggregate, outer, columns),
         LogicalPlan::Distinct(Distinct::All(input)) => {

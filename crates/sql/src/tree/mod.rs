@@ -29,7 +29,7 @@ pub(crate) use self::node::{Bound, Node, Top, Window};
 pub(crate) use self::place::key;
 pub(crate) use self::subqueries::{outer_names, subquery_of};
 pub(crate) use self::top::constant_count;
-pub(crate) use self::windows::{counts_places, ranking_of, window_call};
+pub(crate) use self::windows::{counts_places, follows_input, ranking_of, window_call};
 use crate::bind::Purpose;
 use crate::limits::MAX_QUERY_PARTS;
 use crate::{Error, Result};

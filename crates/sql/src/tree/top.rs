@@ -14,13 +14,14 @@ use sluicedb_rows::{ChangeBatch, Failures};
 
 use super::lower::{Lowered, lower};
 use super::subqueries::{Outer, Over, has_subquery};
+use super::windows::lower_window;
 use super::{Columns, Id, Node, Top, read_by};
 use crate::{Error, Result};
 
 /// Rows, and the order that they would have in a one-off query.
-type Ordered = (Lowered, Vec<SortExpr>);
+pub(super) type Ordered = (Lowered, Vec<SortExpr>);
 
-/// Lowers the plans through which an order can reach a `LIMIT`.
+/// Lowers the plans through which an order can reach a `LIMIT`, a `DISTINCT ON` or a window.
 pub(super) fn lower_ordered(
     plan: &LogicalPlan,
     outer: Outer<'_>,
@@ -52,6 +53,7 @@ pub(super) fn lower_ordered(
         }
         LogicalPlan::Limit(limit) => lower_limit(limit, outer, columns),
         LogicalPlan::Distinct(Distinct::On(on)) => lower_distinct_on(on, outer, columns),
+        LogicalPlan::Window(window) => lower_window(window, outer, columns),
         other => Ok((lower(other, outer, columns)?, Vec::new())),
     }
 }
@@ -116,13 +118,13 @@ fn constant(expr: &Expr, wanted: &DataType, columns: &Columns) -> Result<ArrayRe
 }
 
 fn lower_distinct_on(on: &DistinctOn, outer: Outer<'_>, columns: &mut Columns) -> Result<Ordered> {
-    let mut input = Over::new(&on.input, outer, columns)?;
+    let (rows, inherited) = lower_ordered(&on.input, outer, columns)?;
+    let mut input = Over::lowered(&on.input, outer, rows);
     let groups = input.inline_all(&on.on_expr, columns)?;
-    let order = inline_order(
-        &mut input,
-        on.sort_expr.as_deref().unwrap_or_default(),
-        columns,
-    )?;
+    let order = match &on.sort_expr {
+        Some(own) => inline_order(&mut input, own, columns)?,
+        None => inherited,
+    };
     input.rows.outputs = input.inline_all(&on.select_expr, columns)?;
     input.rows.keep_first(groups, order.clone(), (0, Some(1)));
     Ok((input.rows, order))

@@ -14,9 +14,8 @@ use sluicedb_operators::Ranking;
 use sluicedb_rows::ColumnType;
 
 use super::groups::as_planned;
-use super::lower::Lowered;
 use super::subqueries::{Outer, Over};
-use super::top::constant_count;
+use super::top::{Ordered, constant_count, lower_ordered};
 use super::{Columns, Id, Node, Window, read_by};
 use crate::bind::Purpose;
 use crate::{Error, Result};
@@ -25,12 +24,18 @@ pub(super) fn lower_window(
     plan: &logical_expr::Window,
     outer: Outer<'_>,
     columns: &mut Columns,
-) -> Result<Lowered> {
-    let mut input = Over::new(&plan.input, outer, columns)?;
+) -> Result<Ordered> {
+    let (rows, inherited) = lower_ordered(&plan.input, outer, columns)?;
+    let mut input = Over::lowered(&plan.input, outer, rows);
     let calls = input.inline_all(&plan.window_expr, columns)?;
     let mut rows = input.rows;
     // A subquery may be in a tree several times, and ties must go the same way in each.
-    let read = rows.outputs.iter().chain(&rows.domain).chain(&calls);
+    let read = rows
+        .outputs
+        .iter()
+        .chain(&rows.domain)
+        .chain(&calls)
+        .chain(inherited.iter().map(|key| &key.expr));
     let mut carried = read_by(read);
     let mut windows = Windows(Vec::new(), columns);
     for (call, field) in calls
@@ -38,6 +43,9 @@ pub(super) fn lower_window(
         .zip(&plan.schema.fields()[rows.outputs.len()..])
     {
         let mut call = window_call(call)?.clone();
+        if follows_input(&call) {
+            call.params.order_by.clone_from(&inherited);
+        }
         (call.params.partition_by).splice(..0, rows.domain.iter().cloned());
         let column_type = ColumnType::from_arrow(field.data_type());
         let column_type = column_type.ok_or_else(|| Error::unsupported(field.data_type()))?;
@@ -49,7 +57,15 @@ pub(super) fn lower_window(
         let input = Box::new(mem::take(&mut rows.node));
         rows.node = Node::Window { input, window };
     }
-    as_planned(rows, &plan.schema, columns)
+    Ok((as_planned(rows, &plan.schema, columns)?, inherited))
+}
+
+/// Whether its result depends on an order, and it has none but that in which its rows come.
+pub(crate) fn follows_input(call: &WindowFunction) -> bool {
+    let frame = &call.params.window_frame;
+    let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+    let is_aggregate = matches!(call.fun, WindowFunctionDefinition::AggregateUDF(_));
+    call.params.order_by.is_empty() && counts_places(call) && !(is_aggregate && is_whole)
 }
 
 pub(crate) fn window_call(call: &Expr) -> Result<&WindowFunction> {

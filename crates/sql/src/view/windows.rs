@@ -141,11 +141,19 @@ impl Calls<'_> {
                 place => WindowFunction::Nth(place),
             },
             _ => {
-                let function = function_named(name).filter(|&own| !collects(own));
-                let (function, filter) = (function.ok_or_else(|| refused(""))?, &parameters.filter);
-                argument =
-                    argument.and_then(|own| filtered_argument(function, &own, filter.as_deref()));
-                WindowFunction::Aggregate(function)
+                let function = function_named(name).ok_or_else(|| refused(""))?;
+                let filter = parameters.filter.as_deref();
+                let guarded = |value: &Expr| filtered_argument(function, value, filter);
+                argument = argument.as_ref().and_then(guarded);
+                let separator = parameters.args.get(1).and_then(guarded);
+                match collects(function) {
+                    true => WindowFunction::Collect {
+                        function,
+                        separator: separator.map(|own| self.place(&own)),
+                        filter: filter.map(|own| self.place(own)),
+                    },
+                    false => WindowFunction::Aggregate(function),
+                }
             }
         };
         let frame = &parameters.window_frame;

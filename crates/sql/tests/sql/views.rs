@@ -197,10 +197,6 @@ fn the_rest_is_refused_by_name() {
             "WITH RECURSIVE",
         ),
         (
-            "SELECT array_agg(x) OVER (ORDER BY y) FROM a",
-            "array_agg() OVER",
-        ),
-        (
             "SELECT lag(x, y) OVER (ORDER BY y) FROM a",
             "not a constant",
         ),

@@ -88,3 +88,19 @@ SELECT s.pair[2] FROM (SELECT ARRAY[x, y] AS pair FROM a) s;
 SELECT sum(n) FROM (SELECT 1::float8 AS one, n FROM t ORDER BY one, n OFFSET 3) s;
 SELECT sum(n) FROM (SELECT n FROM t ORDER BY -d, n LIMIT NULL OFFSET 3) s;
 (SELECT 1 AS one FROM (SELECT 1 FROM a LIMIT 0) s) UNION ALL (SELECT 1 AS one FROM a GROUP BY ROLLUP (x) ORDER BY one);
+
+-- The order of a subquery
+SELECT n, row_number() OVER () AS place, lag(n) OVER () AS before FROM (SELECT n FROM t ORDER BY n DESC) s;
+SELECT n, sum(n) OVER (ROWS UNBOUNDED PRECEDING) AS running, count(*) OVER () AS total FROM (SELECT n FROM t ORDER BY n DESC) s;
+SELECT n, first_value(n) OVER () AS top, ntile(3) OVER () AS third FROM (SELECT n FROM t ORDER BY n DESC NULLS LAST) s LIMIT 4;
+SELECT DISTINCT ON (one) n FROM (SELECT n IS NULL AS one, n FROM t ORDER BY 1, n DESC) s;
+
+-- Products of quotients
+SELECT round((2000000.00 / 1) * (1 - 10 / 100.0), 4) AS price, round(avg(n * 1000) * avg(n * 1000), 4) AS square FROM t;
+SELECT (20000::numeric * 30000::numeric * -1::numeric * 5::numeric)::bigint AS product;
+SELECT (DATE '2024-02-01' + INTERVAL '1 month - 1 day')::date AS last_day;
+
+-- Values that are collected over frames
+SELECT n, array_agg(n) OVER (ORDER BY n) AS so_far, string_agg(n::text, '-') OVER (ORDER BY n ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) AS around FROM t;
+SELECT n, array_agg(n) FILTER (WHERE n % 2 = 0) OVER (PARTITION BY k ORDER BY n DESC ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS rest FROM t;
+SELECT n, '\x01'::bytea || CASE WHEN n > 2 THEN '\x02'::bytea END || '\xff' AS bytes, 'a'::text || '\x01'::bytea AS text FROM t;

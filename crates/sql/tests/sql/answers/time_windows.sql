@@ -46,3 +46,9 @@ SELECT h.* FROM hop(e, e.ts, INTERVAL '2 seconds', INTERVAL '5 seconds') h;
 WITH e AS (SELECT k, TIMESTAMPTZ '2020-01-01 23:59:55+00' + n * INTERVAL '1 second' AS ts FROM t)
 SELECT e.*, window_start, window_start + '5 s' AS window_end
 FROM e JOIN generate_series(TIMESTAMPTZ '2020-01-01 23:59:00+00', '2020-01-02 00:01:00+00', '2 s') window_start ON ts >= window_start AND ts < window_start + '5 s';
+
+WITH e AS (SELECT TIMESTAMP '2020-01-01' + n * INTERVAL '1 hour' AS ts FROM t WHERE n IS NOT NULL)
+SELECT window_start, sum(c) AS c
+FROM tumble((SELECT window_start, count(*) AS c FROM tumble(e, ts, INTERVAL '1 hour') GROUP BY 1), window_start, INTERVAL '1 day') GROUP BY 1;
+WITH e AS (SELECT TIMESTAMP '2020-01-01' + n * INTERVAL '1 hour' AS ts FROM t WHERE n IS NOT NULL)
+SELECT date_trunc('day', ts) AS window_start, count(*) AS c FROM e GROUP BY 1;
