@@ -1,5 +1,7 @@
 //! Binds the calls of aggregates and window functions.
 
+use std::collections::HashSet;
+use std::mem;
 use std::sync::Arc;
 
 use datafusion::logical_expr::expr::{self, WindowFunctionDefinition};
@@ -66,7 +68,16 @@ pub(super) fn bind_window(call: &mut expr::WindowFunction, binder: Binder) -> Re
     for key in params.partition_by.iter_mut().chain(order) {
         *key = binder.key(key.clone())?;
     }
+    drop_repeated_keys(params);
     Ok(())
+}
+
+/// They change nothing, and DataFusion fails to sort by them. A frame may need the first key.
+fn drop_repeated_keys(params: &mut expr::WindowFunctionParams) {
+    let mut seen = HashSet::new();
+    params.partition_by.retain(|key| seen.insert(key.clone()));
+    let mut is_first = true;
+    (params.order_by).retain(|key| seen.insert(key.expr.clone()) | mem::take(&mut is_first));
 }
 
 fn bind_filter(filter: &mut Option<Box<Expr>>, binder: Binder) -> Result<()> {

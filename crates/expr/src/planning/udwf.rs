@@ -145,6 +145,13 @@ pub(super) fn framed(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
             };
             match known.filter(|own| !only_grows || matches!(own, StringAgg | ArrayAgg)) {
                 Some(function) => WindowFunction::Aggregate(function),
+                // A rank ignores its frame, but DataFusion would refuse one that is empty.
+                None if known.is_none() && has_offset(bounds) => {
+                    let mut call = call.clone();
+                    call.params.window_frame = WindowFrame::new(None);
+                    return Ok(matches!(call.fun, WindowFunctionDefinition::WindowUDF(_))
+                        .then_some(Expr::WindowFunction(call)));
+                }
                 None => return Ok(None),
             }
         }

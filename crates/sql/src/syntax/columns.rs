@@ -3,14 +3,14 @@
 use datafusion::sql::sqlparser::ast::{CharacterLength, DataType};
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token};
+use datafusion::sql::sqlparser::tokenizer::Token;
 use sluicedb_catalog::{ColumnRules, Generated, NewColumn};
 use sluicedb_rows::ColumnType::{self, BigInt, Integer, SmallInt};
 
 use super::shape;
 use super::words::{
     Parsed, accept, choose, expect, expected, integer, invalid, name, next_span, plain_name,
-    refuse_next, unsupported,
+    refuse_next, unsupported, written_since,
 };
 use crate::Error;
 
@@ -184,15 +184,5 @@ pub(super) fn formula(parser: &mut Parser, text: &str) -> Parsed<String> {
 fn written(parser: &mut Parser, text: &str, precedence: u8) -> Parsed<String> {
     let start = next_span(parser).start;
     shape::settle(&mut parser.parse_subexpr(precedence)?)?;
-    let mut read = (0..parser.index()).rev().map(|at| parser.token_at(at));
-    let last = read.find(|token| !matches!(token.token, Token::Whitespace(_) | Token::EOF));
-    let end = last.map_or(start, |token| token.span.end);
-    Ok(text[offset(text, start)..offset(text, end)].to_owned())
-}
-
-fn offset(text: &str, at: Location) -> usize {
-    let lines = text.split_inclusive('\n').take(at.line as usize - 1);
-    let line_start: usize = lines.map(str::len).sum();
-    let before = text[line_start..].chars().take(at.column as usize - 1);
-    line_start + before.map(char::len_utf8).sum::<usize>()
+    Ok(written_since(parser, text, start))
 }

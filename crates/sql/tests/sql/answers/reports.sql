@@ -104,3 +104,8 @@ SELECT (DATE '2024-02-01' + INTERVAL '1 month - 1 day')::date AS last_day;
 SELECT n, array_agg(n) OVER (ORDER BY n) AS so_far, string_agg(n::text, '-') OVER (ORDER BY n ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) AS around FROM t;
 SELECT n, array_agg(n) FILTER (WHERE n % 2 = 0) OVER (PARTITION BY k ORDER BY n DESC ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS rest FROM t;
 SELECT n, '\x01'::bytea || CASE WHEN n > 2 THEN '\x02'::bytea END || '\xff' AS bytes, 'a'::text || '\x01'::bytea AS text FROM t;
+
+-- Frames that are empty, and keys that repeat
+SELECT n, rank() OVER (ORDER BY n RANGE BETWEEN 0 PRECEDING AND 1 PRECEDING) AS r, row_number() OVER (ORDER BY n ROWS BETWEEN 2 FOLLOWING AND 1 FOLLOWING) AS p FROM t;
+SELECT n, count(*) OVER (PARTITION BY k, k ORDER BY n, k, n DESC) AS c FROM t;
+SELECT x, (SELECT max(c) FROM (SELECT count(*) OVER (PARTITION BY x ORDER BY n, x) AS c FROM t) s) AS most FROM a;
