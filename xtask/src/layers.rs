@@ -12,6 +12,7 @@ const LAYERS: [&[&str]; 8] = [
         "sluicedb-xlog",
         "sluicedb-graph",
         "sluicedb-rows",
+        "sluicedb-pg-client",
     ],
     &[
         "sluicedb-pipe",

@@ -25,7 +25,6 @@ mod backend;
 mod commit;
 mod dialect;
 mod pool;
-mod tls;
 mod values;
 
 use std::fmt;

@@ -1,29 +1,28 @@
 //! Connections. One is used again only if its last user has finished with it.
 
-use std::env;
 use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sluicedb_archive::{Error, Result};
+use sluicedb_pg_client::Address;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Config, Row, RowStream};
+use tokio_postgres::{Client, Row, RowStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::dialect::Statement;
-use crate::tls;
 
 /// Streams of rows come on top of these, since their readers may wait for other calls.
 const CONNECTIONS_MAX: usize = 8;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Pool {
-    config: Config,
+    address: Address,
     tls: MakeRustlsConnect,
     idle: Mutex<Vec<Connection>>,
     permits: Arc<Semaphore>,
@@ -63,28 +62,11 @@ pub(crate) fn failure(error: tokio_postgres::Error) -> Error {
 
 impl Pool {
     pub(crate) fn new(connection: &str) -> Result<Self> {
-        let plain = (connection.replace("sslmode=verify-full", "sslmode=require"))
-            .replace("sslmode=verify-ca", "sslmode=require");
-        // The parser's own message may quote a part of the password.
-        let config = plain.parse::<Config>().ok();
-        let config = config.filter(|own| own.get_hosts().len() + own.get_hostaddrs().len() > 0);
-        let mut config = config.ok_or_else(|| {
-            Error::InvalidDefinition(
-                "the connection string can't be read, or has no host; write it as \
-                 postgresql://user:password@host:port/database, with special characters \
-                 percent-encoded"
-                    .to_owned(),
-            )
-        })?;
-        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("sluicedb");
-        }
-        let tls = tls::connector(plain != connection);
+        let address = Address::parse(connection)
+            .map_err(|cause| Error::InvalidDefinition(cause.to_string()))?;
+        let tls = address.connector();
         Ok(Self {
-            config,
+            address,
             tls: tls.map_err(|error| Error::Storage(error.to_string()))?,
             idle: Mutex::default(),
             permits: Arc::new(Semaphore::new(CONNECTIONS_MAX)),
@@ -107,12 +89,8 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Connection> {
-        let limit = self
-            .config
-            .get_connect_timeout()
-            .copied()
-            .unwrap_or(CONNECT_TIMEOUT);
-        let connected = timeout(limit, self.config.connect(self.tls.clone())).await;
+        let limit = self.address.timeout();
+        let connected = timeout(limit, self.address.config().connect(self.tls.clone())).await;
         let silent = |_| Error::Storage(format!("PostgreSQL did not answer within {limit:?}"));
         let (client, connection) = connected.map_err(silent)?.map_err(failure)?;
         // The client learns of a failure by itself.
@@ -176,7 +154,7 @@ impl Drop for Lease {
             if let Ok(runtime) = Handle::try_current() {
                 let (token, tls) = (client.cancel_token(), self.pool.tls.clone());
                 runtime
-                    .spawn(async move { timeout(CONNECT_TIMEOUT, token.cancel_query(tls)).await });
+                    .spawn(async move { timeout(CANCEL_TIMEOUT, token.cancel_query(tls)).await });
             }
         }
     }

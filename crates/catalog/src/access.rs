@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 /// A user.
@@ -27,6 +28,34 @@ pub struct Identity {
 pub struct Password {
     /// A SCRAM-SHA-256 verifier, in PostgreSQL's text form.
     pub verifier: Secret,
+}
+
+/// The parts of a SCRAM-SHA-256 verifier.
+pub struct Verifier {
+    /// The rounds of hashing.
+    pub iterations: u32,
+    /// The salt.
+    pub salt: Vec<u8>,
+    /// What a client's proof is checked against.
+    pub stored_key: [u8; 32],
+    /// What the server signs with.
+    pub server_key: [u8; 32],
+}
+
+impl Password {
+    /// None if the text is no verifier.
+    pub fn parts(&self) -> Option<Verifier> {
+        let text = self.verifier.0.strip_prefix("SCRAM-SHA-256$")?;
+        let (hashing, keys) = text.split_once('$')?;
+        let ((iterations, salt), keys) = (hashing.split_once(':')?, keys.split_once(':')?);
+        let key = |text: &str| BASE64_STANDARD.decode(text).ok()?.try_into().ok();
+        Some(Verifier {
+            iterations: iterations.parse().ok().filter(|&count| count > 0)?,
+            salt: BASE64_STANDARD.decode(salt).ok()?,
+            stored_key: key(keys.0)?,
+            server_key: key(keys.1)?,
+        })
+    }
 }
 
 /// Text that debug output leaves out.
@@ -76,6 +105,8 @@ pub enum Privilege {
     Usage,
     /// Creating objects in a namespace.
     Create,
+    /// All of these, and changing, dropping and granting the object. `GRANT` can't give it.
+    Owner,
 }
 
 impl fmt::Display for Privilege {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use sluicedb_rows::Column;
 
 use crate::{
-    DEFAULT_NAMESPACE, Grant, Identity, Mode, Name, Namespace, ObjectKind, PlainView, ROOT, Role,
-    SavedQuery, Source, Table, View,
+    DEFAULT_NAMESPACE, Grant, Identity, Mode, Name, Namespace, ObjectKind, PlainView, ROOT,
+    ROOT_ID, Role, SavedQuery, Source, Table, View,
 };
 
 /// All definitions at one moment, by id.
@@ -39,7 +39,7 @@ impl Default for Catalog {
             name: DEFAULT_NAMESPACE.to_owned(),
         };
         let root = Identity {
-            id: 1,
+            id: ROOT_ID,
             name: ROOT.to_owned(),
             enabled: true,
             superuser: true,

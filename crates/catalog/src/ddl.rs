@@ -208,6 +208,8 @@ pub struct NewColumn {
 pub enum Alteration {
     /// `RENAME TO`.
     Rename(String),
+    /// `OWNER TO`.
+    Owner(String),
     /// `RENAME COLUMN`.
     RenameColumn {
         /// The name that it has.

@@ -10,10 +10,11 @@ mod catalog;
 mod ddl;
 mod definitions;
 mod indexes;
+mod rights;
 mod stored;
 mod table;
 
-pub use access::{Grant, Identity, Password, Privilege, Role, Secret};
+pub use access::{Grant, Identity, Password, Privilege, Role, Secret, Verifier};
 pub use built_in::{CLOCK, WATERMARKS};
 pub use catalog::{Catalog, Holder, Relation};
 pub use ddl::{
@@ -37,6 +38,9 @@ pub const SYSTEM_NAMESPACE: &str = "system";
 
 /// The first identity, which can't be dropped, renamed or disabled.
 pub const ROOT: &str = "root";
+
+/// Its id.
+pub const ROOT_ID: u32 = 1;
 
 /// The id of a column that every table has and no query names: each row's stored key, as `BYTEA`.
 pub const ROW_KEY_COLUMN: u32 = u32::MAX;

@@ -2,6 +2,7 @@
 
 mod database;
 mod log;
+mod serve;
 mod sql;
 
 use std::fmt;
@@ -25,6 +26,8 @@ struct Arguments {
 enum Command {
     /// Run SQL from files, arguments, standard input or a prompt
     Sql(sql::Arguments),
+    /// Serve a database over the PostgreSQL protocol, with metrics and a console
+    Serve(Box<serve::Arguments>),
     /// Read, check and copy Tarantool's journal files
     #[command(subcommand)]
     Log(Box<log::Command>),
@@ -33,6 +36,7 @@ enum Command {
 fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Sql(arguments) => sql::run(&arguments),
+        Command::Serve(arguments) => serve::run(&arguments),
         Command::Log(command) => log::run(&command),
     }
 }

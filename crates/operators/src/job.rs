@@ -1,5 +1,9 @@
 //! A plan, cut into fragments at its exchanges.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use serde::{Deserialize, Serialize};
 use sluicedb_flow::{Merge, TableLayout};
 use sluicedb_graph::{
@@ -57,9 +61,18 @@ pub struct Parallelism {
 #[serde(transparent)]
 pub struct Job {
     pub(crate) graph: SealedGraph<JobOperator>,
+    /// By fragment.
+    #[serde(skip)]
+    pub(crate) rows_in: Mutex<BTreeMap<u32, Arc<AtomicU64>>>,
 }
 
 impl Job {
+    /// Counts the rows that have entered a fragment since the job was read or planned.
+    pub fn rows_in(&self, fragment: u32) -> Arc<AtomicU64> {
+        let mut counters = self.rows_in.lock().unwrap_or_else(PoisonError::into_inner);
+        counters.entry(fragment).or_default().clone()
+    }
+
     /// Plans the view with the given id. Its fragments and state tables take their ids from `ids`.
     pub fn new(plan: &Plan, id: u32, name: &str, ids: &mut IdAllocator) -> Result<Self> {
         Ok(Self::fitted(plan, id, name, ids, Parallelism::default(), None)?.0)
@@ -114,7 +127,8 @@ impl Job {
             None => StateFit::default(),
         };
         let graph = CompleteStreamFragmentGraph::new(graph).seal()?;
-        Ok((Self { graph }, fit))
+        let rows_in = Mutex::default();
+        Ok((Self { graph, rows_in }, fit))
     }
 
     /// The fragment graph.

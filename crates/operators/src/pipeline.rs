@@ -1,5 +1,8 @@
 //! One fragment's operators, fused: a batch goes as far as it can before the next is read.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use sluicedb_expr::Evaluator;
 use sluicedb_flow::FlowTransaction;
 use sluicedb_graph::{Flag, Fragment, Node, Step, StreamFragmentEdge};
@@ -41,6 +44,8 @@ struct Link {
     consumer: Option<(usize, usize)>,
     /// The first table of an operator with state.
     table: Option<u32>,
+    /// Set where rows enter a fragment.
+    rows_in: Option<Arc<AtomicU64>>,
 }
 
 /// What becomes of the view's rows.
@@ -95,17 +100,20 @@ impl Pipeline {
         ending: &mut Ending,
         with_upstream: bool,
     ) -> Result<Emitter> {
-        fragment.fold(|step, inputs: Vec<Emitter>| {
+        fragment.fold(|step, mut inputs: Vec<Emitter>| {
             if let (Step::Receive(edge), true) = (step, with_upstream) {
-                return self.add(job, job.fragment(edge.upstream)?, ending, true);
+                // It stays a link of its own, which counts the rows.
+                inputs = vec![self.add(job, job.fragment(edge.upstream)?, ending, true)?];
             }
+            let input = input_of(step);
+            let rows_in = input.is_some().then(|| job.rows_in(fragment.id().0));
+            let input = input.filter(|_| inputs.is_empty());
             let link = self.links.len();
             let (feeders, types): (Vec<usize>, Vec<Vec<ColumnType>>) = inputs.into_iter().unzip();
             for (input, feeder) in feeders.into_iter().enumerate() {
                 self.links[feeder].consumer = Some((link - feeder, input));
             }
-            self.inputs
-                .extend(input_of(step).map(|input| (input, link)));
+            self.inputs.extend(input.map(|input| (input, link)));
             let stage = match step {
                 Step::Operator(node) => compile(job, fragment, node, &types, ending)?,
                 Step::Receive(_) | Step::PassThrough => Box::new(PassThrough),
@@ -113,6 +121,7 @@ impl Pipeline {
             self.links.push(Link {
                 stage,
                 consumer: None,
+                rows_in,
                 table: match step {
                     Step::Operator(node) if !node.has(Flag::Materialize) => first_table(node),
                     _ => None,
@@ -190,7 +199,11 @@ impl Output for Downstream<'_> {
             stage,
             consumer,
             table,
+            rows_in,
         } = &mut before[distance - 1];
+        if let Some(counter) = rows_in {
+            counter.fetch_add(batch.len() as u64, Ordering::Relaxed);
+        }
         stage.push(
             input,
             batch,

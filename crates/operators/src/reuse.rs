@@ -165,6 +165,7 @@ impl Job {
         above.refill_internal_table_ids(&true_ids)?;
         Ok(Self {
             graph: CompleteStreamFragmentGraph::new(above).seal()?,
+            rows_in: Default::default(),
         })
     }
 

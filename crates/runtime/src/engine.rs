@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
-use sluicedb_catalog::{CLOCK, Catalog, Ddl, Name, ObjectKind, View};
+use sluicedb_catalog::{CLOCK, Catalog, Ddl, Mode, Name, ObjectKind, View};
 use sluicedb_graph::IdAllocator;
 use sluicedb_operators::{Job, Plan};
 
@@ -14,10 +14,11 @@ use crate::coordinator::{Command, Coordinator, Inbox};
 
 use crate::error::refuse;
 use crate::hooks::Hooks;
-use crate::shared::{Shared, Thread};
+use crate::shared::{FAULT_CHECK, Shared, Thread};
 use crate::subscription::Start;
 use crate::{
-    Error, Reader, Result, Settings, SourceStatus, Statistics, Storage, Subscription, Transaction,
+    Cancellation, Error, FragmentFlow, Reader, Result, Settings, SourceStatus, Statistics, Storage,
+    Subscription, Transaction,
 };
 
 /// The tables, running sources and views of one database. Its methods block, and return once what
@@ -70,6 +71,31 @@ impl Engine {
     /// What has been committed.
     pub fn statistics(&self) -> Statistics {
         self.shared.ledger.statistics()
+    }
+
+    /// How many versions the deferred views are behind the newest commit.
+    pub fn views_behind(&self) -> u64 {
+        let covered = self.shared.state().covered;
+        match self
+            .catalog()
+            .views
+            .values()
+            .any(|own| own.mode == Mode::Deferred)
+        {
+            true => self.statistics().version.saturating_sub(covered),
+            false => 0,
+        }
+    }
+
+    /// Fails once nothing can be written any more.
+    pub fn check_health(&self) -> Result<()> {
+        self.shared.health.check()
+    }
+
+    /// The fragments of a view, upstream first, with the rows that they have taken.
+    pub fn flows(&self, view: u32) -> Vec<FragmentFlow> {
+        let definitions = self.shared.ledger.feed.newest().definitions.clone();
+        (definitions.jobs.get(&view)).map_or_else(Vec::new, |job| FragmentFlow::all_of(job))
     }
 
     /// The newest definitions. It is the same `Arc` for as long as they stay the same.
@@ -260,13 +286,16 @@ impl Engine {
         let sent = self
             .commands
             .send(Box::new(move |coordinator| command(coordinator, reply)));
-        sent.ok()
-            .and_then(|()| answer.recv().ok())
-            .unwrap_or_else(|| {
-                // Only a failure leaves a request unanswered. Once the threads have ended, its cause is known.
-                self.close()?;
-                Err(self.shared.gone())
-            })
+        while sent.is_ok() {
+            match answer.recv_timeout(FAULT_CHECK) {
+                Ok(answer) => return answer,
+                Err(RecvTimeoutError::Timeout) => Cancellation::check_current()?,
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        // Only a failure leaves a request unanswered. Once the threads have ended, its cause is known.
+        self.close()?;
+        Err(self.shared.gone())
     }
 }
 

@@ -28,6 +28,9 @@ pub enum Error {
     /// Changes that a subscriber needs are no longer kept.
     #[error("{0}")]
     Lagged(String),
+    /// Another thread ended the wait.
+    #[error("{0}")]
+    Cancelled(String),
     /// The database has been closed.
     #[error("{0}")]
     Closed(String),

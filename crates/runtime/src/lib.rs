@@ -14,6 +14,7 @@
 
 mod build;
 mod bus;
+mod cancel;
 mod clock;
 mod committer;
 mod coordinator;
@@ -37,10 +38,11 @@ mod transaction;
 mod workers;
 
 pub use build::Progress;
+pub use cancel::Cancellation;
 pub use engine::Engine;
 pub use error::{Error, Result};
 pub use ledger::Statistics;
-pub use reader::{FragmentState, Reader, Scan};
+pub use reader::{FragmentFlow, FragmentState, Reader, Scan};
 pub use settings::{Settings, Storage};
 pub use shared::SourceStatus;
 pub use sluicedb_flow::Clock;

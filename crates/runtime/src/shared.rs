@@ -17,7 +17,7 @@ use crate::definitions::Definitions;
 use crate::health::Health;
 use crate::ledger::Ledger;
 use crate::state::State;
-use crate::{Error, Result, Settings, Storage};
+use crate::{Cancellation, Error, Result, Settings, Storage};
 
 /// Plans are read and compiled by recursion.
 const STACK_BYTES: usize = 16 << 20;
@@ -135,6 +135,7 @@ impl Shared {
                 return Ok(state);
             }
             health?;
+            Cancellation::check_current()?;
             self.ledger.feed.nudge();
             self.was_published.wait_for(&mut newest, FAULT_CHECK);
         }

@@ -95,6 +95,14 @@ impl Opened {
         }
     }
 
+    /// Closing waits until it is dropped.
+    pub(crate) fn backend(&self) -> Result<Arc<Backend>> {
+        match &*self.state.lock() {
+            State::Open(backend) => Ok(backend.clone()),
+            State::Closed(_) => Err(Error::closed()),
+        }
+    }
+
     pub(crate) fn statistics(&self) -> Statistics {
         match &*self.state.lock() {
             State::Open(backend) => Statistics::of(backend),

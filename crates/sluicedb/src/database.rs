@@ -3,6 +3,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use sluicedb_runtime::Engine;
+
 use crate::backend::{Backend, Opened};
 use crate::{AsyncConnection, Builder, Connection, Result, threads};
 
@@ -86,6 +88,10 @@ impl Database {
             let _handle = handle;
             threads::unblock(move || opened.close()).await
         }
+    }
+
+    pub(crate) fn with_engine<T>(&self, look: impl FnOnce(&Engine) -> T) -> Result<T> {
+        Ok(look(&self.0.opened.backend()?.engine))
     }
 
     pub(crate) fn new(opened: Opened) -> Self {

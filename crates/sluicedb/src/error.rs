@@ -34,6 +34,10 @@ pub enum ErrorKind {
     Conversion,
     /// The changes that a subscriber needs are no longer retained. Subscribe again from the start.
     Lagged,
+    /// The user of a server's connection lacks a privilege. Nothing changed.
+    Denied,
+    /// A server's client cancelled the statement, or it ran out of time.
+    Cancelled,
     /// The database has been closed.
     Closed,
 }
@@ -107,6 +111,7 @@ impl Error {
             Engine::Vetoed(_) => ErrorKind::Vetoed,
             Engine::TooLarge(_) => ErrorKind::TooLarge,
             Engine::Lagged(_) => ErrorKind::Lagged,
+            Engine::Cancelled(_) => ErrorKind::Cancelled,
             Engine::Closed(_) => ErrorKind::Closed,
         };
         Self::new(kind, error)
@@ -122,6 +127,7 @@ impl Error {
             },
             Sql::Syntax { .. } | Sql::Invalid { .. } | Sql::TooLarge(_) => ErrorKind::Invalid,
             Sql::Unsupported { .. } => ErrorKind::Unsupported,
+            Sql::Denied(_) => ErrorKind::Denied,
             Sql::Execution(_) | Sql::OutOfMemory => ErrorKind::Execution,
         };
         Self {

@@ -38,6 +38,7 @@
 //! The cargo features `tarantool`, for that connector, and `archive-postgres`, for archives on a
 //! server, are on by default.
 
+mod access;
 mod archives;
 mod asynchronous;
 mod backend;
@@ -54,7 +55,10 @@ mod params;
 mod relations;
 mod rows;
 mod saved;
+#[doc(hidden)]
+pub mod serving;
 mod session;
+mod settings;
 mod statement;
 mod subscription;
 mod system;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::Duration;
 
 use crate::{Rows, Subscription};
 
@@ -48,6 +49,8 @@ pub struct Done {
     pub(crate) row_count: Option<u64>,
     pub(crate) version: Option<u64>,
     pub(crate) warnings: Vec<String>,
+    /// Of its commit.
+    pub(crate) latency: Option<Duration>,
 }
 
 impl Done {
@@ -78,6 +81,7 @@ impl Done {
             row_count: None,
             version: None,
             warnings,
+            latency: None,
         }
     }
 }

@@ -1,24 +1,27 @@
 //! Shows a transaction's tables and views to the SQL planner.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use sluicedb_catalog::{Catalog, Holder};
 use sluicedb_rows::{ChangeBatch, Column, KeySpan};
-use sluicedb_runtime::{Reader, Scan, SourceStatus, Transaction};
+use sluicedb_runtime::{Cancellation, Reader, Scan, SourceStatus, Transaction};
 use sluicedb_sql::{BoxError, Index, Relation, Relations};
 
+use crate::access::Rights;
 use crate::backend::Backend;
 use crate::saved::{self, Resolver};
+use crate::serving::{Extension, Sight};
 use crate::statement::Plan;
 use crate::system::SystemTable;
 use crate::{Error, Result};
 
 type Scanned = Box<dyn Iterator<Item = Result<ChangeBatch, BoxError>> + Send>;
 
-/// Everything that a statement can name.
-pub(crate) fn list(catalog: &Catalog) -> Arc<[Relation]> {
+/// Everything that a statement can name, with what a server's user is denied.
+pub(crate) fn list(catalog: &Catalog, user: Option<u32>) -> Result<Vec<Relation>> {
     let mut all: Vec<Relation> = (catalog.relations().map(|own| describe(catalog, own)))
         .chain(SystemTable::ALL.map(SystemTable::relation))
         .chain([Relation::clock(), Relation::watermarks()])
@@ -30,7 +33,14 @@ pub(crate) fn list(catalog: &Catalog) -> Arc<[Relation]> {
             relation.view = query;
         }
     }
-    all.into()
+    if let Some(rights) = user
+        .map(|user| Rights::of(catalog, user))
+        .transpose()?
+        .flatten()
+    {
+        (all.iter_mut()).for_each(|relation| relation.denial = rights.denial(relation.id));
+    }
+    Ok(all)
 }
 
 fn describe(catalog: &Catalog, relation: sluicedb_catalog::Relation<'_>) -> Relation {
@@ -63,7 +73,9 @@ fn describe(catalog: &Catalog, relation: sluicedb_catalog::Relation<'_>) -> Rela
 
 /// All that one statement reads, as it was when the statement began.
 pub(crate) struct Visible {
-    relations: Arc<[Relation]>,
+    /// Set for a server's connection, if it reads a relation that describes the database.
+    sight: Option<Sight>,
+    cancellation: Option<Cancellation>,
     /// None if it reads nothing.
     reader: Option<Reader>,
     /// By source, if it reads them.
@@ -77,8 +89,15 @@ impl Visible {
         transaction: &mut Transaction,
         plan: &Plan,
     ) -> Result<Self> {
-        let reads = plan.prepared.reads();
-        let reader = (!reads.is_empty()).then(|| transaction.reader(reads));
+        let mut reads = Cow::Borrowed(plan.prepared.reads());
+        let is_descriptive = reads.iter().any(|&id| plan.catalog.relation(id).is_none());
+        let sight = is_descriptive.then(|| plan.sight()).flatten();
+        if let Some(sight) = &sight {
+            reads
+                .to_mut()
+                .retain(|&id| extension_of(sight, id).is_none());
+        }
+        let reader = (!reads.is_empty()).then(|| transaction.reader(&reads));
         let reader = reader.transpose().map_err(Error::of_engine)?;
         let statuses = match &reader {
             Some(reader) if reads.contains(&SystemTable::Sources.id()) => {
@@ -88,7 +107,8 @@ impl Visible {
             _ => BTreeMap::new(),
         };
         Ok(Self {
-            relations: plan.relations.clone(),
+            sight,
+            cancellation: Cancellation::current(),
             reader,
             statuses,
             backend: backend.clone(),
@@ -102,8 +122,9 @@ impl Visible {
     }
 
     fn counted(&self, scan: Scan) -> Scanned {
-        let rows_read = self.backend.rows_read.clone();
+        let (rows_read, cancellation) = (self.backend.rows_read.clone(), self.cancellation.clone());
         Box::new(scan.map(move |batch| {
+            cancellation.iter().try_for_each(Cancellation::check)?;
             let batch = batch?;
             rows_read.fetch_add(batch.len() as u64, Ordering::Relaxed);
             Ok(batch)
@@ -111,9 +132,14 @@ impl Visible {
     }
 }
 
+fn extension_of(sight: &Sight, id: u32) -> Option<&dyn Extension> {
+    let extension = &*sight.settings.guest.as_ref()?.extension;
+    extension.owns(id).then_some(extension)
+}
+
 impl Relations for Visible {
-    fn list(&self) -> Vec<Relation> {
-        self.relations.to_vec()
+    fn check_cancelled(&self) -> Result<(), BoxError> {
+        Ok(self.cancellation.iter().try_for_each(Cancellation::check)?)
     }
 
     fn scan(
@@ -122,6 +148,14 @@ impl Relations for Visible {
         columns: &[Column],
         spans: Option<&[KeySpan]>,
     ) -> Result<Scanned, BoxError> {
+        if let Some(sight) = &self.sight
+            && let Some(extension) = extension_of(sight, id)
+        {
+            let all = extension.read(id, sight)?;
+            let wanted = columns.iter().map(|own| all[own.id as usize].clone());
+            let batch = ChangeBatch::new(wanted.collect(), vec![1; all[0].len()]);
+            return Ok(Box::new(std::iter::once(Ok(batch))));
+        }
         let reader = self.reader_of(id, columns)?;
         let archives = &self.backend.archives;
         if let Some(table) =
@@ -133,6 +167,7 @@ impl Relations for Visible {
         Ok(match SystemTable::with_id(id) {
             Some(table) => Box::new(std::iter::once(table.read(
                 reader,
+                self.sight.as_ref().map(|own| own.user),
                 &self.statuses,
                 archives,
                 columns,

@@ -3,12 +3,14 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::channel::mpsc;
 use futures::{FutureExt, SinkExt, StreamExt};
 use serde::de::DeserializeOwned;
+use sluicedb_runtime::Cancellation;
 use sluicedb_sql::Inputs;
 use tokio::task::AbortHandle;
 
@@ -29,10 +31,13 @@ pub struct Rows {
     database: Option<Database>,
 }
 
+/// How often the reader of a query that can be cancelled looks whether it has been.
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
+
 impl Rows {
     /// Waits for the first rows, so that most errors come before there is a result.
     pub(crate) fn start(mut batches: Batches, database: &Database) -> Result<Self> {
-        threads::wait(|context| batches.poll_ready(context))?;
+        batches.wait_ready()?;
         let database = batches.running.is_some().then(|| database.clone());
         Ok(Self { batches, database })
     }
@@ -76,7 +81,7 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = threads::wait(|context| self.batches.poll_next(context));
+        let next = self.batches.next();
         self.database.take_if(|_| self.batches.running.is_none());
         next
     }
@@ -105,6 +110,7 @@ struct Running {
     task: AbortHandle,
     /// That of the transaction block in which the query began.
     failure: Option<Failure>,
+    cancellation: Option<Cancellation>,
 }
 
 impl Drop for Running {
@@ -175,6 +181,7 @@ impl Batches {
                 batches,
                 task: task.abort_handle(),
                 failure,
+                cancellation: Cancellation::current(),
             }),
             ..Self::complete(schema, Vec::new())
         }
@@ -197,6 +204,30 @@ impl Batches {
             }
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// As [`Self::poll_ready`], for a thread that may block.
+    fn wait_ready(&mut self) -> Result<()> {
+        while let Some(running) = &self.running
+            && let Some(cancellation) = &running.cancellation
+        {
+            if let Err(cause) = cancellation.check() {
+                running.failure.iter().for_each(Failure::set);
+                self.running = None;
+                return Err(Error::of_engine(cause));
+            }
+            let next_look = Instant::now().checked_add(CANCEL_CHECK);
+            if let Some(ready) = threads::wait_until(next_look, |context| self.poll_ready(context))
+            {
+                return ready;
+            }
+        }
+        threads::wait(|context| self.poll_ready(context))
+    }
+
+    /// Blocks.
+    pub(crate) fn next(&mut self) -> Option<Result<RecordBatch>> {
+        (self.wait_ready().map(|()| self.ready.pop_front())).transpose()
     }
 
     pub(crate) fn poll_next(

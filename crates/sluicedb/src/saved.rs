@@ -124,6 +124,7 @@ impl<'a> Resolver<'a> {
             watermark: now.watermark.as_ref().and_then(place),
             table: now.table.clone(),
             view: self.plain_view(id),
+            denial: None,
             columns,
         })
     }

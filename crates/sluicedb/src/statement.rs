@@ -1,11 +1,13 @@
+use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::RwLock;
-use sluicedb_catalog::Catalog;
+use sluicedb_catalog::{Catalog, Privilege};
 use sluicedb_sql::{Planner, Prepared, Relation, Statement as Parsed};
 
+use crate::serving::{Description, Settings, Sight};
 use crate::{ColumnType, Error, Result, relations, zoned};
 
 /// What a connection can run: text, or a prepared [`Statement`].
@@ -67,8 +69,10 @@ struct Inner {
 
 pub(crate) struct Plan {
     /// Held, so that no other catalog can have its address.
-    catalog: Arc<Catalog>,
-    pub(crate) relations: Arc<[Relation]>,
+    pub(crate) catalog: Arc<Catalog>,
+    /// Those of a server's connection, which it holds for as long as they do.
+    guest_settings: Option<Arc<Settings>>,
+    description: OnceLock<Arc<Description>>,
     pub(crate) prepared: Prepared,
     /// The one that prepared it, and runs it.
     pub(crate) planner: Arc<Planner>,
@@ -76,17 +80,59 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(
-        planner: &Arc<Planner>,
+        settings: &Arc<Settings>,
         catalog: Arc<Catalog>,
-        prepare: impl FnOnce(&[Relation]) -> sluicedb_sql::Result<Prepared>,
+        prepare: impl FnOnce(Vec<Relation>) -> sluicedb_sql::Result<Prepared>,
     ) -> Result<Self> {
-        let relations = relations::list(&catalog);
+        let relations = relations::list(&catalog, settings.user())?;
         Ok(Self {
             catalog,
-            prepared: prepare(&relations).map_err(Error::of_sql)?,
-            relations,
-            planner: planner.clone(),
+            guest_settings: settings.guest.is_some().then(|| settings.clone()),
+            description: OnceLock::new(),
+            prepared: prepare(relations).map_err(Error::of_sql)?,
+            planner: settings.planner.clone(),
         })
+    }
+
+    fn holds(&self, settings: &Arc<Settings>, catalog: &Arc<Catalog>) -> bool {
+        Arc::ptr_eq(&self.catalog, catalog)
+            && match &self.guest_settings {
+                Some(own) => Arc::ptr_eq(own, settings),
+                None => {
+                    settings.guest.is_none() && self.planner.time_zone() == settings.time_zone()
+                }
+            }
+    }
+
+    pub(crate) fn user(&self) -> Option<u32> {
+        self.guest_settings.as_ref()?.user()
+    }
+
+    /// None unless it is for a server's connection.
+    pub(crate) fn sight(&self) -> Option<Sight> {
+        sight(self.guest_settings.as_ref()?, &self.catalog)
+    }
+
+    pub(crate) fn description(&self) -> Arc<Description> {
+        let describe = || {
+            let columns = self.prepared.schema().map(|schema| {
+                let names = schema.fields().iter().map(|field| field.name().clone());
+                names.zip(self.prepared.column_types()).collect()
+            });
+            let is_archive_write = |(id, privilege): (u32, Privilege)| {
+                let table = self.catalog.tables.get(&id);
+                privilege != Privilege::Select && table.is_some_and(|own| own.archived().is_some())
+            };
+            let mut read =
+                (self.prepared.reads().iter()).filter_map(|&id| self.catalog.relation(id));
+            Arc::new(Description {
+                parameters: self.prepared.parameter_types().to_vec(),
+                columns,
+                writes_archive: self.prepared.privileges().any(is_archive_write),
+                reads_deferred: read.any(|own| own.is_deferred()),
+            })
+        };
+        self.description.get_or_init(describe).clone()
     }
 
     /// The columns of its result, as a connection gives them.
@@ -111,8 +157,14 @@ impl Statement {
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self> {
+        Self::parse_with(text, &[])
+    }
+
+    pub(crate) fn parse_with(text: &str, declared: &[Option<ColumnType>]) -> Result<Self> {
+        let mut parsed = sluicedb_sql::parse(text).map_err(Error::of_sql)?;
+        parsed.declare_parameters(declared);
         Ok(Self(Arc::new(Inner {
-            parsed: sluicedb_sql::parse(text).map_err(Error::of_sql)?,
+            parsed,
             text: text.to_owned(),
             plan: RwLock::default(),
         })))
@@ -122,21 +174,39 @@ impl Statement {
         &self.0.parsed
     }
 
-    /// The plan of a query or write under these definitions, in the planner's time zone.
-    pub(crate) fn plan(&self, planner: &Arc<Planner>, catalog: Arc<Catalog>) -> Result<Arc<Plan>> {
+    /// The plan of a query or write under these settings and definitions.
+    pub(crate) fn plan(
+        &self,
+        settings: &Arc<Settings>,
+        catalog: Arc<Catalog>,
+    ) -> Result<Arc<Plan>> {
         if let Some(plan) = &*self.0.plan.read()
-            && Arc::ptr_eq(&plan.catalog, &catalog)
-            && plan.planner.time_zone() == planner.time_zone()
+            && plan.holds(settings, &catalog)
         {
             return Ok(plan.clone());
         }
-        let plan = Plan::new(planner, catalog, |relations| {
-            planner.prepare(self.parsed(), relations)
+        let (mut parsed, mut further) = (Cow::Borrowed(self.parsed()), Vec::new());
+        if let Some((guest, sight)) = settings.guest.as_ref().zip(sight(settings, &catalog))
+            && let Some(tree) = parsed.to_mut().tree_mut()
+        {
+            further = guest.extension.rewrite(tree, &sight)?;
+        }
+        let plan = Plan::new(settings, catalog, |mut relations| {
+            relations.append(&mut further);
+            settings.planner.prepare(&parsed, &relations)
         })?;
         let plan = Arc::new(plan);
         *self.0.plan.write() = Some(plan.clone());
         Ok(plan)
     }
+}
+
+fn sight(settings: &Arc<Settings>, catalog: &Arc<Catalog>) -> Option<Sight> {
+    Some(Sight {
+        user: settings.user()?,
+        catalog: catalog.clone(),
+        settings: settings.clone(),
+    })
 }
 
 /// The text is left out, since it may hold a password.

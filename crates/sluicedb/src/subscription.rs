@@ -10,6 +10,7 @@ use futures::{FutureExt, Stream};
 
 use crate::backend::Backend;
 use crate::lease::Lease;
+use crate::session::Warden;
 use crate::update::Schemas;
 use crate::{Database, Error, ErrorKind, Result, Update, threads};
 
@@ -34,6 +35,9 @@ pub struct Subscription {
 pub(crate) struct Feed {
     source: Lease<(sluicedb_runtime::Subscription, Arc<Backend>)>,
     schemas: Schemas,
+    warden: Warden,
+    /// What its user must stay allowed to read.
+    named: Arc<[u32]>,
 }
 
 impl Feed {
@@ -41,9 +45,16 @@ impl Feed {
         backend: &Arc<Backend>,
         subscription: sluicedb_runtime::Subscription,
         schemas: Schemas,
+        warden: Warden,
+        named: Arc<[u32]>,
     ) -> Self {
         let source = backend.leases.lease((subscription, backend.clone()));
-        Self { source, schemas }
+        Self {
+            source,
+            schemas,
+            warden,
+            named,
+        }
     }
 
     fn poll_ready(&self, context: &mut Context<'_>) -> Poll<()> {
@@ -56,8 +67,12 @@ impl Feed {
 
     /// May block.
     fn advance(&self) -> Result<Option<Update>> {
-        let update =
-            (self.source).with(|(source, _)| source.advance().map_err(Error::of_engine))?;
+        let update = self.source.with(|(source, backend)| {
+            let update = source.advance().map_err(Error::of_engine)?;
+            // Afterwards, so that nothing committed after a `REVOKE` gets out.
+            (self.warden).check_reads(backend, &backend.engine.catalog(), &self.named)?;
+            Ok(update)
+        })?;
         (update.map(|update| Update::new(update, &self.schemas))).transpose()
     }
 }

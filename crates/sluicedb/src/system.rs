@@ -115,28 +115,31 @@ impl SystemTable {
         Relation::new(self.id(), SYSTEM_NAMESPACE, name, columns.collect())
     }
 
+    /// A server's user gets only the rows about what it may know of.
     pub(crate) fn read(
         self,
         reader: &Reader,
+        user: Option<u32>,
         statuses: &BTreeMap<u32, SourceStatus>,
         archives: &Keeper,
         columns: &[Column],
     ) -> std::result::Result<ChangeBatch, BoxError> {
-        let catalog = reader.catalog();
+        let seen = user.map(|user| reader.catalog().seen_by(user));
+        let catalog = seen.as_ref().unwrap_or(reader.catalog());
         let rows = match self {
-            Self::Sources => sources(reader, statuses)?,
+            Self::Sources => sources(reader, catalog, statuses)?,
             Self::Tables => tables(catalog),
-            Self::Views => views(reader)?,
+            Self::Views => views(reader, catalog)?,
             Self::Columns => self::columns(catalog),
             Self::Schemas => schemas(catalog),
             Self::Identities => identities(catalog),
             Self::Roles => roles(catalog),
             Self::GrantedRoles => granted_roles(catalog),
             Self::Privileges => privileges(catalog),
-            Self::Builds => builds(reader)?,
-            Self::Fragments => fragments(reader)?,
+            Self::Builds => builds(reader, catalog)?,
+            Self::Fragments => fragments(reader, catalog)?,
             Self::Archives => archives.report(catalog),
-            Self::Indexes => indexes(reader)?,
+            Self::Indexes => indexes(reader, catalog)?,
         };
         let read = |column: &Column| {
             let texts = rows.iter().map(|row| row[column.id as usize].as_deref());
@@ -152,9 +155,13 @@ pub(crate) fn text(value: impl ToString) -> Option<String> {
     Some(value.to_string())
 }
 
-fn sources(reader: &Reader, statuses: &BTreeMap<u32, SourceStatus>) -> Result<Vec<TextRow>> {
+fn sources(
+    reader: &Reader,
+    catalog: &Catalog,
+    statuses: &BTreeMap<u32, SourceStatus>,
+) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
-    for source in reader.catalog().sources.values() {
+    for source in catalog.sources.values() {
         let status = &statuses[&source.id];
         rows.push(vec![
             text(&source.name),
@@ -181,9 +188,9 @@ fn tables(catalog: &Catalog) -> Vec<TextRow> {
         .collect()
 }
 
-fn views(reader: &Reader) -> Result<Vec<TextRow>> {
+fn views(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
-    for view in reader.catalog().named_views() {
+    for view in catalog.named_views() {
         rows.push(vec![
             text(&view.namespace),
             text(&view.name),
@@ -195,7 +202,7 @@ fn views(reader: &Reader) -> Result<Vec<TextRow>> {
             view.stopped.clone().or(reader.failure(view.id)?),
         ]);
     }
-    rows.extend(reader.catalog().plain_views.values().map(|view| {
+    rows.extend(catalog.plain_views.values().map(|view| {
         vec![
             text(&view.namespace),
             text(&view.name),
@@ -207,8 +214,8 @@ fn views(reader: &Reader) -> Result<Vec<TextRow>> {
     Ok(rows)
 }
 
-fn indexes(reader: &Reader) -> Result<Vec<TextRow>> {
-    let (catalog, mut rows) = (reader.catalog(), Vec::new());
+fn indexes(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
     for index in catalog.indexes() {
         let relation = catalog.relation(index.relation);
         let columns = relation.map(|own| own.columns).into_iter().flatten();
@@ -234,18 +241,15 @@ fn indexes(reader: &Reader) -> Result<Vec<TextRow>> {
     Ok(rows)
 }
 
-fn builds(reader: &Reader) -> Result<Vec<TextRow>> {
+fn builds(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
-    for view in reader
-        .catalog()
+    for view in catalog
         .views
         .values()
         .filter(|view| view.building.is_some())
     {
         let progress = reader.progress(view)?;
-        let named = view
-            .replaces()
-            .map_or(view, |id| &reader.catalog().views[&id]);
+        let named = view.replaces().map_or(view, |id| &catalog.views[&id]);
         rows.push(vec![
             text(&named.namespace),
             text(&named.name),
@@ -261,9 +265,9 @@ fn builds(reader: &Reader) -> Result<Vec<TextRow>> {
     Ok(rows)
 }
 
-fn fragments(reader: &Reader) -> Result<Vec<TextRow>> {
+fn fragments(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
-    for view in reader.catalog().named_views() {
+    for view in catalog.named_views() {
         rows.extend(reader.fragments(view)?.into_iter().map(|fragment| {
             vec![
                 text(&view.namespace),
@@ -361,11 +365,9 @@ fn privileges(catalog: &Catalog) -> Vec<TextRow> {
             continue;
         };
         for (grantee, privileges) in &grant.privileges {
-            let grantee = (catalog.identities.get(grantee).map(|found| &found.name))
-                .or_else(|| Some(&catalog.roles.get(grantee)?.name));
             rows.extend(privileges.iter().map(|privilege| {
                 vec![
-                    grantee.cloned(),
+                    catalog.grantee_name(*grantee).and_then(text),
                     text(namespace),
                     relation.and_then(|relation| text(relation.name)),
                     text(privilege),

@@ -41,6 +41,9 @@ pub enum Error {
         /// Its line and column, if known.
         position: Option<(usize, usize)>,
     },
+    /// The statement names a relation that has a [denial](crate::Relation::denial).
+    #[error("{0}")]
+    Denied(String),
     /// The statement passes one of the [`limits`](crate::limits).
     #[error("{0}")]
     TooLarge(String),

@@ -15,7 +15,9 @@
 
 mod archive_statement;
 mod bind;
+mod client_statement;
 mod ddl_check;
+mod duration;
 mod error;
 mod inputs;
 pub mod limits;
@@ -35,6 +37,9 @@ mod view;
 mod write;
 
 pub use archive_statement::{ArchiveChange, ArchiveStatement, NewArchive, RollupAggregate};
+pub use bind::{column_name, expression, quoted};
+pub use client_statement::{ClientStatement, CopyOptions, CopyTable, Embedded};
+pub use duration::parse_duration;
 pub use error::{BoxError, Error, Result};
 pub use inputs::Inputs;
 pub use planner::Planner;
@@ -43,7 +48,7 @@ pub use query::QueryStream;
 pub use relations::{Index, Relation, Relations, SavedQuery, Tables};
 pub use script::{Script, ScriptStatement};
 pub use sluicedb_catalog::{DEFAULT_NAMESPACE, Name};
-pub use statement::{CreateView, Query, Setting, Statement, Write};
-pub use syntax::parse;
+pub use statement::{CreateView, Query, Setting, Statement, Tree, Write};
+pub use syntax::{fold, parse};
 pub use view::ViewPlan;
 pub use write::Written;

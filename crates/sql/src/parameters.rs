@@ -17,6 +17,7 @@ pub(crate) struct Parameters(Vec<Uses>);
 #[derive(Clone, Default)]
 struct Uses {
     count: usize,
+    declared: Option<ColumnType>,
     /// The type of the first column that it is stored in as it is.
     column: Option<ColumnType>,
     /// Whether that counts for more than its use in expressions.
@@ -26,6 +27,14 @@ struct Uses {
 }
 
 impl Parameters {
+    pub(crate) fn declared(types: &[Option<ColumnType>]) -> Self {
+        let unused = |&declared: &Option<ColumnType>| Uses {
+            declared,
+            ..Uses::default()
+        };
+        Self(types.iter().map(unused).collect())
+    }
+
     /// Returns the parameter's number.
     pub(crate) fn note_use(&mut self, name: &str, span: Span) -> Result<usize> {
         let digits = name.strip_prefix('$');
@@ -63,7 +72,10 @@ impl Parameters {
     ) -> Result<Vec<ColumnType>> {
         let mut types = Vec::with_capacity(self.0.len());
         for (number, uses) in (1..).zip(&self.0) {
-            if uses.count == 0 {
+            if uses.declared.is_some() {
+                types.push(uses.declared);
+                continue;
+            } else if uses.count == 0 {
                 let message = format!("could not determine data type of parameter ${number}");
                 return Err(Error::invalid(message));
             }

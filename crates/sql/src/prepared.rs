@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::execution::SessionState;
+use sluicedb_catalog::Privilege;
 use sluicedb_rows::{Column, ColumnType};
 
 use crate::bind::{
     BoundAction, BoundConflict, BoundWrite, Purpose, TableUses, bind, bind_append, bind_write,
-    is_shallow_insert,
+    is_shallow_insert, privileges,
 };
 use crate::limits::on_deep_stack;
 use crate::query::Selection;
@@ -21,6 +22,9 @@ pub struct Prepared {
     parameter_types: Vec<ColumnType>,
     reads: Vec<u32>,
     named: Vec<u32>,
+    /// Of the result, where the binder knows them.
+    evident_types: Vec<Option<ColumnType>>,
+    target: Vec<(u32, Privilege)>,
 }
 
 pub(crate) enum Plan {
@@ -49,7 +53,24 @@ impl Prepared {
         &self.reads
     }
 
-    /// The relations that a query's own text names, ordinary views among them.
+    /// The types of the result's columns, which unlike their Arrow types tell JSON from text.
+    pub fn column_types(&self) -> Vec<ColumnType> {
+        let schema = self.schema().unwrap_or_else(|| Schema::empty().into());
+        let own_type = |(place, field): (usize, &FieldRef)| {
+            let planned = ColumnType::from_arrow(field.data_type()).unwrap_or(ColumnType::Text);
+            let evident = self.evident_types.get(place).copied().flatten();
+            (evident.filter(|own| own.to_arrow() == *field.data_type())).unwrap_or(planned)
+        };
+        schema.fields().iter().enumerate().map(own_type).collect()
+    }
+
+    /// Each relation with a privilege that the statement needs on it.
+    pub fn privileges(&self) -> impl Iterator<Item = (u32, Privilege)> {
+        let read = self.named.iter().map(|&id| (id, Privilege::Select));
+        self.target.iter().copied().chain(read)
+    }
+
+    /// The relations that its own text reads from, ordinary views among them.
     pub fn named(&self) -> &[u32] {
         &self.named
     }
@@ -99,6 +120,7 @@ impl Prepared {
                 .map_err(|error| logical::located(error, session, &query.query, tables, &known))?;
             Ok(Self {
                 named: bound.named.clone(),
+                evident_types: query.column_types.clone(),
                 ..Self::new(Plan::Query(selection), types, tables)
             })
         })
@@ -114,7 +136,17 @@ impl Prepared {
             let bound = bind_write(write, relations)?;
             check_append_only(&bound.statement)?;
             let (plan, types) = WritePlan::new(session, defaults, &bound)?;
-            Ok(Self::new(Plan::Write(Box::new(plan)), types, &bound.tables))
+            let (statement, needed) = (&bound.statement, privileges(&write.ast, &bound.statement));
+            let returned = statement.returning.iter().flat_map(|own| &own.column_types);
+            Ok(Self {
+                named: bound.named.clone(),
+                evident_types: returned.copied().collect(),
+                target: needed
+                    .iter()
+                    .map(|&own| (statement.table.id, own))
+                    .collect(),
+                ..Self::new(Plan::Write(Box::new(plan)), types, &bound.tables)
+            })
         };
         match is_shallow_insert(&write.ast) {
             true => prepare(),
@@ -130,12 +162,12 @@ impl Prepared {
         relations: &[Relation],
     ) -> Result<Self> {
         let (table, cells) = bind_append(table, schema, relations)?;
+        let target = vec![(table.id, Privilege::Insert)];
         let append = Append::new(session, defaults, table, &cells, schema)?;
-        Ok(Self::new(
-            Plan::Append(append),
-            Vec::new(),
-            &TableUses::new(),
-        ))
+        Ok(Self {
+            target,
+            ..Self::new(Plan::Append(append), Vec::new(), &TableUses::new())
+        })
     }
 
     fn new(plan: Plan, parameter_types: Vec<ColumnType>, tables: &TableUses) -> Self {
@@ -150,6 +182,8 @@ impl Prepared {
             parameter_types,
             reads,
             named: Vec::new(),
+            evident_types: Vec::new(),
+            target: Vec::new(),
         }
     }
 }

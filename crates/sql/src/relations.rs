@@ -29,6 +29,8 @@ pub struct Relation {
     pub watermark: Option<usize>,
     /// Further ways to find its rows.
     pub indexes: Vec<Index>,
+    /// Why the user can't name it.
+    pub denial: Option<String>,
 }
 
 /// Columns by which [`Relations::scan_index`] finds a relation's rows.
@@ -69,6 +71,7 @@ impl Relation {
             view: None,
             watermark: None,
             indexes: Vec::new(),
+            denial: None,
         }
     }
 
@@ -95,8 +98,10 @@ impl Relation {
 
 /// The tables and views, all at one point of the input.
 pub trait Relations: Send + Sync + 'static {
-    /// Everything that can be read.
-    fn list(&self) -> Vec<Relation>;
+    /// Fails once the statement is to stop. A write that runs long asks now and then.
+    fn check_cancelled(&self) -> Result<(), BoxError> {
+        Ok(())
+    }
 
     /// Reads the given columns, perhaps none. All weights are 1.
     ///

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
 use sluicedb_catalog::{Ddl, Mode, Name};
+use sluicedb_rows::ColumnType;
 
-use sluicedb_expr::TimeZone;
-
-use crate::ArchiveStatement;
+use crate::{ArchiveStatement, ClientStatement};
 
 /// One parsed statement.
 #[derive(Clone, Debug)]
@@ -41,10 +40,26 @@ pub enum Statement {
     CreatePlainView(CreateView),
     /// `VERIFY name`.
     Verify(Name),
-    /// `SET TIME ZONE`. `RESET` sets UTC.
-    SetTimeZone(TimeZone),
-    /// `SHOW TIME ZONE`.
-    ShowTimeZone,
+    /// `SET` or `RESET` of any but a [`Setting`].
+    Configure {
+        /// Each name in lower case, with its value, or none for its default.
+        values: Vec<(String, Option<String>)>,
+        /// Whether they last only until the transaction ends.
+        is_local: bool,
+    },
+    /// `RESET ALL`.
+    ResetAll,
+    /// `SHOW name`, or `SHOW ALL`.
+    Show(Option<String>),
+    /// `SET TRANSACTION`.
+    SetTransaction {
+        /// Whether writes are refused, if that was said.
+        read_only: Option<bool>,
+    },
+    /// `ANALYZE`, for which there is nothing to do.
+    Analyze,
+    /// One that only a server can run.
+    Client(ClientStatement),
     /// `EXPLAIN CREATE [OR REPLACE] MATERIALIZED VIEW …`.
     ExplainNewView(CreateView),
     /// `EXPLAIN MATERIALIZED VIEW name`.
@@ -69,8 +84,8 @@ pub enum Statement {
     Flush,
     /// `BEGIN` or `START TRANSACTION`.
     Begin {
-        /// Whether writes are refused.
-        read_only: bool,
+        /// Whether writes are refused, if that was said.
+        read_only: Option<bool>,
     },
     /// `COMMIT` or `END`.
     Commit,
@@ -93,6 +108,33 @@ pub enum Statement {
     Query(Query),
     /// `INSERT`, `UPDATE` or `DELETE`.
     Write(Write),
+}
+
+/// The syntax tree of a query or write, to be changed.
+#[derive(Debug)]
+pub enum Tree<'a> {
+    /// That of a query.
+    Query(&'a mut ast::Query),
+    /// That of a write.
+    Write(&'a mut ast::Statement),
+}
+
+impl Statement {
+    /// None for any other statement.
+    pub fn tree_mut(&mut self) -> Option<Tree<'_>> {
+        match self {
+            Self::Query(query) => Some(Tree::Query(Arc::make_mut(&mut query.ast))),
+            Self::Write(write) => Some(Tree::Write(Arc::make_mut(&mut write.ast))),
+            _ => None,
+        }
+    }
+
+    /// Gives the parameters of a query or write their types. Those without one are inferred.
+    pub fn declare_parameters(&mut self, types: &[Option<ColumnType>]) {
+        if let Self::Query(Query { declared, .. }) | Self::Write(Write { declared, .. }) = self {
+            *declared = types.to_vec();
+        }
+    }
 }
 
 /// `CREATE [OR REPLACE] MATERIALIZED VIEW [IF NOT EXISTS] name [(columns)] [WITH (mode = '…')] AS query`.
@@ -125,6 +167,7 @@ pub enum Setting {
 #[derive(Clone)]
 pub struct Write {
     pub(crate) ast: Arc<ast::Statement>,
+    pub(crate) declared: Vec<Option<ColumnType>>,
 }
 
 impl fmt::Debug for Write {
@@ -139,6 +182,7 @@ pub struct Query {
     pub(crate) ast: Arc<ast::Query>,
     /// New names for the first output columns.
     pub(crate) column_names: Vec<String>,
+    pub(crate) declared: Vec<Option<ColumnType>>,
 }
 
 impl fmt::Display for Query {

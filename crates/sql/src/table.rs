@@ -202,7 +202,14 @@ impl Table {
                 };
                 batches.map_err(Error::Scan)
             }
-            Source::Series(series) => series.open(columns.len(), &context.arguments),
+            Source::Series(series) => {
+                let relations = context.relations.clone();
+                let batches = series.open(columns.len(), &context.arguments)?;
+                Ok(Box::new(batches.map(move |batch| {
+                    (relations.iter()).try_for_each(|all| all.check_cancelled())?;
+                    batch
+                })))
+            }
             Source::Given => {
                 let places: Vec<_> = columns.iter().map(|column| column.id as usize).collect();
                 let narrow = move |batch: ChangeBatch| {

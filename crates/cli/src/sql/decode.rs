@@ -6,6 +6,17 @@ const NOT_UTF8: &str = "the text is not valid UTF-8; save it as UTF-8 or UTF-16"
 const NOT_UTF16: &str = "the text begins as UTF-16 but is not valid UTF-16; save it as UTF-8";
 const HAS_NUL: &str = "the text holds a NUL character, so it is binary or UTF-32; save it as UTF-8";
 
+/// All of a file.
+pub(crate) fn read_text(bytes: &[u8]) -> Result<String, String> {
+    let (mut decoder, mut text) = (Decoder::default(), String::new());
+    let decoded = [bytes, &[]]
+        .iter()
+        .try_for_each(|own| decoder.decode(own, &mut text));
+    decoded
+        .map(|()| text)
+        .map_err(|fault| format!("line {}: {fault}", decoder.line()))
+}
+
 #[derive(Default)]
 pub(super) struct Decoder {
     encoding: Option<Encoding>,

@@ -4,18 +4,24 @@ use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
-use sluicedb::{Connection, Database, Done, Outcome, Script, ScriptStatement, TransactionStatus};
+use sluicedb::{
+    Connection, Database, Done, Outcome, Rows, Script, ScriptStatement, TransactionStatus,
+};
+use sluicedb_pg_client::{Address, Client, Status};
 
 use super::builds::with_progress;
 use super::output::{self, Format, PrintError, Printable};
+use super::remote;
 use crate::report;
 
 /// Why a script ends early.
 pub(super) enum Stop {
     /// Nobody reads standard output any more, as after `| head`.
     OutputClosed,
-    /// Ctrl-C ended a subscription.
+    /// Ctrl-C ended a statement.
     Interrupted,
+    /// The connection to the server has ended.
+    Lost(String),
     Failed {
         /// `file:line`, perhaps with a column.
         place: Option<String>,
@@ -24,6 +30,18 @@ pub(super) enum Stop {
 }
 
 impl Stop {
+    /// None if there is nothing to say.
+    pub(super) fn message(&self) -> Option<String> {
+        match self {
+            Self::OutputClosed | Self::Interrupted => None,
+            Self::Failed {
+                place: Some(place),
+                message,
+            } => Some(format!("{place}: error: {message}")),
+            Self::Lost(message) | Self::Failed { message, .. } => Some(format!("error: {message}")),
+        }
+    }
+
     pub(super) fn failed(cause: impl fmt::Display) -> Self {
         Self::Failed {
             place: None,
@@ -33,28 +51,54 @@ impl Stop {
 }
 
 pub(super) struct Session {
-    connection: Connection,
-    /// Set if standard error is a terminal, which can show progress.
-    watched: Option<Database>,
+    link: Link,
     format: Format,
+}
+
+enum Link {
+    Open(Connection, Database),
+    Server(Box<Client>),
 }
 
 impl Session {
     pub(super) fn new(database: &Database, format: Format) -> Self {
-        Self {
-            connection: database.connect(),
-            watched: io::stderr().is_terminal().then(|| database.clone()),
-            format,
+        let link = Link::Open(database.connect(), database.clone());
+        Self { link, format }
+    }
+
+    pub(super) fn on_server(url: &str, format: Format) -> Result<Self, Stop> {
+        let address = Address::parse(url).map_err(Stop::failed)?;
+        let link = Link::Server(Box::new(Client::connect(&address).map_err(Stop::failed)?));
+        Ok(Self { link, format })
+    }
+
+    /// Sets what relative paths in statements are relative to. A server goes by its own directory.
+    pub(super) fn set_base_dir(&mut self, directory: &Path) {
+        if let Link::Open(connection, _) = &mut self.link {
+            connection.set_base_dir(directory);
         }
     }
 
-    /// Sets what relative paths in statements are relative to.
-    pub(super) fn set_base_dir(&mut self, directory: &Path) {
-        self.connection.set_base_dir(directory);
+    pub(super) fn transaction_status(&self) -> TransactionStatus {
+        match &self.link {
+            Link::Open(connection, _) => connection.transaction_status(),
+            Link::Server(client) => match client.status() {
+                Status::Idle => TransactionStatus::Idle,
+                Status::Active => TransactionStatus::Active,
+                Status::Aborted => TransactionStatus::Aborted,
+            },
+        }
     }
 
-    pub(super) fn transaction_status(&self) -> TransactionStatus {
-        self.connection.transaction_status()
+    /// The rows of a query that the user has not asked for, as far as they can be had.
+    pub(super) fn look_up(&mut self, sql: &str) -> Vec<Vec<Option<String>>> {
+        match &mut self.link {
+            Link::Open(connection, _) => connection
+                .query(sql)
+                .and_then(Rows::into_text)
+                .unwrap_or_default(),
+            Link::Server(client) => remote::rows(client, sql),
+        }
     }
 
     /// Ends the session, and with it an open transaction.
@@ -91,17 +135,23 @@ impl Session {
                 Stop::failed(format_args!("cannot write the result: {cause}"))
             }
             PrintError::Interrupted => Stop::Interrupted,
-            PrintError::Statement(cause) => Stop::Failed {
-                place: name.map(|name| place(name, statement, cause.position())),
-                message: cause.to_string(),
+            PrintError::Lost(cause) => Stop::Lost(cause.to_string()),
+            PrintError::Statement(message, position) => Stop::Failed {
+                place: name.map(|name| place(name, statement, position)),
+                message,
             },
         })
     }
 
     fn execute(&mut self, sql: &str) -> Result<(), PrintError> {
-        let outcome = match &self.watched {
-            Some(database) => with_progress(database, || self.connection.execute(sql))?,
-            None => self.connection.execute(sql)?,
+        let outcome = match &mut self.link {
+            Link::Open(connection, database) if io::stderr().is_terminal() => {
+                with_progress(database, || connection.execute(sql))?
+            }
+            Link::Open(connection, _) => connection.execute(sql)?,
+            Link::Server(client) => {
+                return remote::execute(client, sql, self.format, &mut stdout());
+            }
         };
         let done = outcome.done().cloned();
         // Before the rows, which may have nowhere to go.
@@ -119,14 +169,22 @@ impl Session {
     }
 
     fn print(&self, result: Printable) -> Result<(), PrintError> {
-        let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        let mut stdout = stdout();
         output::print(result, self.format, &mut stdout)?;
         Ok(stdout.flush()?)
     }
 }
 
+fn stdout() -> impl Write {
+    BufWriter::with_capacity(1 << 16, io::stdout().lock())
+}
+
 /// Where in the script a position of a statement is.
-fn place(name: &str, statement: &ScriptStatement, position: Option<(usize, usize)>) -> String {
+pub(super) fn place(
+    name: &str,
+    statement: &ScriptStatement,
+    position: Option<(usize, usize)>,
+) -> String {
     let (first_line, first_column) = (statement.line(), statement.column());
     match position {
         None => format!("{name}:{first_line}"),

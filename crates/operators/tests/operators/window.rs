@@ -150,6 +150,7 @@ fn result_of(
             Some(row) => row[argument].clone(),
             None => default.map_or(Value::Null, |column| rows[at][column].clone()),
         },
+        WindowFunction::Collect { .. } => unreachable!("PostgreSQL is the judge of these"),
         WindowFunction::First => value(frame.first()),
         WindowFunction::Last => value(frame.last()),
         WindowFunction::Nth(place) => value(frame.get(place as usize - 1)),

@@ -161,5 +161,6 @@ pub(crate) fn await_views(shared: &Shared, version: u64, views: &[Arc<View>]) ->
             epoch.covered
         }),
         notes,
+        ..Committed::default()
     })
 }

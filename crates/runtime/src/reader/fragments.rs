@@ -1,6 +1,10 @@
-//! What each fragment of a view holds.
+//! What each fragment of a view holds, and what passes through it.
+
+use std::sync::atomic::Ordering;
 
 use sluicedb_catalog::{Mode, View};
+use sluicedb_graph::{Fragment, Step};
+use sluicedb_operators::{Job, JobOperator, Operator};
 
 use crate::{Reader, Result};
 
@@ -19,6 +23,51 @@ pub struct FragmentState {
     pub rows: u64,
     /// The bytes of their keys and values.
     pub bytes: u64,
+}
+
+/// Where the rows of one fragment come from, and how many have come.
+#[derive(Clone, Debug, Default)]
+pub struct FragmentFlow {
+    /// Its id.
+    pub id: u32,
+    /// As in [`FragmentState`].
+    pub operators: Vec<String>,
+    /// The relations that it scans.
+    pub relations: Vec<u32>,
+    /// The fragments that feed it.
+    pub upstream: Vec<u32>,
+    /// Since the database was opened.
+    pub rows_in: u64,
+}
+
+impl FragmentFlow {
+    pub(crate) fn all_of(job: &Job) -> Vec<Self> {
+        let describe = |fragment: &Fragment<JobOperator>| {
+            let mut flow = Self {
+                id: fragment.id().0,
+                rows_in: job.rows_in(fragment.id().0).load(Ordering::Relaxed),
+                ..Self::default()
+            };
+            for node in fragment.nodes() {
+                match &node.step {
+                    Step::Receive(edge) => flow.upstream.push(edge.upstream.0),
+                    Step::Operator(own) => {
+                        flow.operators.push(own.operator().to_string());
+                        if let JobOperator::Query {
+                            operator: Operator::Scan { relation, .. },
+                            ..
+                        } = own.operator()
+                        {
+                            flow.relations.push(*relation);
+                        }
+                    }
+                    Step::PassThrough => {}
+                }
+            }
+            flow
+        };
+        job.graph().fragments().iter().map(describe).collect()
+    }
 }
 
 impl Reader {

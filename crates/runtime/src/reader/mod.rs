@@ -12,7 +12,7 @@ use sluicedb_offsets::Offset;
 use sluicedb_rows::{Column, KeySpan};
 use sluicedb_store::Snapshot;
 
-pub use self::fragments::FragmentState;
+pub use self::fragments::{FragmentFlow, FragmentState};
 pub use self::scan::Scan;
 pub(crate) use self::stored::StoredRows;
 use crate::definitions::Definitions;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
-use sluicedb_catalog::Table;
+use sluicedb_catalog::{Table, View};
 use sluicedb_flow::hooks::{AddedWrite, CatalogChange, PostCommit, PreCommit, Row, RowChange};
 use sluicedb_rows::{NULL_VALUE, Value, write_canonical};
 use sluicedb_store::Bytes;
@@ -13,7 +14,7 @@ use super::rows::Placed;
 use crate::build::await_views;
 use crate::error::refuse;
 use crate::hooks::{catalog_changes, encode_values, table_object};
-
+use crate::shared::Shared;
 use crate::tables::row_key;
 use crate::{Error, Result};
 
@@ -24,6 +25,8 @@ pub struct Committed {
     pub version: Option<u64>,
     /// The errors of post-commit hooks, and the failing rows of new views.
     pub notes: Vec<String>,
+    /// How long it took to become durable and visible.
+    pub latency: Duration,
 }
 
 impl Transaction {
@@ -59,7 +62,9 @@ impl Transaction {
             [&self.proposal.base.definitions, &self.definitions].map(|own| own.catalog.clone()),
         );
         let (is_redefined, is_alone) = (self.proposal.definitions.is_some(), self.statement <= 1);
+        let started = Instant::now();
         let version = self.submit()?;
+        let latency = started.elapsed();
         let mut errors = Vec::new();
         if let Some((definitions, rows)) = changes {
             let mut event = PostCommit::new(id, version, definitions, rows);
@@ -68,6 +73,7 @@ impl Transaction {
         let mut committed = Committed {
             version: Some(version),
             notes: Vec::new(),
+            latency,
         };
         if is_redefined {
             let created = newer
@@ -81,7 +87,12 @@ impl Transaction {
                 || !created.is_empty()
             {
                 match await_views(&shared, version, &created) {
-                    Ok(ready) => committed = ready,
+                    Ok(ready) => committed = Committed { latency, ..ready },
+                    Err(end @ Error::Cancelled(_)) if is_alone && give_up(&shared, &created)? => {
+                        return Err(end);
+                    }
+                    Err(Error::Cancelled(_)) => (committed.notes)
+                        .push("the commit stands; FLUSH waits for views to follow it".to_owned()),
                     // The commit stands, whatever has become of the epoch.
                     Err(end @ (Error::Fault(_) | Error::Closed(_))) => {
                         committed.notes.push(end.to_string())
@@ -210,6 +221,19 @@ impl Transaction {
             )),
         }
     }
+}
+
+/// Drops those of some new views that are still being filled. Says whether there were any.
+fn give_up(shared: &Arc<Shared>, views: &[Arc<View>]) -> Result<bool> {
+    let mut has_dropped = false;
+    for view in views {
+        let transaction = Transaction::begin(shared, true)?;
+        if (transaction.catalog().views.get(&view.id)).is_some_and(|own| own.building.is_some()) {
+            transaction.abandon_view(view.id)?;
+            has_dropped = true;
+        }
+    }
+    Ok(has_dropped)
 }
 
 /// The stored key of a row whose primary key a hook has given.

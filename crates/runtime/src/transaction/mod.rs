@@ -12,7 +12,7 @@ mod statements;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use sluicedb_catalog::Catalog;
+use sluicedb_catalog::{Catalog, ROOT_ID};
 use sluicedb_store::{Bytes, MAX_KEY_BYTES, Snapshot};
 
 pub use self::commit::Committed;
@@ -46,6 +46,8 @@ pub struct Transaction {
     oldest_accepted: Option<u64>,
     read_version: u64,
     reservation: Option<Reservation>,
+    /// Who owns what it creates.
+    author: u32,
 }
 
 /// A point to which a transaction can go back, any number of times.
@@ -87,6 +89,7 @@ impl Transaction {
             started_micros: shared.settings.now_micros(),
             oldest_accepted: None,
             read_version: 0,
+            author: ROOT_ID,
             shared: shared.clone(),
             reservation,
             pin,
@@ -97,6 +100,16 @@ impl Transaction {
     /// The definitions as it sees them. It is the same `Arc` for as long as they stay the same.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.definitions.catalog.clone()
+    }
+
+    /// Sets the user who owns what it creates. At first that is root.
+    pub fn set_author(&mut self, user: u32) {
+        self.author = user;
+    }
+
+    /// Whether it has anything to commit.
+    pub fn has_changes(&self) -> bool {
+        !self.proposal.is_empty()
     }
 
     /// When it began, in microseconds since 1970.

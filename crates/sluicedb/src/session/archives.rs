@@ -55,6 +55,15 @@ impl Session {
             ArchiveStatement::Vacuum(_) => "VACUUM",
         };
         self.refuse_in_block(tag)?;
+        if !matches!(
+            statement,
+            ArchiveStatement::Copy {
+                is_import: false,
+                ..
+            }
+        ) {
+            self.check_writable()?;
+        }
         let (backend, catalog) = (self.backend.clone(), self.backend.engine.catalog());
         let keeper = &backend.archives;
         match statement {
@@ -90,8 +99,9 @@ impl Session {
                 options,
             } => {
                 if find(&catalog, name, None).is_err() {
-                    let message =
-                        format!("COPY is supported only for archives, and \"{name}\" is none");
+                    let message = format!(
+                        "COPY with a file is supported only for archives, and \"{name}\" is none"
+                    );
                     return Err(Error::new(ErrorKind::Unsupported, message));
                 }
                 let table = existing(&catalog, name)?;
@@ -119,7 +129,11 @@ impl Session {
                 })
             }
             ArchiveStatement::Vacuum(names) => {
-                let named = names.iter().map(|name| Ok(existing(&catalog, name)?.id));
+                // Tables and views need none.
+                let named = names.iter().map(|name| match catalog.relation_named(name) {
+                    Some(relation) => Ok(relation.id),
+                    None => Ok(existing(&catalog, name)?.id),
+                });
                 let named = named.collect::<Result<Vec<u32>>>()?;
                 keeper.vacuum(&catalog, |table| {
                     named.is_empty() || named.contains(&table.id)

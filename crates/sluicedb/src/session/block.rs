@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use sluicedb_catalog::Catalog;
 use sluicedb_runtime::{Engine, Savepoint, Transaction};
-use sluicedb_sql::Planner;
 
+use super::configure::Changed;
 use crate::{Error, ErrorKind, Result};
 
 /// Whether a block is aborted. A query that fails while it is read sets it too.
@@ -40,12 +41,11 @@ pub(super) struct Block {
     pub(super) is_read_only: bool,
     pub(super) guard: Option<Guard>,
     pub(super) failure: Failure,
-    /// Once it has set a time zone.
-    pub(super) planner: Option<Arc<Planner>>,
+    pub(super) settings: Option<Changed>,
     /// Stays set if a statement panics, which may have left half of its writes.
     is_in_statement: bool,
     /// Oldest first. They have no position until there is a transaction.
-    savepoints: Vec<(Mark, Option<Savepoint>, Option<Arc<Planner>>)>,
+    savepoints: Vec<(Mark, Option<Savepoint>, Option<Changed>)>,
     /// None until the first statement takes the snapshot.
     transaction: Option<Transaction>,
 }
@@ -63,6 +63,20 @@ impl Block {
             ));
         }
         Ok(())
+    }
+
+    pub(super) fn has_snapshot(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.transaction
+            .as_ref()
+            .is_some_and(Transaction::has_changes)
+    }
+
+    pub(super) fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.transaction.as_ref().map(Transaction::catalog)
     }
 
     /// Runs one statement, which leaves no trace if it fails.
@@ -94,7 +108,8 @@ impl Block {
 
     pub(super) fn savepoint(&mut self, mark: Mark) {
         let position = self.transaction.as_mut().map(|open| open.savepoint());
-        self.savepoints.push((mark, position, self.planner.clone()));
+        self.savepoints
+            .push((mark, position, self.settings.clone()));
     }
 
     /// The newest savepoint with this mark.
@@ -112,7 +127,7 @@ impl Block {
     /// Undoes all since a savepoint, which is kept.
     pub(super) fn rollback_to(&mut self, index: usize) {
         self.release(index + 1);
-        self.planner.clone_from(&self.savepoints[index].2);
+        self.settings.clone_from(&self.savepoints[index].2);
         if let (Some(transaction), (_, Some(position), _)) =
             (&mut self.transaction, &self.savepoints[index])
         {

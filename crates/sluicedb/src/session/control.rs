@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sluicedb_catalog::ROOT_ID;
 use sluicedb_runtime::{Committed, Transaction};
 
 use super::Session;
@@ -36,13 +37,15 @@ impl Session {
         &mut self,
         statement: impl Fn(&Arc<Backend>, &mut Transaction) -> Result<(Done, T)>,
     ) -> Result<(Done, T)> {
+        self.check_active()?;
+        self.check_writable()?;
+        let author = self.settings.user().unwrap_or(ROOT_ID);
+        let statement = |backend: &Arc<Backend>, transaction: &mut Transaction| {
+            transaction.set_author(author);
+            statement(backend, transaction)
+        };
         let (backend, engine) = (&self.backend, &self.backend.engine);
         if let Some(block) = &mut self.block {
-            block.check_active()?;
-            if block.is_read_only {
-                let message = "cannot write in a read-only transaction";
-                return Err(Error::new(ErrorKind::ReadOnly, message));
-            }
             return block.run(engine, |transaction| statement(backend, transaction));
         }
         let attempt = |begun: sluicedb_runtime::Result<Transaction>| {
@@ -57,6 +60,19 @@ impl Session {
                 false => Err(error),
             })?;
         Ok((self.report_commit(done, committed), rest))
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        let of_block = self.block.as_ref().map(|block| block.is_read_only);
+        of_block.unwrap_or_else(|| self.settings.is_read_only_by_default())
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        let message = "cannot write in a read-only transaction";
+        match self.is_read_only() {
+            true => Err(Error::new(ErrorKind::ReadOnly, message)),
+            false => Ok(()),
+        }
     }
 
     /// Runs a statement that only looks: in the open block, or else at the newest commit.
@@ -74,6 +90,7 @@ impl Session {
     fn report_commit(&mut self, mut done: Done, committed: Committed) -> Done {
         self.seen_version = self.seen_version.max(committed.version.unwrap_or(0));
         done.version = committed.version;
+        done.latency = committed.version.map(|_| committed.latency);
         done.warnings.extend(committed.notes);
         if committed.version.is_some() {
             done.warnings.extend(self.backend.archives.sweep_if_due());
@@ -90,8 +107,9 @@ impl Session {
         }
     }
 
-    pub(super) fn begin(&mut self, is_read_only: bool) -> Done {
+    pub(super) fn begin(&mut self, read_only: Option<bool>) -> Done {
         let warning = (self.block.as_ref()).map(|_| "there is already a transaction in progress");
+        let is_read_only = read_only.unwrap_or_else(|| self.is_read_only());
         self.block.get_or_insert_default().is_read_only |= is_read_only;
         Done::new("BEGIN", warning.into_iter().map(str::to_owned).collect())
     }
@@ -104,14 +122,14 @@ impl Session {
             return Err(rolled_back());
         }
         let done = Done::new("COMMIT", Vec::new());
-        let planner = block.planner.clone();
+        let settings = block.settings.clone();
         let committed = block.into_transaction().map(Transaction::commit);
         let committed = committed
             .transpose()
             .map_err(Error::of_engine)?
             .unwrap_or_default();
-        if let Some(planner) = planner {
-            self.planner = planner;
+        if let Some(changed) = settings {
+            self.settings = changed.kept;
         }
         Ok(self.report_commit(done, committed))
     }
@@ -153,7 +171,11 @@ impl Session {
                 block.check_active()?;
                 block.savepoint(Mark::Guard(guard));
             }
-            none => none.insert(Block::default()).guard = Some(guard),
+            none => {
+                let block = none.insert(Block::default());
+                block.guard = Some(guard);
+                block.is_read_only = self.settings.is_read_only_by_default();
+            }
         }
         Ok(())
     }

@@ -11,8 +11,11 @@ type Options = BTreeMap<String, String>;
 
 impl Session {
     pub(super) fn define(&mut self, tag: &'static str, ddl: &Ddl) -> Result<Done> {
-        let planner = self.planner();
-        let (done, ()) = self.change(|_, transaction| {
+        let (planner, warden) = (self.planner(), self.warden());
+        let (done, ()) = self.change(|backend, transaction| {
+            warden.check(backend, &transaction.catalog(), |rights| {
+                rights.check_ddl(ddl)
+            })?;
             let mut ddl = ddl.clone();
             planner.check_ddl(&mut ddl).map_err(Error::of_sql)?;
             let notes = transaction.define(ddl).map_err(Error::of_engine)?;
@@ -29,6 +32,7 @@ impl Session {
     ) -> Result<Done> {
         const TAG: &str = "CREATE SOURCE";
         self.refuse_in_block(TAG)?;
+        self.check_writable()?;
         let connector = options.remove("connector").ok_or_else(|| {
             Error::invalid("the option \"connector\" is required, as in connector = 'tarantool'")
         })?;
@@ -41,6 +45,7 @@ impl Session {
     pub(super) fn alter_source(&mut self, name: &str, mut options: Options) -> Result<Done> {
         const TAG: &str = "ALTER SOURCE";
         self.refuse_in_block(TAG)?;
+        self.check_writable()?;
         if let Some(source) = self.backend.engine.catalog().source_named(name) {
             self.resolve_paths(&source.connector, &mut options)?;
         }
@@ -51,6 +56,7 @@ impl Session {
     pub(super) fn resync_source(&mut self, name: &str, table: Option<&str>) -> Result<Done> {
         const TAG: &str = "ALTER SOURCE";
         self.refuse_in_block(TAG)?;
+        self.check_writable()?;
         let notes = self.backend.engine.resync_source(name, table);
         self.report_source(TAG, notes)
     }

@@ -2,10 +2,11 @@
 
 mod archives;
 mod block;
+mod configure;
 mod control;
 mod define;
+mod guest;
 mod read;
-mod time_zone;
 mod verify;
 mod views;
 mod write;
@@ -15,16 +16,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sluicedb_runtime::{Parallelism, Transaction};
-use sluicedb_sql::{Inputs, Planner, Script, Statement as Parsed};
+use sluicedb_sql::{Inputs, Script, Statement as Parsed};
 
 use self::block::Block;
 pub(crate) use self::block::{Failure, Guard};
+pub(crate) use self::guest::Warden;
 use crate::backend::Backend;
 use crate::relations::Visible;
 use crate::rows::Batches;
+use crate::settings::Settings;
 use crate::statement::Plan;
 use crate::subscription::Feed;
-use crate::{Done, Error, ErrorKind, Result, Sql, Statement, Value, threads};
+use crate::{Done, Error, ErrorKind, Result, Sql, Statement, Value};
 
 /// How many texts with parameters a connection keeps prepared.
 const RECENT_STATEMENTS: usize = 64;
@@ -36,8 +39,8 @@ pub(crate) struct Session {
     /// The commit that every read has to cover.
     seen_version: u64,
     parallelism: Parallelism,
-    /// It has the connection's time zone.
-    planner: Arc<Planner>,
+    /// As of the last commit.
+    settings: Arc<Settings>,
     /// Last, since it must outlive the snapshot.
     backend: Arc<Backend>,
 }
@@ -83,7 +86,7 @@ impl Wanted {
                 | Parsed::Write(_)
                 | Parsed::ExplainNewView(_)
                 | Parsed::ExplainView(_)
-                | Parsed::ShowTimeZone,
+                | Parsed::Show(_),
             ) => Ok(()),
             (Self::Rows, _) => Err(not_a_query()),
             (Self::NoFeed, Parsed::Subscribe { .. }) => Err(Error::invalid(
@@ -108,14 +111,14 @@ impl Session {
             block: None,
             recent: HashMap::new(),
             parallelism: Parallelism::default(),
-            planner: backend.planner.clone(),
+            settings: Arc::new(Settings::new(backend.planner.clone())),
             seen_version: backend.engine.statistics().version,
             backend,
         }
     }
 
     pub(crate) fn run(&mut self, sql: &dyn Sql, values: &[Value], wanted: Wanted) -> Result<Reply> {
-        self.aborting_on_error(|session| match sql.prepared() {
+        self.guarded(|session| match sql.prepared() {
             Some(statement) => session.dispatch(statement, values, wanted),
             None if values.is_empty() => {
                 session.dispatch(&Statement::parse(sql.text())?, values, wanted)
@@ -133,10 +136,7 @@ impl Session {
         while let Some(statement) = script.next_statement().or_else(|| script.finish()) {
             let mut run = || {
                 if let Reply::Rows(mut rows) = self.run(&statement.text(), &[], Wanted::NoFeed)? {
-                    while threads::wait(|cx| rows.poll_next(cx))
-                        .transpose()?
-                        .is_some()
-                    {}
+                    while rows.next().transpose()?.is_some() {}
                 }
                 Ok(())
             };
@@ -154,7 +154,7 @@ impl Session {
                     Some(block) => block.run(engine, |transaction| Ok(transaction.catalog()))?,
                     None => engine.catalog(),
                 };
-                statement.plan(&session.planner(), catalog)?;
+                statement.plan(session.settings(), catalog)?;
             }
             Ok(statement)
         })
@@ -171,13 +171,14 @@ impl Session {
         if !matches!(parsed, Parsed::Query(_) | Parsed::Write(_)) {
             check_count(0, values)?;
         }
-        if let Some(block) = &self.block
-            && !matches!(
-                parsed,
-                Parsed::Commit | Parsed::Rollback | Parsed::RollbackTo(_)
-            )
-        {
-            block.check_active()?;
+        if !ends_failure(parsed) {
+            self.check_active()?;
+        }
+        if self.settings.guest.is_some() && !matches!(parsed, Parsed::Query(_) | Parsed::Rollback) {
+            let catalog = self.catalog();
+            (self.warden()).check(&self.backend, &catalog, |rights| {
+                rights.check_statement(parsed)
+            })?;
         }
         let done = match parsed {
             Parsed::Query(_) => return self.query(statement, values).map(Reply::Rows),
@@ -197,8 +198,23 @@ impl Session {
             Parsed::CreateView(view) => self.create_view(view, statement.text()),
             Parsed::CreatePlainView(view) => self.create_plain_view(view, statement.text()),
             Parsed::Verify(name) => self.verify(name),
-            Parsed::SetTimeZone(zone) => Ok(self.set_time_zone(*zone)),
-            Parsed::ShowTimeZone => return Ok(Reply::Rows(self.show_time_zone())),
+            Parsed::Configure { values, is_local } => self.configure(*is_local, |settings| {
+                (values.iter()).try_for_each(|(name, value)| settings.set(name, value.as_deref()))
+            }),
+            Parsed::ResetAll => self.configure(false, Settings::reset_all).map(|done| {
+                self.parallelism = Parallelism::default();
+                Done::new("RESET", done.warnings)
+            }),
+            Parsed::Show(name) => return self.show(name.as_deref()).map(Reply::Rows),
+            Parsed::SetTransaction { read_only } => self.set_transaction(*read_only),
+            Parsed::Analyze => Ok(Done::new("ANALYZE", Vec::new())),
+            Parsed::Client(statement) => Err(Error::new(
+                ErrorKind::Unsupported,
+                format_args!(
+                    "{} is not supported without the PostgreSQL protocol",
+                    statement.name()
+                ),
+            )),
             Parsed::ExplainNewView(view) => return self.explain_new_view(view).map(Reply::Rows),
             Parsed::ExplainView(name) => return self.explain_view(name).map(Reply::Rows),
             Parsed::Set { setting, value } => Ok(self.set(*setting, *value)),
@@ -211,6 +227,19 @@ impl Session {
             Parsed::AlterSource { name, options } => self.alter_source(name, options.clone()),
         };
         done.map(Reply::Done)
+    }
+
+    /// Runs a statement that a server may cancel.
+    fn guarded<T>(&mut self, statement: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        match self
+            .settings
+            .guest
+            .as_ref()
+            .map(|own| own.cancellation.clone())
+        {
+            Some(cancellation) => cancellation.watch(|| self.aborting_on_error(statement)),
+            None => self.aborting_on_error(statement),
+        }
     }
 
     /// A text with parameters is likely to come again.
@@ -227,6 +256,14 @@ impl Session {
     }
 }
 
+/// Whether it may run in a block that has failed.
+fn ends_failure(parsed: &Parsed) -> bool {
+    matches!(
+        parsed,
+        Parsed::Commit | Parsed::Rollback | Parsed::RollbackTo(_)
+    )
+}
+
 fn check_count(expected: usize, values: &[Value]) -> Result<()> {
     match values.len() {
         given if given == expected => Ok(()),
@@ -240,13 +277,14 @@ fn check_count(expected: usize, values: &[Value]) -> Result<()> {
     }
 }
 
-/// What a plan runs on.
+/// What a plan runs on, if its user may run it.
 fn inputs(
     backend: &Arc<Backend>,
     transaction: &mut Transaction,
     plan: &Plan,
     values: &[Value],
 ) -> Result<Inputs> {
+    Warden(plan.user()).check_plan(backend, plan)?;
     check_count(plan.prepared.parameter_types().len(), values)?;
     let parameters = values.iter().zip(1..).map(|(value, number)| {
         (value.to_array())

@@ -14,12 +14,19 @@ use crate::backend::Backend;
 use crate::comparison::differences;
 use crate::rows::Batches;
 use crate::saved::Resolver;
+use crate::settings::Settings;
 use crate::statement::Plan;
-use crate::{Done, Error, ErrorKind, Result, threads};
+use crate::{Done, Error, ErrorKind, Result};
 
 impl Session {
     pub(super) fn verify(&mut self, name: &Name) -> Result<Done> {
-        let rows = self.inspect(|backend, transaction| verify(backend, transaction, name))?;
+        let warden = self.warden();
+        let rows = self.inspect(|backend, transaction| {
+            let catalog = transaction.catalog();
+            let view = Vec::from_iter(catalog.relation_named(name).map(|own| own.id));
+            warden.check_reads(backend, &catalog, &view)?;
+            verify(backend, transaction, name)
+        })?;
         Ok(Done {
             row_count: Some(rows),
             ..Done::new("VERIFY", Vec::new())
@@ -37,8 +44,10 @@ fn verify(backend: &Arc<Backend>, transaction: &mut Transaction, name: &Name) ->
         .map_err(Error::invalid)?
         .unwrap_or_default();
     let planner = Arc::new(backend.planner.in_zone(zone));
-    let plan = Arc::new(Plan::new(&planner, catalog.clone(), |relations| {
-        planner.prepare_verification(&Resolver::new(&catalog, relations).query(&view.query))
+    // It reads as the view does, not as the user.
+    let settings = Arc::new(Settings::new(planner.clone()));
+    let plan = Arc::new(Plan::new(&settings, catalog.clone(), |relations| {
+        planner.prepare_verification(&Resolver::new(&catalog, &relations).query(&view.query))
     })?);
     // All readers of one transaction read the same point.
     let reader = transaction
@@ -60,7 +69,7 @@ fn verify(backend: &Arc<Backend>, transaction: &mut Transaction, name: &Name) ->
             visit(batch.columns(), 1)?;
         }
         let mut computed = Batches::spawn(backend, plan.clone(), inputs.clone(), None);
-        while let Some(batch) = threads::wait(|context| computed.poll_next(context)) {
+        while let Some(batch) = computed.next() {
             let batch = batch?;
             let typed = (batch.columns().iter().zip(&view.columns))
                 .map(|(values, column)| sluicedb_expr::assign(values, column.column_type));

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use sluicedb_catalog::Mode;
 use sluicedb_expr::TimeZone;
 use sluicedb_runtime::{NewPlainView, NewView, Parallelism, Transaction};
 use sluicedb_sql::{CreateView, Name, Planner, Setting, Statement};
 
-use super::Session;
-
+use super::{Session, Warden};
+use crate::backend::Backend;
 use crate::rows::Batches;
 use crate::{Done, Error, Result, relations, saved};
 
@@ -16,6 +17,7 @@ struct Circumstances {
     planner: Arc<Planner>,
     parallelism: Parallelism,
     is_in_block: bool,
+    warden: Warden,
 }
 
 impl Session {
@@ -36,7 +38,7 @@ impl Session {
             },
             circumstances,
         ) = (statement, self.circumstances());
-        let (mut done, is_skipped) = self.change(|_, transaction| {
+        let (mut done, is_skipped) = self.change(|backend, transaction| {
             // Before planning, since the query of an existing view may no longer be valid.
             let skipped = transaction
                 .view_exists(name, *if_not_exists)
@@ -45,7 +47,7 @@ impl Session {
             let notes = match skipped {
                 Some(notes) => notes,
                 None => {
-                    let view = plan(transaction, statement, sql, &circumstances)?;
+                    let view = plan(backend, transaction, statement, sql, &circumstances)?;
                     transaction.create_view(view, *if_not_exists)
                 }
             };
@@ -74,15 +76,18 @@ impl Session {
     }
 
     pub(super) fn create_plain_view(&mut self, statement: &CreateView, sql: &str) -> Result<Done> {
-        let planner = self.planner();
-        let (done, ()) = self.change(|_, transaction| {
+        let (planner, warden) = (self.planner(), self.warden());
+        let (done, ()) = self.change(|backend, transaction| {
             let skipped = transaction.view_exists(&statement.name, statement.if_not_exists);
             let notes = match skipped.filter(|_| !statement.or_replace) {
                 Some(notes) => notes,
                 None => {
-                    let relations = relations::list(&transaction.catalog());
+                    let catalog = transaction.catalog();
+                    warden.check(backend, &catalog, |rights| rights.check_view(statement))?;
+                    let relations = relations::list(&catalog, warden.0)?;
                     let query = Statement::Query(statement.query.clone());
                     let prepared = planner.prepare(&query, &relations).map_err(Error::of_sql)?;
+                    warden.check_reads(backend, &catalog, prepared.named())?;
                     transaction.create_plain_view(NewPlainView {
                         name: statement.name.clone(),
                         definition: definition(sql),
@@ -105,24 +110,21 @@ impl Session {
             is_in_block: false,
             ..self.circumstances()
         };
-        self.explain(|transaction| {
-            let view = plan(transaction, statement, "", &circumstances)?;
+        self.explain(|backend, transaction| {
+            let view = plan(backend, transaction, statement, "", &circumstances)?;
             transaction.explain_new_view(view).map_err(Error::of_engine)
         })
     }
 
     pub(super) fn explain_view(&mut self, name: &Name) -> Result<Batches> {
-        self.explain(|transaction| transaction.explain_view(name).map_err(Error::of_engine))
+        self.explain(|_, transaction| transaction.explain_view(name).map_err(Error::of_engine))
     }
 
     fn explain(
         &mut self,
-        text_of: impl FnOnce(&mut Transaction) -> Result<String>,
+        text_of: impl FnOnce(&Arc<Backend>, &mut Transaction) -> Result<String>,
     ) -> Result<Batches> {
-        Ok(Batches::of_lines(
-            "plan",
-            self.inspect(|_, transaction| text_of(transaction))?.lines(),
-        ))
+        Ok(Batches::of_lines("plan", self.inspect(text_of)?.lines()))
     }
 
     fn circumstances(&self) -> Circumstances {
@@ -130,21 +132,33 @@ impl Session {
             planner: self.planner(),
             parallelism: self.parallelism,
             is_in_block: self.block.is_some(),
+            warden: self.warden(),
         }
     }
 }
 
 fn plan(
+    backend: &Backend,
     transaction: &Transaction,
     statement: &CreateView,
     sql: &str,
     circumstances: &Circumstances,
 ) -> Result<NewView> {
     let (catalog, planner) = (transaction.catalog(), &circumstances.planner);
-    let relations = relations::list(&catalog);
+    let warden = circumstances.warden;
+    warden.check(backend, &catalog, |rights| rights.check_view(statement))?;
+    let relations = relations::list(&catalog, warden.0)?;
     let planned = planner
         .plan_view(&statement.query, &relations)
         .map_err(Error::of_sql)?;
+    warden.check_reads(backend, &catalog, &planned.named)?;
+    let old = (catalog.relation_named(&statement.name)).and_then(|own| catalog.views.get(&own.id));
+    if statement.mode.or(old.map(|own| own.mode)) == Some(Mode::Transactional) {
+        let read = || planned.scans().into_iter().map(|(id, _)| id);
+        warden.check(backend, &catalog, |rights| {
+            rights.check_transactional(read())
+        })?;
+    }
     saved::check_plan(&catalog, &planned)?;
     let zone = planner.time_zone();
     Ok(NewView {

@@ -19,9 +19,9 @@ impl Session {
         values: &[Value],
         wanted: Wanted,
     ) -> Result<Reply> {
-        let (is_in_block, planner) = (self.block.is_some(), self.planner());
+        let (is_in_block, settings) = (self.block.is_some(), self.settings().clone());
         let (done, returned) = self.change(|backend, transaction| {
-            let plan = statement.plan(&planner, transaction.catalog())?;
+            let plan = statement.plan(&settings, transaction.catalog())?;
             if wanted == Wanted::Rows && plan.prepared.schema().is_none() {
                 return Err(not_a_query());
             }
@@ -49,15 +49,15 @@ impl Session {
     }
 
     pub(crate) fn append(&mut self, table: &str, batches: &[RecordBatch]) -> Result<Done> {
-        self.aborting_on_error(|session| {
+        self.guarded(|session| {
             let (name, is_in_block) = (table_name(table)?, session.block.is_some());
-            let planner = session.planner();
+            let (settings, planner) = (session.settings().clone(), session.planner());
             let (done, ()) = session.change(|backend, transaction| {
                 let mut rows = 0;
                 let mut points = Points::new(backend, is_in_block);
                 for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
-                    let plan = Plan::new(&planner, transaction.catalog(), |relations| {
-                        planner.prepare_append(&name, alike[0].schema_ref(), relations)
+                    let plan = Plan::new(&settings, transaction.catalog(), |relations| {
+                        planner.prepare_append(&name, alike[0].schema_ref(), &relations)
                     })?;
                     for batch in alike {
                         let inputs = inputs(backend, transaction, &plan, &[])?;

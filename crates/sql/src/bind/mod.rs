@@ -11,6 +11,7 @@ mod from;
 mod grouping;
 mod insert;
 mod names;
+mod privileges;
 mod query;
 mod relations;
 mod rewrite;
@@ -30,7 +31,11 @@ use sluicedb_rows::ColumnType;
 
 pub(crate) use self::assignments::{Cell, bind_default};
 pub(crate) use self::insert::{BoundConflict, BoundRows, bind_append, is_shallow_insert};
+pub use self::names::column_name;
 pub(crate) use self::names::without_marks;
+pub(crate) use self::privileges::privileges;
+pub use self::relations::quoted;
+pub use self::rewrite::expression;
 use self::scope::Scope;
 pub(crate) use self::write::{BoundAction, BoundRewrite, BoundWrite, bind_write};
 use crate::limits::{MAX_QUERY_PARTS, too_many_parts};
@@ -61,6 +66,8 @@ pub(crate) struct Bound<T> {
 pub(crate) struct BoundQuery {
     pub(crate) query: ast::Query,
     pub(crate) column_names: Vec<String>,
+    /// Where the binder knows them.
+    pub(crate) column_types: Vec<Option<ColumnType>>,
     /// Where it first asks for the time.
     pub(crate) clock: Span,
 }
@@ -71,6 +78,7 @@ pub(crate) fn bind(
     purpose: Purpose,
 ) -> Result<Bound<BoundQuery>> {
     let mut binder = Binder::new(relations, purpose);
+    binder.parameters = Parameters::declared(&query.declared);
     let mut ast = ast::Query::clone(&query.ast);
     let mut outputs = binder.query(&mut ast)?;
     if query.column_names.len() > outputs.len() {
@@ -87,6 +95,7 @@ pub(crate) fn bind(
     Ok(binder.finish(BoundQuery {
         query: ast,
         clock,
+        column_types: outputs.iter().map(|output| output.column_type).collect(),
         column_names: outputs.into_iter().map(|output| output.name).collect(),
     }))
 }
@@ -116,7 +125,7 @@ struct Binder<'a> {
 struct Output {
     name: String,
     unique: ast::Ident,
-    /// Known only where it is a table's column, passed on unchanged.
+    /// Known only where it is JSON, or a table's column that is passed on unchanged.
     column_type: Option<ColumnType>,
 }
 

@@ -95,7 +95,7 @@ pub(super) fn dotted(parts: &[Ident]) -> String {
 }
 
 /// What PostgreSQL calls a select item that has no alias.
-pub(super) fn column_name(expr: &Expr) -> String {
+pub fn column_name(expr: &Expr) -> String {
     own_name(expr)
         .or_else(|| weak_name(expr))
         .unwrap_or_else(|| "?column?".to_owned())

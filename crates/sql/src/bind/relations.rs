@@ -143,13 +143,16 @@ pub(super) fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Re
         relation.namespace == namespace && rule.holds(name, &relation.name)
     });
     match found[..] {
+        [relation] if let Some(denial) = &relation.denial => {
+            return Err(Error::Denied(denial.clone()));
+        }
         [relation] => return Ok(relation),
         [] => {}
         _ => return fail(&format!("is ambiguous; write {}", spelled(&found))),
     }
     let unquoted = Ident::new(&name.value);
     let similar = best_matches(relations, |relation, rule| {
-        rule.holds(&unquoted, &relation.name)
+        relation.denial.is_none() && rule.holds(&unquoted, &relation.name)
     });
     match similar[..] {
         [] => fail("does not exist"),
@@ -160,8 +163,8 @@ pub(super) fn find_relation<'a>(relations: &'a [Relation], path: &[Ident]) -> Re
     }
 }
 
-/// A name as it must be written.
-fn quoted(name: &str) -> String {
+/// A name in quotes, if its characters need them.
+pub fn quoted(name: &str) -> String {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
     if name.chars().all(is_plain) && !name.starts_with(|c: char| c.is_ascii_digit()) {
         name.to_owned()

@@ -164,7 +164,8 @@ pub(super) fn for_any_row(
     fill(&template, Parser::parse_expr, &[test], &[subquery])
 }
 
-pub(super) fn expression(template: &str, values: &[&Expr]) -> Expr {
+/// An expression of our own text, with `values` for `$1` and so on.
+pub fn expression(template: &str, values: &[&Expr]) -> Expr {
     fill(template, Parser::parse_expr, values, &[])
 }
 

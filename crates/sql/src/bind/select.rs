@@ -1,9 +1,11 @@
 //! One `SELECT`: its list, and the clauses that may refer to that list.
 
 use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    Spanned, Value, visit_expressions,
+    BinaryOperator, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, Spanned, Value, visit_expressions,
 };
+use sluicedb_expr::cast_type;
+use sluicedb_rows::ColumnType;
 use std::mem;
 use std::ops::ControlFlow;
 use std::rc::Rc;
@@ -137,14 +139,32 @@ impl Binder<'_> {
             }
             other => return Err(Error::unsupported(other)),
         };
-        let path = names::path_of(&value);
-        let column_type = path.and_then(|path| find_column(&self.scopes, path).ok()?.column_type);
+        let column_type = self.evident_type(&value);
         self.expression(&mut value, Clause::Other)?;
         Ok(vec![Rc::new(ScopeColumn {
             name,
             value,
             column_type,
         })])
+    }
+
+    /// The type of a plain column, or of what is JSON, which DataFusion takes for text.
+    fn evident_type(&self, value: &Expr) -> Option<ColumnType> {
+        let json = match value {
+            Expr::Nested(inner) => self.evident_type(inner),
+            Expr::Cast { data_type, .. } => cast_type(data_type),
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Arrow | BinaryOperator::HashArrow,
+                ..
+            } => self.evident_type(left),
+            _ => {
+                return find_column(&self.scopes, names::path_of(value)?)
+                    .ok()?
+                    .column_type;
+            }
+        };
+        json.filter(|own| matches!(own, ColumnType::Json | ColumnType::Jsonb))
     }
 
     fn group_by(

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     TableAlias, TableFactor, TableWithJoins, Update, UpdateTableFromKind, visit_expressions,
 };
 use sluicedb_catalog::{ObjectKind, SYSTEM_NAMESPACE, Table};
+use sluicedb_rows::ColumnType;
 
 use super::aggregates::refuse_aggregates;
 use super::assignments::Cell;
@@ -19,6 +20,7 @@ use super::relations::find_relation;
 use super::scope::Scope;
 use super::select::check_width;
 use super::{Binder, Bound, Purpose, names, refuse_any, rewrite};
+use crate::parameters::Parameters;
 use crate::{Error, Relation, Result, Write, table};
 
 pub(crate) struct BoundWrite<'a> {
@@ -47,6 +49,7 @@ pub(crate) struct BoundRewrite<'a> {
 pub(crate) struct BoundReturning {
     pub(crate) query: Query,
     pub(crate) column_names: Vec<String>,
+    pub(crate) column_types: Vec<Option<ColumnType>>,
     /// The table that the query reads. Its types are known only once the statement is planned.
     pub(crate) input: Ident,
     /// The columns of that table: those of the table written to, then some of other tables.
@@ -58,6 +61,7 @@ pub(crate) fn bind_write<'a>(
     relations: &[Relation],
 ) -> Result<Bound<BoundWrite<'a>>> {
     let mut binder = Binder::new(relations, Purpose::OneOff);
+    binder.parameters = Parameters::declared(&write.declared);
     let bound = binder.write(&write.ast)?;
     Ok(binder.finish(bound))
 }
@@ -202,11 +206,12 @@ impl Binder<'_> {
         let Some(items) = items else {
             return Ok(None);
         };
-        let (mut column_names, mut values) = (Vec::new(), Vec::new());
+        let (mut column_names, mut column_types, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for item in items {
             refuse_aggregates(item, "RETURNING")?;
             for column in self.select_item(item.clone(), scope)? {
                 column_names.push(column.name.clone());
+                column_types.push(column.column_type);
                 values.push(column.value.clone());
             }
             check_width(values.len())?;
@@ -219,6 +224,7 @@ impl Binder<'_> {
         Ok(Some(BoundReturning {
             query: self.query_for(values, vec![rewrite::table(input.clone())], None),
             column_names,
+            column_types,
             input,
             input_columns,
         }))

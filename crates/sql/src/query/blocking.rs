@@ -3,7 +3,9 @@
 //! The stream is polled only in tasks of its own runtime. Were it polled here, inside another
 //! executor, it could wait for a wake-up that that executor never gets to deliver.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use futures::StreamExt;
 use sluicedb_rows::{ChangeBatch, Column, KeySpan};
@@ -12,7 +14,9 @@ use tokio::runtime::Handle;
 use super::QueryStream;
 use crate::inputs::Context;
 use crate::table::Batches;
-use crate::{BoxError, Error, Relation, Relations, Result};
+use crate::{BoxError, Error, Relations, Result};
+
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 pub(crate) struct BlockingRows {
     /// None after its end.
@@ -42,10 +46,21 @@ impl BlockingRows {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        self.runtime
-            .spawn(async move { drop(sender.send(work.await)) });
-        let lost = |_| Error::Execution("the query was stopped before its end".to_owned());
-        receiver.recv().map_err(lost)?
+        let task = (self.runtime).spawn(async move { drop(sender.send(work.await)) });
+        loop {
+            if let Err(cause) = self.loan.check_cancelled() {
+                task.abort();
+                return Err(Error::Scan(cause));
+            }
+            match receiver.recv_timeout(CANCEL_CHECK) {
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    let message = "the query was stopped before its end";
+                    return Err(Error::Execution(message.to_owned()));
+                }
+                Ok(outcome) => return outcome,
+            }
+        }
     }
 }
 
@@ -85,8 +100,19 @@ impl Loan {
 }
 
 impl Relations for Loan {
-    fn list(&self) -> Vec<Relation> {
-        self.relations().map_or_else(Vec::new, |all| all.list())
+    fn check_cancelled(&self) -> Result<(), BoxError> {
+        self.relations().map_or(Ok(()), |all| all.check_cancelled())
+    }
+
+    fn scan_index(
+        &self,
+        id: u32,
+        index: u32,
+        columns: &[Column],
+        spans: &[KeySpan],
+    ) -> Result<Batches, BoxError> {
+        let relations = self.relations().ok_or("the statement has ended")?;
+        relations.scan_index(id, index, columns, spans)
     }
 
     fn scan(

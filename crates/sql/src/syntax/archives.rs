@@ -1,4 +1,4 @@
-//! The statements about archives and rollups, but for `DROP`.
+//! The statements about archives and rollups, but for `DROP` and `COPY`.
 
 use std::collections::BTreeMap;
 
@@ -29,8 +29,11 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Option<Statem
         &[("CREATE ARCHIVE", false), ("CREATE ROLLUP", true)],
     ) {
         create(parser, is_rollup, text)?
-    } else if accept(parser, "COPY") {
-        copy(parser)?
+    } else if accept(parser, "ANALYZE") {
+        (!is_at_end(parser))
+            .then(|| list(parser, name))
+            .transpose()?;
+        return Ok(Some(Statement::Analyze));
     } else if accept(parser, "VACUUM") {
         accept(parser, "FULL");
         accept(parser, "ANALYZE");
@@ -160,8 +163,12 @@ fn alter(
     text: &str,
 ) -> Parsed<Statement> {
     let (if_exists, name) = (accept(parser, "IF EXISTS"), name(parser)?);
-    if accept(parser, "RENAME TO") {
-        let alterations = vec![Alteration::Rename(plain_name(parser)?)];
+    let by_name: [(_, fn(String) -> Alteration); 2] = [
+        ("RENAME TO", Alteration::Rename),
+        ("OWNER TO", Alteration::Owner),
+    ];
+    if let Some(alteration) = choose(parser, &by_name) {
+        let alterations = vec![alteration(plain_name(parser)?)];
         let ddl = Ddl::Alter {
             kind,
             name,
@@ -208,28 +215,4 @@ fn alter(
         if_exists,
         change,
     }))
-}
-
-fn copy(parser: &mut Parser) -> Parsed<ArchiveStatement> {
-    if parser.peek_token_ref().token == Token::LParen {
-        return unsupported(parser, "COPY of a query");
-    }
-    let name = name(parser)?;
-    if parser.peek_token_ref().token == Token::LParen {
-        return unsupported(parser, "a column list in COPY");
-    }
-    let Some(is_import) = choose(parser, &[("FROM", true), ("TO", false)]) else {
-        return expected(parser, "FROM or TO");
-    };
-    refuse_next(parser, &["STDIN", "STDOUT", "PROGRAM"])?;
-    let Some(path) = string(parser) else {
-        return expected(parser, "the path of a file in single quotes");
-    };
-    let options = with_options(parser)?;
-    Ok(ArchiveStatement::Copy {
-        name,
-        is_import,
-        path,
-        options,
-    })
 }

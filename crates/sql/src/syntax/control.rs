@@ -16,7 +16,9 @@ const ISOLATION_LEVELS: [&str; 4] = [
 
 pub(super) fn statement(parser: &mut Parser) -> Parsed<Option<Statement>> {
     let statement = if accept_verb(parser, "BEGIN") || accept(parser, "START TRANSACTION") {
-        begin(parser)?
+        Statement::Begin {
+            read_only: modes(parser)?,
+        }
     } else if accept_verb(parser, "COMMIT") || accept_verb(parser, "END") {
         end(parser, Statement::Commit)?
     } else if accept_verb(parser, "ROLLBACK") || accept_verb(parser, "ABORT") {
@@ -42,8 +44,9 @@ fn accept_verb(parser: &mut Parser, verb: &str) -> bool {
     is_there
 }
 
-fn begin(parser: &mut Parser) -> Parsed<Statement> {
-    let mut read_only = false;
+/// Reads the modes of a transaction, and gives whether it is read-only, if that was said.
+pub(super) fn modes(parser: &mut Parser) -> Parsed<Option<bool>> {
+    let mut read_only = None;
     while !is_at_end(parser) {
         if accept(parser, "ISOLATION LEVEL") {
             refuse_next(parser, &["SERIALIZABLE"])?;
@@ -51,13 +54,13 @@ fn begin(parser: &mut Parser) -> Parsed<Statement> {
                 return expected(parser, "an isolation level");
             }
         } else if let Some(chosen) = choose(parser, &[("READ ONLY", true), ("READ WRITE", false)]) {
-            read_only = chosen;
+            read_only = Some(chosen);
         } else if !accept(parser, "DEFERRABLE") && !accept(parser, "NOT DEFERRABLE") {
             return expected(parser, "ISOLATION LEVEL, READ ONLY or READ WRITE");
         }
         let _ = parser.consume_token(&Token::Comma);
     }
-    Ok(Statement::Begin { read_only })
+    Ok(read_only)
 }
 
 fn end(parser: &mut Parser, statement: Statement) -> Parsed<Statement> {

@@ -102,6 +102,8 @@ fn alter(parser: &mut Parser, kind: ObjectKind, text: &str) -> Parsed<Ddl> {
 fn alteration(parser: &mut Parser, text: &str) -> Parsed<Alteration> {
     if accept(parser, "RENAME TO") {
         Ok(Alteration::Rename(plain_name(parser)?))
+    } else if accept(parser, "OWNER TO") {
+        Ok(Alteration::Owner(plain_name(parser)?))
     } else if accept(parser, "RENAME") {
         refuse_next(parser, &["CONSTRAINT"])?;
         accept(parser, "COLUMN");

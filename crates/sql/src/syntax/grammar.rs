@@ -13,13 +13,12 @@ use super::words::{
     Parsed, accept, expect, expected, identifier, integer, is_among, is_at_end, next_span, options,
     plain_name, unsupported, word,
 };
-use super::{access, archives, control, definitions, shape, time_zone, views};
+use super::{access, archives, client, control, copy, definitions, settings, shape, views};
 use crate::{Error, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
-const OTHER_STATEMENTS: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DEALLOCATE \
-    DECLARE DESC DESCRIBE DISCARD DO EXECUTE EXPLAIN FETCH IMPORT LISTEN LOAD LOCK MERGE MOVE NOTIFY \
-    PREPARE REASSIGN REFRESH REINDEX RESET SET SHOW TABLE UNLISTEN USE";
+const OTHER_STATEMENTS: &str = "CALL CHECKPOINT CLUSTER COMMENT DESC DESCRIBE DISCARD DO EXECUTE \
+    EXPLAIN IMPORT LISTEN LOAD LOCK MERGE NOTIFY PREPARE REASSIGN REFRESH REINDEX TABLE UNLISTEN USE";
 
 /// Words that come between `CREATE`, `ALTER` or `DROP` and the kind of object.
 const MODIFIERS: &str = "OR REPLACE TEMP TEMPORARY UNLOGGED UNIQUE EXTERNAL UNBOUNDED FOREIGN \
@@ -37,8 +36,12 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         alter_source(parser)?
     } else if let Some(statement) = views::statement(parser, text)? {
         statement
-    } else if let Some(statement) = time_zone::statement(parser)? {
+    } else if let Some(statement) = settings::statement(parser)? {
         statement
+    } else if accept(parser, "COPY") {
+        copy::statement(parser, text)?
+    } else if let Some(statement) = client::statement(parser, text)? {
+        Statement::Client(statement)
     } else if let Some(statement) = archives::statement(parser, text)? {
         statement
     } else if accept(parser, "FLUSH") {
@@ -170,12 +173,16 @@ fn settled(mut ast: Box<ast::Query>, column_names: Vec<String>) -> Parsed<Query>
     Ok(Query {
         ast: Arc::from(ast),
         column_names,
+        declared: Vec::new(),
     })
 }
 
 fn write(mut ast: ast::Statement) -> Parsed<Statement> {
     shape::settle_write(&mut ast)?;
-    Ok(Statement::Write(Write { ast: Arc::new(ast) }))
+    Ok(Statement::Write(Write {
+        ast: Arc::new(ast),
+        declared: Vec::new(),
+    }))
 }
 
 /// Refuses the statement ahead by its first words, if they are those of any statement.

@@ -2,16 +2,18 @@
 
 mod access;
 mod archives;
+mod client;
 mod columns;
 mod control;
+mod copy;
 mod definitions;
 mod grammar;
 mod indexes;
 mod overriding;
+mod settings;
 mod shape;
 mod size;
 mod tables;
-mod time_zone;
 mod views;
 mod words;
 
@@ -123,7 +125,7 @@ fn lower_first(message: &str) -> String {
 }
 
 /// The name that an identifier stands for.
-pub(crate) fn fold(identifier: &Ident) -> String {
+pub fn fold(identifier: &Ident) -> String {
     match identifier.quote_style {
         Some(_) => identifier.value.clone(),
         None => identifier.value.to_ascii_lowercase(),

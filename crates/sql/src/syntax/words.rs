@@ -212,7 +212,7 @@ pub(super) fn written_since(parser: &Parser, text: &str, start: Location) -> Str
     text[offset(text, start)..offset(text, end)].to_owned()
 }
 
-fn offset(text: &str, at: Location) -> usize {
+pub(super) fn offset(text: &str, at: Location) -> usize {
     let lines = text.split_inclusive('\n').take(at.line as usize - 1);
     let line_start: usize = lines.map(str::len).sum();
     let before = text[line_start..].chars().take(at.column as usize - 1);

@@ -82,14 +82,21 @@ pub(crate) fn tables() -> Arc<Tables> {
     Arc::new(Tables((0..).zip(TABLES).map(table).collect()))
 }
 
-impl Relations for Tables {
+/// Relations that can say which they are.
+pub(crate) trait Listed: Relations {
+    fn list(&self) -> Vec<Relation>;
+}
+
+impl Listed for Tables {
     fn list(&self) -> Vec<Relation> {
         self.0
             .iter()
             .map(|(relation, _)| relation.clone())
             .collect()
     }
+}
 
+impl Relations for Tables {
     fn scan(
         &self,
         id: u32,
@@ -128,7 +135,7 @@ pub(crate) fn answer(sql: &str) -> Result<(Vec<String>, Rows)> {
 
 pub(crate) fn start(
     planner: &Planner,
-    relations: Arc<dyn Relations>,
+    relations: Arc<dyn Listed>,
     sql: &str,
 ) -> Result<QueryStream> {
     let prepared = planner.prepare(&Statement::Query(query_of(sql)?), &relations.list())?;
@@ -143,7 +150,7 @@ pub(crate) fn start(
 
 pub(crate) fn answer_with(
     planner: &Planner,
-    relations: Arc<dyn Relations>,
+    relations: Arc<dyn Listed>,
     sql: &str,
 ) -> Result<(Vec<String>, Rows)> {
     let stream = start(planner, relations, sql)?;

@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, KeySpan};
 use sluicedb_sql::{BoxError, Error, Planner, Relation, Relations};
 
-use crate::fixture::{PLANNER, Tables, answer, answer_with, start, tables};
+use crate::fixture::{Listed, PLANNER, Tables, answer, answer_with, start, tables};
 
 #[test]
 fn unquoted_names_find_the_only_match_in_another_case() {
@@ -106,11 +106,13 @@ fn columns_have_canonical_types() {
 /// Table `a` can't be opened; the others fail after their rows.
 struct Damaged;
 
-impl Relations for Damaged {
+impl Listed for Damaged {
     fn list(&self) -> Vec<Relation> {
         tables().list()
     }
+}
 
+impl Relations for Damaged {
     fn scan(
         &self,
         id: u32,

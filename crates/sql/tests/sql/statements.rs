@@ -110,8 +110,9 @@ fn other_statements_are_refused_by_name() {
             "CREATE INDEX ON t USING gin (x)",
             "an index method other than btree or hash",
         ),
-        ("COPY t TO STDOUT", "STDOUT"),
-        ("SET datafusion.execution.batch_size = 1", "SET"),
+        ("COPY t TO PROGRAM 'cat'", "PROGRAM"),
+        ("SET ROLE ada", "ROLE"),
+        ("FETCH BACKWARD 1 FROM c", "BACKWARD"),
         ("EXPLAIN SELECT 1", "EXPLAIN"),
         ("SELECT 1 INTO t", "SELECT INTO"),
         (

@@ -83,13 +83,24 @@ fn write_value(cell: Cell, data_type: &DataType, out: &mut impl Write) -> io::Re
 }
 
 fn array_text(elements: &ArrayRef) -> sluicedb::Result<String> {
-    let (texts, mut text, mut out) = (TextColumn::new(elements)?, String::new(), vec![b'[']);
-    for place in 0..elements.len() {
+    let texts = TextColumn::new(elements)?;
+    let cell = |place: usize| {
+        let mut text = String::new();
+        texts.write(place, &mut text).then_some(text)
+    };
+    let cells: Vec<_> = (0..elements.len()).map(cell).collect();
+    Ok(array_of(
+        cells.iter().map(Option::as_deref),
+        elements.data_type(),
+    ))
+}
+
+pub(super) fn array_of<'a>(cells: impl Iterator<Item = Cell<'a>>, data_type: &DataType) -> String {
+    let mut out = vec![b'['];
+    for (place, cell) in cells.enumerate() {
         out.extend((place > 0).then_some(b','));
-        text.clear();
-        let cell = texts.write(place, &mut text).then_some(text.as_str());
-        write_value(cell, elements.data_type(), &mut out).expect("a vector takes every write");
+        write_value(cell, data_type, &mut out).expect("a vector takes every write");
     }
     out.push(b']');
-    Ok(String::from_utf8(out).expect("JSON is text"))
+    String::from_utf8(out).expect("JSON is text")
 }

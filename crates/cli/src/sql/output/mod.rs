@@ -3,6 +3,7 @@
 mod csv;
 mod json;
 mod table;
+mod text;
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use clap::ValueEnum;
 use sluicedb::arrow::array::{ArrayRef, RecordBatch};
 use sluicedb::{Rows, Subscription, TextColumn, Update};
 
+pub(super) use self::text::TextPrinter;
 use super::interrupt::Interrupt;
 
 /// How long an idle subscription may take to notice Ctrl-C.
@@ -27,14 +29,17 @@ pub(super) enum Format {
 }
 
 pub(super) enum PrintError {
-    Statement(sluicedb::Error),
+    /// With the line and column that it points at.
+    Statement(String, Option<(usize, usize)>),
+    /// The connection to the server has ended.
+    Lost(sluicedb_pg_client::Error),
     Output(io::Error),
     Interrupted,
 }
 
 impl From<sluicedb::Error> for PrintError {
     fn from(error: sluicedb::Error) -> Self {
-        Self::Statement(error)
+        Self::Statement(error.to_string(), error.position())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Aligned columns.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::mem;
 
@@ -41,6 +42,15 @@ impl Table {
             page: Vec::new(),
             rows: 0,
         }
+    }
+
+    pub(super) fn print_end_of(
+        &mut self,
+        version: impl Display,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        self.print_page(out)?;
+        writeln!(out, "(end of version {version})")
     }
 
     fn print_page(&mut self, out: &mut impl Write) -> io::Result<()> {
@@ -98,8 +108,7 @@ impl Printer for Table {
     }
 
     fn end_version(&mut self, last: &Update, out: &mut impl Write) -> Result<(), PrintError> {
-        self.print_page(out)?;
-        Ok(writeln!(out, "(end of version {})", last.version())?)
+        Ok(self.print_end_of(last.version(), out)?)
     }
 }
 

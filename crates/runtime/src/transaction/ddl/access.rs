@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use postgres_protocol::password::scram_sha_256;
 use sluicedb_catalog::{
     AccessDdl, Catalog, Identity, IdentityOptions, Password, ROOT, Role, Secret,
 };
@@ -14,6 +15,9 @@ use crate::shared::Shared;
 
 /// What PostgreSQL calls everyone in a grant.
 const EVERYONE: &str = "public";
+
+/// The server computes them for each login to its console.
+const MOST_ITERATIONS: u32 = 100_000;
 
 pub(super) fn change(shared: &Shared, catalog: &mut Catalog, ddl: AccessDdl) -> Result<Notes> {
     match ddl {
@@ -53,7 +57,7 @@ pub(super) fn change(shared: &Shared, catalog: &mut Catalog, ddl: AccessDdl) -> 
             for name in names {
                 match grantee(catalog, &name) {
                     Ok(_) if name == ROOT => return refuse(format!("\"{ROOT}\" can't be dropped")),
-                    Ok(id) => remove(catalog, id),
+                    Ok(id) => remove(catalog, id, &name)?,
                     Err(unknown) => notes.extend(skip_or_refuse(unknown.to_string(), if_exists)?),
                 }
             }
@@ -118,11 +122,29 @@ fn set_options(identity: &mut Identity, options: IdentityOptions) -> Result<()> 
         return refuse(format!("\"{ROOT}\" must stay a superuser that can log in"));
     }
     if let Some(password) = options.password {
-        identity.password = password.map(|Secret(text)| Password {
-            verifier: Secret(postgres_protocol::password::scram_sha_256(text.as_bytes())),
-        });
+        identity.password = password.map(stored_password).transpose()?;
     }
     Ok(())
+}
+
+/// Clients such as psql send the verifier, so that the server never sees the password.
+fn stored_password(given: Secret) -> Result<Password> {
+    let is_md5 = |hash: &str| hash.len() == 32 && hash.bytes().all(|own| own.is_ascii_hexdigit());
+    if given.0.strip_prefix("md5").is_some_and(is_md5) {
+        return refuse(
+            "an MD5 hash can't be a password; give its text or a SCRAM-SHA-256 verifier",
+        );
+    }
+    let as_given = Password { verifier: given };
+    match as_given.parts() {
+        Some(parts) if parts.iterations > MOST_ITERATIONS => refuse(format!(
+            "a verifier may have at most {MOST_ITERATIONS} iterations"
+        )),
+        Some(_) => Ok(as_given),
+        None => Ok(Password {
+            verifier: Secret(scram_sha_256(as_given.verifier.0.as_bytes())),
+        }),
+    }
 }
 
 fn rename(catalog: &mut Catalog, from: &str, to: String) -> Result<()> {
@@ -139,7 +161,17 @@ fn rename(catalog: &mut Catalog, from: &str, to: String) -> Result<()> {
 }
 
 /// Removes a user or role, with all that it has been granted.
-fn remove(catalog: &mut Catalog, id: u32) {
+fn remove(catalog: &mut Catalog, id: u32, name: &str) -> Result<()> {
+    let relations = catalog.relations().map(|own| (own.id, own.full_name()));
+    let schemas = (catalog.namespaces.values()).map(|own| (own.id, format!("schema {}", own.name)));
+    let owned = (relations.chain(schemas)).filter(|(object, _)| catalog.owner_of(*object) == id);
+    let owned: Vec<String> = owned.map(|(_, name)| name).collect();
+    if !owned.is_empty() {
+        return refuse(format!(
+            "can't drop \"{name}\", because it owns these: {}; drop them, or use ALTER … OWNER TO",
+            owned.join(", ")
+        ));
+    }
     catalog.identities.remove(&id);
     catalog.roles.remove(&id);
     for member in catalog.identities.values_mut() {
@@ -149,4 +181,5 @@ fn remove(catalog: &mut Catalog, id: u32) {
         Arc::make_mut(grant).privileges.remove(&id);
         !grant.privileges.is_empty()
     });
+    Ok(())
 }

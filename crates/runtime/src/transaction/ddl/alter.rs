@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use sluicedb_catalog::{Alteration, Catalog, DEFAULT_NAMESPACE, Name, NewColumn, Table, TableKind};
 
+use super::access::grantee;
 use super::tables::{add_column, position};
 use super::{Notes, Transaction, already_exists, check_namespace_is_free, name_is_taken};
 use crate::error::refuse;
@@ -23,6 +24,13 @@ impl Transaction {
             let table = match (alteration, table) {
                 (Alteration::Rename(name), _) => {
                     rename(catalog, id, name)?;
+                    continue;
+                }
+                (Alteration::Owner(_), _) if catalog.sources.contains_key(&id) => {
+                    return refuse("a source has no owner but the superusers");
+                }
+                (Alteration::Owner(name), _) => {
+                    catalog.set_owner(id, grantee(catalog, &name)?);
                     continue;
                 }
                 (_, None) => return refuse("only the columns of a table can be changed"),

@@ -30,11 +30,8 @@ pub(super) fn drop_objects(
     }
     let listed = list(names.iter().map(Name::to_string));
     if matches!(kind, ObjectKind::Namespace | ObjectKind::Source) {
-        let is_inside = |namespace: &str| {
-            let schema = catalog.namespace_named(namespace).map(|own| own.id);
-            (schema.or(catalog.source_named(namespace).map(|own| own.id)))
-                .is_some_and(|id| ids.contains(&id))
-        };
+        let is_inside =
+            |namespace: &str| (catalog.namespace_id(namespace)).is_some_and(|id| ids.contains(&id));
         let held: Vec<_> = catalog
             .relations()
             .filter(|own| is_inside(own.namespace))

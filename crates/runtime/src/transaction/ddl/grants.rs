@@ -53,12 +53,9 @@ fn targets(catalog: &Catalog, target: &GrantTarget) -> Result<Vec<u32>> {
         Some(relation) => Ok(relation.id),
         None => refuse(format!("table or view \"{name}\" does not exist")),
     };
-    let namespace = |name: &String| {
-        let schema = catalog.namespace_named(name).map(|own| own.id);
-        match schema.or(catalog.source_named(name).map(|own| own.id)) {
-            Some(id) => Ok(id),
-            None => refuse(format!("schema \"{name}\" does not exist")),
-        }
+    let namespace = |name: &String| match catalog.namespace_id(name) {
+        Some(id) => Ok(id),
+        None => refuse(format!("schema \"{name}\" does not exist")),
     };
     match target {
         GrantTarget::Relations(names) => names.iter().map(relation).collect(),

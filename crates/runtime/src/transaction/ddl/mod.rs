@@ -15,7 +15,8 @@ mod views;
 use std::sync::Arc;
 
 use sluicedb_catalog::{
-    Catalog, DEFAULT_NAMESPACE, Ddl, Name, Namespace, ObjectKind, Relation, SYSTEM_NAMESPACE,
+    Catalog, DEFAULT_NAMESPACE, Ddl, Name, Namespace, ObjectKind, ROOT_ID, Relation,
+    SYSTEM_NAMESPACE,
 };
 
 pub use self::plain_views::NewPlainView;
@@ -103,6 +104,11 @@ impl Transaction {
     ) -> Result<Notes> {
         let mut draft = Definitions::clone(&self.definitions);
         let notes = change(self, &mut draft)?;
+        if self.author != ROOT_ID {
+            for id in created(&self.definitions.catalog, &draft.catalog) {
+                draft.catalog_mut().set_owner(id, self.author);
+            }
+        }
         let (older, newer) = (&self.definitions.catalog, &draft.catalog);
         if older != newer {
             self.hooks
@@ -117,6 +123,16 @@ impl Transaction {
         self.proposal.definitions = Some(self.definitions.clone());
         self.preview = None;
     }
+}
+
+/// The ids of the schemas and relations that are new.
+fn created(older: &Catalog, newer: &Catalog) -> Vec<u32> {
+    let schemas =
+        (newer.namespaces.keys().copied()).filter(|id| !older.namespaces.contains_key(id));
+    let relations = newer.relations().map(|own| own.id);
+    (relations.filter(|&id| older.relation(id).is_none()))
+        .chain(schemas)
+        .collect()
 }
 
 fn already_exists(object: String, is_expected: bool) -> Result<Notes> {

@@ -6,9 +6,8 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-pub(crate) fn connector(verifies: bool) -> Result<MakeRustlsConnect, Error> {
+pub(crate) fn config(verifies: bool) -> Result<ClientConfig, Error> {
     #[allow(
         deprecated,
         reason = "the other provider needs more than a C compiler to build"
@@ -27,7 +26,7 @@ pub(crate) fn connector(verifies: bool) -> Result<MakeRustlsConnect, Error> {
             .dangerous()
             .with_custom_certificate_verifier(verifier)
     };
-    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
+    Ok(builder.with_no_client_auth())
 }
 
 /// `prefer` and `require` encrypt, and don't ask who the server is.
