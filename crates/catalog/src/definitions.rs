@@ -180,6 +180,11 @@ impl View {
         crate::catalog::full_name(&self.namespace, &self.name)
     }
 
+    /// How the error starts with which a transactional view fails a write.
+    pub fn refusal(&self) -> String {
+        format!("view \"{}\" can't take the change", self.full_name())
+    }
+
     /// What messages call it.
     pub fn kind(&self) -> ObjectKind {
         match self.index_of {

@@ -15,6 +15,8 @@ mod seats;
 mod server;
 mod session;
 mod sqlstate;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod wire;
 

@@ -44,6 +44,23 @@ pub(crate) struct Shared {
     pub(crate) metrics: Metrics,
 }
 
+impl Shared {
+    pub(crate) fn new(
+        database: &Database,
+        options: Options,
+        tls: Option<Arc<rustls::ServerConfig>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            database: database.clone(),
+            seats: Seats::new(options.limits),
+            options,
+            tls,
+            gate: Gate::new(),
+            metrics: Metrics::new(),
+        })
+    }
+}
+
 impl Server {
     /// Starts to listen.
     pub fn start(database: &Database, options: Options) -> Result<Self, StartError> {
@@ -59,15 +76,8 @@ impl Server {
             .map_err(failed)?;
         let (listener, address) = bind(&runtime, options.listen)?;
         let http = options.http.map(|own| bind(&runtime, own)).transpose()?;
-        let seats = Seats::new(options.limits);
-        let shared = Arc::new(Shared {
-            database: database.clone(),
-            options,
-            tls,
-            seats: seats.clone(),
-            gate: Gate::new(),
-            metrics: Metrics::new(),
-        });
+        let shared = Shared::new(database, options, tls);
+        let seats = shared.seats.clone();
         let watchdog = thread::Builder::new().name("sluicedb-watchdog".to_owned());
         let watchdog = watchdog.spawn(move || seats.watch()).map_err(failed)?;
         runtime.spawn(wire::serve(listener, shared.clone()));

@@ -54,8 +54,6 @@ pub struct Description {
     pub columns: Option<Arc<[(String, ColumnType)]>>,
     /// Whether it writes to an archive, which no transaction block can.
     pub writes_archive: bool,
-    /// Whether it reads what changes only after a commit.
-    pub reads_deferred: bool,
 }
 
 impl Description {
@@ -147,6 +145,9 @@ pub trait Serve {
     /// Plans a statement, unless it has a plan that still holds.
     fn describe(&self, statement: &Statement) -> Result<Arc<Description>>;
 
+    /// Whether the open transaction has changed what a statement can see only after a commit.
+    fn needs_commit(&self, statement: &Statement) -> Result<bool>;
+
     /// Finds a table, and checks that the user may insert into it.
     fn target(&self, name: &Name) -> Result<Target>;
 
@@ -173,6 +174,10 @@ impl Serve for Connection {
 
     fn describe(&self, statement: &Statement) -> Result<Arc<Description>> {
         self.session.with(|own| own.describe(statement))
+    }
+
+    fn needs_commit(&self, statement: &Statement) -> Result<bool> {
+        self.session.with(|own| Ok(own.needs_commit(statement)))
     }
 
     fn target(&self, name: &Name) -> Result<Target> {

@@ -123,13 +123,10 @@ impl Plan {
                 let table = self.catalog.tables.get(&id);
                 privilege != Privilege::Select && table.is_some_and(|own| own.archived().is_some())
             };
-            let mut read =
-                (self.prepared.reads().iter()).filter_map(|&id| self.catalog.relation(id));
             Arc::new(Description {
                 parameters: self.prepared.parameter_types().to_vec(),
                 columns,
                 writes_archive: self.prepared.privileges().any(is_archive_write),
-                reads_deferred: read.any(|own| own.is_deferred()),
             })
         };
         self.description.get_or_init(describe).clone()

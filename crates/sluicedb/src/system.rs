@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
-use sluicedb_catalog::{Catalog, Holder, Mode, SYSTEM_NAMESPACE};
+use sluicedb_catalog::{Catalog, Holder, Mode, Privilege, SYSTEM_NAMESPACE};
 use sluicedb_rows::ColumnType::{BigInt, Boolean, Text, TimestampTz};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType};
 use sluicedb_runtime::{Reader, Result, SourceStatus};
 use sluicedb_sql::{BoxError, Relation};
 
+use crate::access::{HIDDEN_CAUSE, Rights};
 use crate::archives::Keeper;
 
 pub(crate) type TextRow = Vec<Option<String>>;
@@ -126,10 +127,19 @@ impl SystemTable {
     ) -> std::result::Result<ChangeBatch, BoxError> {
         let seen = user.map(|user| reader.catalog().seen_by(user));
         let catalog = seen.as_ref().unwrap_or(reader.catalog());
+        let rights = user
+            .map(|user| Rights::of(reader.catalog(), user))
+            .transpose()?
+            .flatten();
+        let shown =
+            |id: u32, cause: String| match rights.map(|own| own.require(id, Privilege::Select)) {
+                Some(Err(_)) => HIDDEN_CAUSE.to_owned(),
+                _ => cause,
+            };
         let rows = match self {
             Self::Sources => sources(reader, catalog, statuses)?,
             Self::Tables => tables(catalog),
-            Self::Views => views(reader, catalog)?,
+            Self::Views => views(reader, catalog, &shown)?,
             Self::Columns => self::columns(catalog),
             Self::Schemas => schemas(catalog),
             Self::Identities => identities(catalog),
@@ -139,7 +149,7 @@ impl SystemTable {
             Self::Builds => builds(reader, catalog)?,
             Self::Fragments => fragments(reader, catalog)?,
             Self::Archives => archives.report(catalog),
-            Self::Indexes => indexes(reader, catalog)?,
+            Self::Indexes => indexes(reader, catalog, &shown)?,
         };
         let read = |column: &Column| {
             let texts = rows.iter().map(|row| row[column.id as usize].as_deref());
@@ -188,7 +198,10 @@ fn tables(catalog: &Catalog) -> Vec<TextRow> {
         .collect()
 }
 
-fn views(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
+/// Takes a relation and why it fails, and gives what the reader may know of that.
+type Censor<'a> = &'a dyn Fn(u32, String) -> String;
+
+fn views(reader: &Reader, catalog: &Catalog, shown: Censor) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
     for view in catalog.named_views() {
         rows.push(vec![
@@ -199,7 +212,7 @@ fn views(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
                 Mode::Transactional => "transactional",
             }),
             text(&view.definition),
-            view.stopped.clone().or(reader.failure(view.id)?),
+            (view.stopped.clone().or(reader.failure(view.id)?)).map(|cause| shown(view.id, cause)),
         ]);
     }
     rows.extend(catalog.plain_views.values().map(|view| {
@@ -214,7 +227,7 @@ fn views(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
     Ok(rows)
 }
 
-fn indexes(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
+fn indexes(reader: &Reader, catalog: &Catalog, shown: Censor) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
     for index in catalog.indexes() {
         let relation = catalog.relation(index.relation);
@@ -233,7 +246,8 @@ fn indexes(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
                     .join(", "),
             ),
             match index.copy {
-                Some(copy) => copy.stopped.clone().or(reader.failure(copy.id)?),
+                Some(copy) => (copy.stopped.clone().or(reader.failure(copy.id)?))
+                    .map(|cause| shown(index.relation, cause)),
                 None => None,
             },
         ]);

@@ -135,6 +135,9 @@ fn common_type(a: ColumnType, b: ColumnType) -> Option<ColumnType> {
 
 /// A `NUMERIC` parameter must not be rounded to the scale of what it is compared with or added to.
 fn widened(found: ColumnType) -> ColumnType {
+    if let Some(element) = found.element() {
+        return ColumnType::array_of(widened(element)).unwrap_or(found);
+    }
     let (ColumnType::Numeric { precision, scale }, ColumnType::Numeric { scale: plain, .. }) =
         (found, ColumnType::NUMERIC)
     else {

@@ -97,9 +97,17 @@ impl Planner {
         &self,
         table: &Name,
         schema: &Schema,
+        overrides_identity: bool,
         relations: &[Relation],
     ) -> Result<Prepared> {
-        Prepared::append(&self.session, &self.defaults, table, schema, relations)
+        Prepared::append(
+            &self.session,
+            &self.defaults,
+            table,
+            schema,
+            overrides_identity,
+            relations,
+        )
     }
 
     /// Starts a query, and returns once its first rows are ready. Any executor may poll it.

@@ -159,9 +159,10 @@ impl Prepared {
         defaults: &Defaults,
         table: &Name,
         schema: &Schema,
+        overrides: bool,
         relations: &[Relation],
     ) -> Result<Self> {
-        let (table, cells) = bind_append(table, schema, relations)?;
+        let (table, cells) = bind_append(table, schema, overrides, relations)?;
         let target = vec![(table.id, Privilege::Insert)];
         let append = Append::new(session, defaults, table, &cells, schema)?;
         Ok(Self {

@@ -56,8 +56,8 @@ pub enum Statement {
         /// Whether writes are refused, if that was said.
         read_only: Option<bool>,
     },
-    /// `ANALYZE`, for which there is nothing to do.
-    Analyze,
+    /// One for which there is nothing to do, such as `ANALYZE`, with its tag.
+    Nothing(&'static str),
     /// One that only a server can run.
     Client(ClientStatement),
     /// `EXPLAIN CREATE [OR REPLACE] MATERIALIZED VIEW …`.

@@ -13,6 +13,6 @@ mod process;
 mod tarantool;
 
 pub use postgres::Postgres;
-pub use prerequisite::{SKIP_LOG_VARIABLE, corpus, seed};
-pub use process::{DEADLINE, wait_until};
+pub use prerequisite::{SKIP_LOG_VARIABLE, client_library, corpus, has_programs, seed};
+pub use process::{DEADLINE, interrupt, terminate, wait_until};
 pub use tarantool::{Tarantool, TarantoolBuilder, lua_string};

@@ -35,6 +35,23 @@ pub fn seed(default: u64) -> u64 {
     seed
 }
 
+/// Whether these programs, or files of absolute paths, are there. If not, the calling test is
+/// named as skipped, or fails under `CI=true`.
+pub fn has_programs(names: &[&str]) -> bool {
+    names
+        .iter()
+        .all(|name| require(name, find_on_path(name).is_some()))
+}
+
+/// A folder in `SLUICEDB_CLIENTS`, where `.ci/clients` installs drivers. Without it, the calling
+/// test is named as skipped, or fails under `CI=true`.
+pub fn client_library(name: &str) -> Option<PathBuf> {
+    let folder = env::var_os("SLUICEDB_CLIENTS").map(|own| PathBuf::from(own).join(name));
+    let folder = folder.filter(|own| own.is_dir());
+    require(&format!("{name} in SLUICEDB_CLIENTS"), folder.is_some());
+    folder
+}
+
 /// Passes `installed` on, after skipping or failing the calling test if it is false.
 pub(crate) fn require(server: &str, installed: bool) -> bool {
     if !installed {

@@ -19,6 +19,16 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
     }
 }
 
+/// Sends SIGTERM.
+pub fn terminate(child: &mut Child) {
+    signal(child, libc::SIGTERM);
+}
+
+/// Sends what Ctrl-C does.
+pub fn interrupt(child: &mut Child) {
+    signal(child, libc::SIGINT);
+}
+
 pub(crate) fn has_exited(child: &mut Child) -> bool {
     child.try_wait().expect("poll the server").is_some()
 }

@@ -6,6 +6,7 @@ mod inputs;
 mod listing;
 mod log_verify;
 mod log_write;
+mod server;
 mod transactions;
 
 use std::io::Write;

@@ -245,10 +245,7 @@ impl Views {
 
 fn first_failure(view: &View, failures: &Failures) -> Option<Error> {
     let (cause, _) = failures.iter().find(|(_, weight)| *weight > 0)?;
-    let name = view.full_name();
-    Some(Error::FailingRow(format!(
-        "view \"{name}\" can't take the change: {cause}"
-    )))
+    Some(Error::FailingRow(format!("{}: {cause}", view.refusal())))
 }
 
 impl Running {

@@ -13,6 +13,16 @@ use crate::tables::rows_of;
 use crate::{Reader, Result};
 
 impl Transaction {
+    /// Whether it has changes that one of these relations will show only after its commit.
+    pub fn is_ahead_of(&self, relations: &[u32]) -> bool {
+        let found = relations
+            .iter()
+            .filter_map(|&id| self.definitions.catalog.relation(id));
+        found
+            .filter(|own| own.is_deferred())
+            .any(|own| self.own_change_beneath(own.id).is_some())
+    }
+
     /// Lets a transaction of one query read an earlier commit, back to `version`, rather than wait
     /// for a long epoch.
     pub fn accept_older(&mut self, version: u64) {

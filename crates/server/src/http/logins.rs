@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sluicedb::serving::Inspect;
-use sluicedb_catalog::Identity;
+use sluicedb_catalog::{Identity, ROOT};
 
 use super::{Peer, Site, guard, unblock};
 use crate::fault::{Fault, Result};
@@ -113,21 +113,20 @@ pub(super) async fn log_out(State(site): State<Arc<Site>>, headers: HeaderMap) -
     Json(json!({}))
 }
 
+/// Where root needs no password, nobody does.
 pub(super) fn require_superuser(
     shared: &Shared,
     peer: SocketAddr,
     headers: &HeaderMap,
 ) -> Result<()> {
+    if Attempt::new(shared, peer.ip(), ROOT)?.trusted().is_some() {
+        return Ok(());
+    }
     let given = authorization(headers, "Basic").and_then(|own| BASE64_STANDARD.decode(own).ok());
     let given = given
         .and_then(|own| String::from_utf8(own).ok())
         .unwrap_or_default();
-    let refusal = |code| {
-        Fault::new(
-            code,
-            "from another machine, this takes a superuser's name and password",
-        )
-    };
+    let refusal = |code| Fault::new(code, "this takes a superuser's name and password");
     let (user, password) = given
         .split_once(':')
         .ok_or_else(|| refusal(sqlstate::LOGIN_REFUSED))?;

@@ -56,24 +56,26 @@ type Peer = Extension<SocketAddr>;
 
 pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let tls = shared.tls.clone().map(TlsAcceptor::from);
-    let site = Arc::new(Site {
-        shared,
-        logins: Logins::default(),
-    });
-    let (routes, room) = (routes(site), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+    let (routes, room) = (routes(shared), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
     loop {
         let (socket, peer) = accept(&listener).await;
         if let Ok(place) = room.clone().try_acquire_owned() {
-            let (routes, tls) = (routes.clone().layer(Extension(peer)), tls.clone());
+            let (routes, tls) = (routes.clone(), tls.clone());
             tokio::spawn(async move {
-                converse(socket, tls, routes).await;
+                converse(socket, peer, tls, routes).await;
                 drop(place);
             });
         }
     }
 }
 
-async fn converse(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) {
+pub(crate) async fn converse(
+    socket: TcpStream,
+    peer: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+) {
+    let routes = routes.layer(Extension(peer));
     match tls {
         None => answer(socket, routes).await,
         Some(tls) => {
@@ -93,7 +95,11 @@ async fn answer(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
     served.await.unwrap_or_default();
 }
 
-fn routes(site: Arc<Site>) -> Router {
+pub(crate) fn routes(shared: Arc<Shared>) -> Router {
+    let site = Arc::new(Site {
+        shared,
+        logins: Logins::default(),
+    });
     let files = FILES
         .iter()
         .fold(Router::new(), |routes, &(path, kind, text)| {
@@ -128,9 +134,7 @@ async fn scrape(
     headers: HeaderMap,
 ) -> Response {
     let scraped = unblock(move || {
-        if !peer.ip().is_loopback() {
-            logins::require_superuser(&site.shared, peer, &headers)?;
-        }
+        logins::require_superuser(&site.shared, peer, &headers)?;
         metrics::scrape(&site.shared)
     });
     match scraped.await {

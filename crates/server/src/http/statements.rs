@@ -12,7 +12,9 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sluicedb::{ColumnType, Outcome, Rows, Subscription, TextColumn, TransactionStatus};
+use sluicedb::{
+    ColumnType, Outcome, Rows, ScriptStatement, Subscription, TextColumn, TransactionStatus,
+};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -89,15 +91,15 @@ pub(super) async fn run(
 
 impl<F: Fn() -> Result<()>> Run<F> {
     fn script(mut self, sql: &str) {
-        let ran = statements_in(sql).iter().try_for_each(|statement| {
+        let run = |statement: ScriptStatement| {
             let outcome = self
                 .session
                 .begin_statement()
                 .and_then(|()| self.statement(statement.text()));
             (self.session.seat.end(outcome))
                 .map_err(|own| own.shifted((statement.line(), statement.column())))
-        });
-        let last = match ran {
+        };
+        let last = match statements_in(sql).and_then(|all| all.into_iter().try_for_each(run)) {
             Err(fault) => {
                 self.session.shared.metrics.count_error(&fault);
                 json!({"error": fault.message, "code": fault.code, "position": fault.offset_in(sql)})

@@ -1,6 +1,4 @@
 //! Casts to the types that only the catalog has.
-//!
-//! A `regclass` and its kin are numbers, except where they are shown: there they are names.
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr};
 use sluicedb::serving::invalid;

@@ -68,7 +68,7 @@ fn namespaces(model: &Model) -> Vec<Row> {
         row![
             oid = own.oid,
             nspname = own.name,
-            nspowner = role_oid(own.owner)
+            nspowner = role_oid(own.owner), nspacl maybe = own.id.and_then(|id| model.grants_on(id))
         ]
     })
     .collect()
@@ -88,7 +88,7 @@ fn classes(model: &Model) -> Vec<Row> {
             relowner = role_oid(own.owner),
             relam = method,
             relhasindex = own.has_index,
-            relkind = own.kind,
+            relkind = own.kind, relacl maybe = model.grants_on(own.id).filter(|_| own.key.is_none()),
             relnatts = own.attributes.len(),
         ]
     };
@@ -225,7 +225,7 @@ fn users(model: &Model) -> Vec<Row> {
 }
 
 fn members(model: &Model) -> Vec<Row> {
-    let seen = model.catalog.seen_by(model.user);
+    let seen = &model.seen;
     let pairs = seen
         .identities
         .values()

@@ -217,6 +217,9 @@ fn call(name: &str, arguments: &[Expr]) -> Expr {
 }
 
 fn format(pattern: &Expr, values: &[&Expr]) -> Result<Expr> {
+    // The cast is there to fail.
+    const NAME: &str =
+        "CASE WHEN $1 IS NULL THEN CAST(CAST('NULL for %I' AS UUID) AS TEXT) ELSE concat($1) END";
     let mut rest = literal(pattern).ok_or_else(|| unsupported("a format that is not a literal"))?;
     let (mut pieces, mut values) = (Vec::new(), values.iter());
     let mut next = || {
@@ -229,8 +232,11 @@ fn format(pattern: &Expr, values: &[&Expr]) -> Result<Expr> {
         pieces.push(match after.bytes().next() {
             Some(b'%') => string('%'),
             Some(b's') => (*next()?).clone(),
-            Some(b'I') => quote_ident(&expression("CAST($1 AS TEXT)", &[next()?])),
-            Some(b'L') => expression("coalesce($1, 'NULL')", &[&quote_literal(next()?)]),
+            Some(b'I') => quote_ident(&expression(NAME, &[next()?])),
+            Some(b'L') => {
+                let shown = expression("CASE WHEN $1 IS NOT NULL THEN concat($1) END", &[next()?]);
+                expression("coalesce($1, 'NULL')", &[&quote_literal(&shown)])
+            }
             _ => return Err(unsupported("a format other than %s, %I, %L and %%")),
         });
         rest = &after[1..];

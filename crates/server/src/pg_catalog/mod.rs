@@ -11,6 +11,7 @@ mod idioms;
 mod information_schema;
 mod model;
 mod privileges;
+mod references;
 mod rewrite;
 mod spelling;
 mod stock;

@@ -5,9 +5,12 @@ use std::sync::{Arc, LazyLock};
 
 use postgres_types::Type;
 use sluicedb::serving::{Settings, Sight};
-use sluicedb_catalog::{Catalog, ColumnRules, DEFAULT_NAMESPACE, Holder, ROOT_ID, Relation};
+use sluicedb_catalog::{
+    Catalog, ColumnRules, DEFAULT_NAMESPACE, Holder, Privilege, ROOT_ID, Relation,
+};
 use sluicedb_rows::ColumnType;
 
+use super::spelling::array_text;
 use super::{INFORMATION_SCHEMA, PG_CATALOG, stock};
 use crate::wire::{modifier_of, type_of};
 
@@ -38,6 +41,7 @@ pub(super) struct Model {
     pub(super) settings: Arc<Settings>,
     /// All definitions, for questions of rights and for the names of owners.
     pub(super) catalog: Arc<Catalog>,
+    pub(super) seen: Arc<Catalog>,
     pub(super) namespaces: Vec<Namespace>,
     pub(super) classes: Vec<Class>,
     /// The users and roles that it may know of, with the owners of what it can see.
@@ -127,6 +131,7 @@ impl Model {
             user: sight.user,
             settings: sight.settings.clone(),
             catalog: catalog.clone(),
+            seen: seen.clone(),
             namespaces: built_in.into_iter().chain(own).collect(),
             classes: Vec::new(),
             roles: BTreeMap::new(),
@@ -228,6 +233,42 @@ impl Model {
 
     pub(super) fn primary_keys(&self) -> impl Iterator<Item = (&Class, &Key)> {
         self.indexes().filter(|(_, key)| key.is_primary)
+    }
+
+    /// What has been granted on an object, as the text of an array of PostgreSQL's `aclitem`s.
+    pub(super) fn grants_on(&self, id: u32) -> Option<String> {
+        use Privilege::{Create, Delete, Insert, Select, Truncate, Update, Usage};
+        let letters = [
+            (Insert, 'a'),
+            (Select, 'r'),
+            (Update, 'w'),
+            (Delete, 'd'),
+            (Truncate, 'D'),
+            (Usage, 'U'),
+            (Create, 'C'),
+        ];
+        let name = |id: u32| quoted(self.role_name(id));
+        let items = self
+            .seen
+            .grants
+            .get(&id)?
+            .privileges
+            .iter()
+            .filter_map(|(&grantee, held)| {
+                let held: String = letters
+                    .iter()
+                    .filter(|own| held.contains(&own.0))
+                    .map(|own| own.1)
+                    .collect();
+                (!held.is_empty()).then(|| {
+                    format!(
+                        "{}={held}/{}",
+                        name(grantee),
+                        name(self.catalog.owner_of(id))
+                    )
+                })
+            });
+        Some(array_text(items)).filter(|own| own != "{}")
     }
 
     pub(super) fn role_name(&self, id: u32) -> &str {

@@ -10,12 +10,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 use sluicedb::serving::{Sight, invalid};
 use sluicedb::{Error, Result};
-use sluicedb_catalog::Name;
 use sluicedb_sql::limits::MAX_EXPRESSION_DEPTH;
 use sluicedb_sql::{Relation, column_name, expression, fold};
 
 use super::information_schema::PLAIN_COLUMNS;
 use super::model::Model;
+use super::references::{self, SHOWN, show_as_name};
 use super::spelling::{arguments_of, literal, parts, plain_arguments, without_schema};
 use super::stock::KEYWORDS;
 use super::table::Table;
@@ -55,20 +55,18 @@ impl Context<'_> {
         !self.tables.is_empty()
     }
 
-    /// What the user has defined comes first.
+    /// As in PostgreSQL, the catalog comes first, so that nobody can hide it from others.
     fn table(&self, name: &ObjectName) -> Option<&'static Relation> {
-        let (namespace, name) = match &parts(name)[..] {
+        let table = match &parts(name)[..] {
             [name] if name.starts_with("pg_") && !self.with_queries.contains(name) => {
-                (None, name.clone())
+                Table::named(PG_CATALOG, name)
             }
             [namespace, name] if [PG_CATALOG, INFORMATION_SCHEMA].contains(&&namespace[..]) => {
-                (Some(namespace.clone()), name.clone())
+                Table::named(namespace, name)
             }
-            _ => return None,
+            _ => None,
         };
-        let table = Table::named(namespace.as_deref().unwrap_or(PG_CATALOG), &name)?;
-        let own = self.sight.catalog.relation_named(&Name { namespace, name });
-        own.is_none().then_some(&table.relation)
+        table.map(|own| &own.relation)
     }
 }
 
@@ -182,19 +180,8 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        if let Expr::Cast {
-            expr: inner,
-            data_type,
-            ..
-        } = expr
-            && matches!(inner.as_ref(), Expr::Cast { .. } | Expr::Nested(_))
-            && let name = data_type.to_string().to_lowercase()
-            && ["text", "varchar", "name"]
-                .iter()
-                .any(|own| name.ends_with(own))
-        {
-            show_as_name(inner);
-        } else if self.context.reads_catalog()
+        references::settle_operands(expr);
+        if self.context.reads_catalog()
             && let Some(other) = idioms::respell(expr)
         {
             *expr = other;
@@ -208,33 +195,6 @@ impl VisitorMut for Rewriter<'_> {
                 self.check_size(&other).map(|()| *expr = other)
             })
         }))
-    }
-}
-
-/// Ends the name of the call that stands for a reference that is shown.
-const SHOWN: &str = " as a name";
-
-fn show_as_name(expr: &mut Expr) {
-    let (name, value) = match expr {
-        Expr::Nested(inner) => return show_as_name(inner),
-        Expr::Cast {
-            expr, data_type, ..
-        } => (casts::special_name(data_type), Some(&**expr)),
-        Expr::Function(call) => {
-            let name = parts(&call.name).pop().filter(|own| own.starts_with("to_"));
-            (
-                name,
-                arguments_of(call)
-                    .filter(|own| own.len() == 1)
-                    .map(|own| own[0]),
-            )
-        }
-        _ => return,
-    };
-    if let Some((name, value)) = name.zip(value)
-        && casts::is_reference(name.trim_start_matches("to_"))
-    {
-        *expr = expression(&format!("\"{name}{SHOWN}\"($1)"), &[value]);
     }
 }
 
@@ -351,6 +311,8 @@ impl Rewriter<'_> {
                 Some(name) if casts::is_reference(&name) => {
                     Some(casts::reference(context.model(), &name, expr, false)?)
                 }
+                // Only in the catalog is no text padded.
+                Some(name) if name.starts_with("bpchar") && !context.reads_catalog() => None,
                 name => name.and_then(|name| casts::plain(expr, &name, data_type)),
             },
             Expr::Function(call) => return self.call(call),

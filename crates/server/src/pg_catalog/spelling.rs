@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, Value,
+    DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, Value,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -23,17 +23,18 @@ pub(super) fn text(text: impl Display) -> Expr {
     expression("CAST($1 AS TEXT)", &[&string(text)])
 }
 
-pub(super) fn texts(items: impl IntoIterator<Item = impl Display>) -> Expr {
+pub(super) fn array_text(items: impl IntoIterator<Item = impl Display>) -> String {
     let in_quotes =
         |item: String| format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\""));
     let items: Vec<_> = items
         .into_iter()
         .map(|own| in_quotes(own.to_string()))
         .collect();
-    expression(
-        "CAST($1 AS TEXT[])",
-        &[&string(format_args!("{{{}}}", items.join(",")))],
-    )
+    format!("{{{}}}", items.join(","))
+}
+
+pub(super) fn texts(items: impl IntoIterator<Item = impl Display>) -> Expr {
+    expression("CAST($1 AS TEXT[])", &[&string(array_text(items))])
 }
 
 /// The text that is paired with a key's, or NULL.
@@ -53,10 +54,19 @@ pub(super) fn is_among(key: &Expr, keys: impl IntoIterator<Item = impl Display>)
     expression("(CAST($1 AS TEXT) = ANY($2))", &[key, &texts(keys)])
 }
 
-/// The characters of a string or number, whatever it is cast to.
+/// The characters of a string or number, perhaps under casts that leave them as they are.
 pub(super) fn literal(expr: &Expr) -> Option<&str> {
     match expr {
-        Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => literal(inner),
+        Expr::Nested(inner) => literal(inner),
+        Expr::Cast {
+            expr, data_type, ..
+        } => literal(expr).filter(|text| match data_type {
+            DataType::Text | DataType::Varchar(None) => true,
+            DataType::Int(_) | DataType::Integer(_) | DataType::BigInt(_) => {
+                text.parse().is_ok_and(|own: i32| own.to_string() == *text)
+            }
+            _ => false,
+        }),
         Expr::Value(own) => match &own.value {
             Value::SingleQuotedString(text)
             | Value::EscapedStringLiteral(text)

@@ -16,7 +16,7 @@ use crate::fault::{Fault, Result};
 use crate::sqlstate;
 
 const MOST_PORTALS: usize = 100;
-/// Of the values that a connection's portals are bound to.
+/// Of the plans and values of a connection's portals.
 const MOST_PORTAL_BYTES: usize = 256 << 20;
 /// How long a quiet subscription takes to notice that it was cancelled, or that its client has left.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
@@ -116,7 +116,10 @@ impl Client<'_> {
         // A subscription that never pauses must still let a `FETCH ALL` end.
         let (mut rows, mut has_whole_version) = (0, false);
         while most.is_none_or(|most| rows < most) {
-            self.session.seat.check()?;
+            // A write may have committed, and must then not be said to have failed.
+            if cursor.tag.is_none() {
+                self.session.seat.check()?;
+            }
             if let Some(batch) = cursor.take_pending(most.map_or(u64::MAX, |most| most - rows)) {
                 rows += batch.num_rows() as u64;
                 consume(self, &batch)?;
@@ -217,7 +220,7 @@ impl Portals {
             } else if self.0.len() >= MOST_PORTALS || bytes > MOST_PORTAL_BYTES {
                 let message = format!(
                     "a connection can have {MOST_PORTALS} cursors, with {MOST_PORTAL_BYTES} bytes \
-                     of parameters in all; close some"
+                     of plans and values in all; close some"
                 );
                 return Err(Fault::new(sqlstate::TOO_LARGE, message));
             }

@@ -211,7 +211,7 @@ impl Client<'_> {
         } else {
             Formats::Text
         };
-        let mut portal = Portal::new(Stage::Open(cursor), formats, request.prepared.text.len());
+        let mut portal = Portal::new(Stage::Open(cursor), formats, request.prepared.weight());
         portal.life = match (is_held, is_idle) {
             (false, _) => Life::Transaction,
             (true, false) => Life::HeldOnCommit,

@@ -25,6 +25,8 @@ use crate::sqlstate;
 const MOST_STATEMENTS: usize = 10_000;
 /// Of the texts of all statements that a connection has prepared.
 const MOST_STATEMENT_BYTES: usize = 64 << 20;
+/// Of their plans. Further statements are planned each time that they are bound.
+const MOST_PLAN_BYTES: usize = 64 << 20;
 
 pub(super) fn no_statement(name: &str) -> Fault {
     let message = format_args!("prepared statement \"{name}\" does not exist");
@@ -43,8 +45,8 @@ impl Client<'_> {
         let (name, text) = (reader.text()?, reader.text()?);
         let oids = reader.list(|own| own.i32().map(i32::cast_unsigned))?;
         reader.finish()?;
-        self.make_room(name, text)?;
-        let prepared = match statements_in(text).len() {
+        let is_crowded = self.make_room(name, text)?;
+        let prepared = match statements_in(text)?.len() {
             0 => Prepared::default(),
             1 => Prepared::plan(text, &oids, &self.session.connection)
                 .inspect_err(|_| self.current = Some(text.into()))?,
@@ -53,14 +55,20 @@ impl Client<'_> {
                 return Err(Fault::new(sqlstate::SYNTAX, message));
             }
         };
+        let prepared = if is_crowded {
+            prepared.shelved()
+        } else {
+            prepared
+        };
         self.statements.insert(name.to_owned(), Arc::new(prepared));
         self.stream.send(&ParseComplete::new())
     }
 
-    fn make_room(&mut self, name: &str, text: &str) -> Result<()> {
+    /// Says whether there is room only for its text.
+    fn make_room(&mut self, name: &str, text: &str) -> Result<bool> {
         if name.is_empty() {
             self.statements.remove(name);
-            return Ok(());
+            return Ok(false);
         } else if self.statements.contains_key(name) {
             let message = format_args!("prepared statement \"{name}\" already exists");
             return Err(Fault::new(sqlstate::STATEMENT_EXISTS, message));
@@ -77,7 +85,14 @@ impl Client<'_> {
             );
             return Err(Fault::new(sqlstate::TOO_LARGE, message));
         }
-        Ok(())
+        let planned = self
+            .statements
+            .values()
+            .filter(|own| own.statement.is_some());
+        Ok(
+            planned.map(|own| own.weight()).sum::<usize>() + Prepared::weight_of(text)
+                > MOST_PLAN_BYTES,
+        )
     }
 
     pub(super) fn bind(&mut self, mut reader: Reader) -> Result<()> {
@@ -116,6 +131,7 @@ impl Client<'_> {
         let values: Vec<Value> = values.collect::<Result<_>>()?;
         self.current = Some(prepared.text.clone());
         let prepared = prepared.clone().fitted(&values, &self.session.connection)?;
+        let bytes = bytes + prepared.weight();
         let portal = Portal::new(Stage::Bound(prepared, values), formats, bytes);
         self.portals.add(name, portal)?;
         self.stream.send(&BindComplete::new())
@@ -159,9 +175,9 @@ impl Client<'_> {
             if prepared.statement.is_none() {
                 self.portals.put_back(name, portal);
                 return self.stream.send(&EmptyQueryResponse::new());
-            } else if self.starts_batch(prepared)? {
-                self.join(prepared)?;
             }
+            let is_followed = self.is_followed(prepared)?;
+            self.join(prepared, is_followed)?;
         }
         let tag = self.timed(|client| client.advance(&mut portal, most))?;
         self.portals.put_back(name, portal);
@@ -173,12 +189,13 @@ impl Client<'_> {
 
     /// Whether more follows a write before the next `Sync`. A lone one commits by itself, and
     /// so never fails for a conflict.
-    fn starts_batch(&mut self, prepared: &Prepared) -> Result<bool> {
-        let may_write = !matches!(prepared.parsed(), Some(Parsed::Query(_) | Parsed::Show(_)));
-        Ok(may_write
-            && self.status() == TransactionStatus::Idle
-            && self.stream.peek()? != SYNC
-            && !self.stands_alone(prepared))
+    fn is_followed(&mut self, prepared: &Prepared) -> Result<bool> {
+        let may_write = !matches!(
+            prepared.parsed(),
+            Some(Parsed::Query(_) | Parsed::Show(_) | Parsed::Subscribe { .. })
+        );
+        let is_open = self.is_implicit || self.status() == TransactionStatus::Idle;
+        Ok(may_write && is_open && self.stream.peek()? != SYNC)
     }
 
     /// The tag, unless there are more rows.
@@ -226,12 +243,12 @@ impl Client<'_> {
 
     /// Those of a `FETCH` are its cursor's.
     fn columns_of(&self, prepared: &Prepared) -> Option<Columns> {
-        match prepared.parsed()? {
-            Parsed::Client(ClientStatement::Fetch {
+        match prepared.parsed() {
+            Some(Parsed::Client(ClientStatement::Fetch {
                 name,
                 is_move: false,
                 ..
-            }) => match &self.portals.get(name).ok()?.stage {
+            })) => match &self.portals.get(name).ok()?.stage {
                 Stage::Open(cursor) => Some(cursor.columns.clone()),
                 Stage::Bound(prepared, _) => prepared.columns.clone(),
                 Stage::Spent => None,

@@ -28,28 +28,27 @@ fn is_control(parsed: &Parsed) -> bool {
 }
 
 impl Client<'_> {
-    /// Whether the statements of one message can share a transaction.
-    pub(super) fn can_join(&self, statements: &[&Prepared]) -> bool {
-        let (mut has_written, mut has_new_view) = (false, false);
-        statements.iter().all(|own| {
-            let Some(statement) = own.innermost() else {
-                return true;
-            };
-            let reads_deferred = || {
-                let described = self.session.connection.describe(statement);
-                described.is_ok_and(|own| own.reads_deferred)
-            };
-            let parsed = serving::parsed(statement);
-            let is_blind = matches!(parsed, Parsed::Query(_) | Parsed::Write(_))
-                && (has_new_view || has_written && reads_deferred());
-            has_new_view |= matches!(parsed, Parsed::CreateView(_));
-            has_written |= !matches!(parsed, Parsed::Query(_));
-            !is_blind && !self.stands_alone(own)
-        })
+    /// Gets the transaction ready for a statement. One that can't be part of it has it committed
+    /// first. `is_followed` says whether more comes before the end of the batch.
+    pub(super) fn join(&mut self, prepared: &Prepared, is_followed: bool) -> Result<()> {
+        let (Some(parsed), Some(innermost)) = (prepared.parsed(), prepared.innermost()) else {
+            return Ok(());
+        };
+        if is_control(parsed) || !is_followed && !self.is_implicit {
+            return Ok(());
+        }
+        let stands_alone = self.stands_alone(prepared);
+        if stands_alone || self.session.connection.needs_commit(innermost)? {
+            self.end_implicit()?;
+        }
+        match is_followed && !stands_alone {
+            true => self.begin_implicit().map(drop),
+            false => Ok(()),
+        }
     }
 
     /// Whether a statement can't run in a transaction block, or has no use there.
-    pub(super) fn stands_alone(&self, prepared: &Prepared) -> bool {
+    fn stands_alone(&self, prepared: &Prepared) -> bool {
         let (connection, statement) = (&self.session.connection, prepared.innermost());
         statement.is_some_and(|statement| match serving::parsed(statement) {
             Parsed::CreateSource { .. }
@@ -58,7 +57,6 @@ impl Client<'_> {
             | Parsed::Archive(_)
             | Parsed::Flush
             | Parsed::Verify(_)
-            | Parsed::Subscribe { .. }
             | Parsed::Client(ClientStatement::DiscardAll) => true,
             Parsed::CreateView(view) => view.or_replace,
             Parsed::Write(_) => connection
@@ -69,14 +67,6 @@ impl Client<'_> {
                 .is_ok_and(|own| own.archived().is_some()),
             _ => false,
         })
-    }
-
-    /// Opens a transaction for a statement, unless there is one.
-    pub(super) fn join(&mut self, prepared: &Prepared) -> Result<()> {
-        match prepared.parsed() {
-            Some(parsed) if !is_control(parsed) => self.begin_implicit().map(drop),
-            _ => Ok(()),
-        }
     }
 
     /// Says whether it has begun one.

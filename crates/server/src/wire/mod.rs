@@ -42,7 +42,7 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-fn welcome(socket: TcpStream, peer: SocketAddr, shared: &Arc<Shared>) -> io::Result<()> {
+pub(crate) fn welcome(socket: TcpStream, peer: SocketAddr, shared: &Arc<Shared>) -> io::Result<()> {
     let socket = Arc::new(socket);
     let ticket = match shared.seats.enter(Some(socket.clone())) {
         Ok(ticket) => ticket,

@@ -11,9 +11,12 @@ use super::values::{self, Columns, type_of};
 use crate::fault::{Fault, Result};
 use crate::sqlstate;
 
+/// About what a word or value takes in a tree and a plan.
+const WORD_BYTES: usize = 1500;
+
 #[derive(Clone, Default)]
 pub(super) struct Prepared {
-    /// None if the text holds none.
+    /// None if the text holds none, or it is [shelved](Self::shelved).
     pub(super) statement: Option<Statement>,
     /// What a `DECLARE` or a `COPY` reads.
     pub(super) embedded: Option<Statement>,
@@ -24,6 +27,7 @@ pub(super) struct Prepared {
     /// The types that the plan has given the parameters.
     planned: Vec<ColumnType>,
     pub(super) text: Arc<str>,
+    weight: usize,
 }
 
 impl Prepared {
@@ -43,6 +47,7 @@ impl Prepared {
             statement: Some(statement),
             embedded,
             text: text.into(),
+            weight: Self::weight_of(text),
             ..Self::default()
         })
     }
@@ -79,6 +84,26 @@ impl Prepared {
         Ok(prepared)
     }
 
+    /// A query or write without its plan.
+    pub(super) fn shelved(mut self) -> Self {
+        (self.statement)
+            .take_if(|own| matches!(serving::parsed(own), Parsed::Query(_) | Parsed::Write(_)));
+        self
+    }
+
+    /// About the bytes that the tree and plan of a text take.
+    pub(super) fn weight_of(text: &str) -> usize {
+        let is_word = |own: char| own.is_alphanumeric() || own == '_';
+        let words = text
+            .split(|own| !is_word(own))
+            .filter(|own| !own.is_empty());
+        text.len() + words.count() * WORD_BYTES
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
     pub(super) fn parsed(&self) -> Option<&Parsed> {
         self.statement.as_ref().map(serving::parsed)
     }
@@ -94,15 +119,14 @@ impl Prepared {
         values: &[Value],
         connection: &Connection,
     ) -> Result<Arc<Self>> {
-        let wider = |(&own, value): (&ColumnType, &Value)| values::wider_numeric(own, value);
-        if self
-            .planned
-            .iter()
-            .zip(values)
-            .any(|pair| wider(pair).is_some())
-        {
-            let types = self.planned.iter().zip(values);
-            let declared: Vec<_> = types.map(|pair| wider(pair).or(Some(*pair.0))).collect();
+        let fit = |((&own, value), number): ((&ColumnType, &Value), usize)| {
+            values::fitting_type(own, value)
+                .map_err(|fault| fault.within(format_args!("parameter ${number}")))
+        };
+        let types: Vec<_> =
+            (self.planned.iter().zip(values).zip(1..).map(fit)).collect::<Result<_>>()?;
+        if types != self.planned || self.statement.is_none() && !self.text.is_empty() {
+            let declared: Vec<_> = types.into_iter().map(Some).collect();
             let mut refitted = Self::parse(&self.text, &declared)?;
             let columns = refitted.describe(connection)?.columns.clone();
             refitted.columns = columns.filter(|_| self.columns.is_some());

@@ -8,11 +8,23 @@ use super::execute::{Request, Step};
 use super::frontend::{Formats, Reader};
 use super::prepared::Prepared;
 use crate::fault::{Fault, Result};
+use crate::sqlstate;
 
-pub(crate) fn statements_in(text: &str) -> Vec<ScriptStatement> {
-    let mut script = Script::new();
-    script.push(text);
-    std::iter::from_fn(|| script.next_statement().or_else(|| script.finish())).collect()
+/// In one message.
+const MOST_STATEMENTS: usize = 100_000;
+
+pub(crate) fn statements_in(text: &str) -> Result<Vec<ScriptStatement>> {
+    let (mut script, mut statements) = (Script::new(), Vec::new());
+    for piece in text.split_inclusive(';') {
+        script.push(piece);
+        statements.extend(script.next_statement());
+        if statements.len() > MOST_STATEMENTS {
+            let message = format_args!("a message can hold at most {MOST_STATEMENTS} statements");
+            return Err(Fault::new(sqlstate::TOO_LARGE, message));
+        }
+    }
+    statements.extend(script.finish());
+    Ok(statements)
 }
 
 fn placed(statement: &ScriptStatement) -> impl Fn(Fault) -> Fault {
@@ -30,20 +42,18 @@ impl Client<'_> {
     }
 
     fn run_script(&mut self, text: &str) -> Result<()> {
-        let parts = statements_in(text);
+        let parts = statements_in(text)?;
         if parts.is_empty() {
             return self.stream.send(&EmptyQueryResponse::new());
         }
-        // Nothing runs if any of them is not SQL.
+        // Nothing runs if any of them is not SQL. The trees are too large to keep until their turn.
         let parse = |own: &ScriptStatement| Prepared::parse(own.text(), &[]).map_err(placed(own));
-        let statements: Vec<Prepared> = parts.iter().map(parse).collect::<Result<_>>()?;
-        let is_joined = parts.len() > 1 && self.can_join(&statements.iter().collect::<Vec<_>>());
-        for ((prepared, part), left) in statements.iter().zip(&parts).zip((0..parts.len()).rev()) {
+        parts[1..].iter().try_for_each(|own| parse(own).map(drop))?;
+        for (part, left) in parts.iter().zip((0..parts.len()).rev()) {
+            let prepared = parse(part)?;
             let tag = self.timed(|client| {
-                if is_joined {
-                    client.join(prepared)?;
-                }
-                client.run_simply(prepared)
+                client.join(&prepared, left > 0)?;
+                client.run_simply(&prepared)
             });
             let tag = tag.map_err(placed(part))?;
             if left == 0 {

@@ -45,7 +45,7 @@ impl Rights<'_> {
             | Statement::Show(_)
             | Statement::Set { .. }
             | Statement::SetTransaction { .. }
-            | Statement::Analyze
+            | Statement::Nothing(_)
             | Statement::Flush
             | Statement::Begin { .. }
             | Statement::Commit
@@ -77,7 +77,9 @@ impl Rights<'_> {
                 self.on_schema(table.name.namespace(), Create)?;
                 (table.columns.iter()).try_for_each(|column| self.check_column(column))
             }
-            Ddl::CreateIndex(index) => self.on(&index.relation, Owner),
+            Ddl::CreateIndex(index) => self
+                .on(&index.relation, Owner)
+                .and(self.on(&index.relation, Select)),
             Ddl::Alter {
                 kind,
                 name,
@@ -176,7 +178,13 @@ impl Rights<'_> {
             // It has outlived a table of its source.
             Some(id) if self.catalog.relation(id).is_none() => only_superuser("change this index"),
             Some(id) => self.require(id, privilege),
-            None => Ok(()),
+            // Some statements take a name in any case.
+            None => (self.catalog.relations())
+                .filter(|own| {
+                    own.namespace == name.namespace()
+                        && own.name.to_lowercase() == name.name.to_lowercase()
+                })
+                .try_for_each(|own| self.require(own.id, privilege)),
         }
     }
 

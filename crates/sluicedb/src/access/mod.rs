@@ -10,6 +10,9 @@ use sluicedb_catalog::{CLOCK, Catalog, ObjectKind, Relation, WATERMARKS};
 
 use crate::{Error, ErrorKind, Result};
 
+/// Stands for why a view fails, since that quotes its input.
+pub(crate) const HIDDEN_CAUSE: &str = "the cause is shown to those who may read the view";
+
 /// One user, under one catalog. What that does not hold is passed over: the statement will miss it.
 #[derive(Clone, Copy)]
 pub(crate) struct Rights<'a> {

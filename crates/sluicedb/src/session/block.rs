@@ -65,6 +65,10 @@ impl Block {
         Ok(())
     }
 
+    pub(super) fn transaction(&self) -> Option<&Transaction> {
+        self.transaction.as_ref()
+    }
+
     pub(super) fn has_snapshot(&self) -> bool {
         self.transaction.is_some()
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use sluicedb_catalog::{Catalog, Name, Privilege};
 use sluicedb_sql::Statement as Parsed;
 
 use super::Session;
-use crate::access::Rights;
+use crate::access::{HIDDEN_CAUSE, Rights};
 use crate::backend::Backend;
 use crate::serving::{Description, Guest, Target};
 use crate::statement::Plan;
@@ -112,17 +113,47 @@ impl Session {
         })))
     }
 
+    /// Whether the open block has changed what a statement can see only after a commit.
+    pub(crate) fn needs_commit(&self, statement: &Statement) -> bool {
+        let Some(transaction) = self.block.as_ref().and_then(|block| block.transaction()) else {
+            return false;
+        };
+        match statement.parsed() {
+            Parsed::Subscribe { .. } => transaction.has_changes(),
+            Parsed::Query(_) | Parsed::Write(_) => (statement
+                .plan(self.settings(), transaction.catalog()))
+            .is_ok_and(|plan| transaction.is_ahead_of(plan.prepared.reads())),
+            _ => false,
+        }
+    }
+
+    /// Why a view refuses a write may quote rows that the writer can't read.
+    pub(super) fn censor(&self, error: Error) -> Error {
+        let (catalog, message) = (self.catalog(), error.to_string());
+        let mut views = catalog
+            .views
+            .values()
+            .filter(|view| message.starts_with(&view.refusal()));
+        match views.find(|view| {
+            self.warden()
+                .check_reads(&self.backend, &catalog, &[view.id])
+                .is_err()
+        }) {
+            Some(view) => Error::new(
+                error.kind(),
+                format_args!("{}: {HIDDEN_CAUSE}", view.refusal()),
+            ),
+            None => error,
+        }
+    }
+
     /// The table that rows are about to be appended to.
     pub(crate) fn target(&self, name: &Name) -> Result<Target> {
         self.check_active()?;
         self.check_writable()?;
         let (catalog, planner) = (self.catalog(), self.planner());
         let relations = relations::list(&catalog, self.settings.user())?;
-        let append = planner.prepare_append(
-            name,
-            &datafusion::arrow::datatypes::Schema::empty(),
-            &relations,
-        );
+        let append = planner.prepare_append(name, &Schema::empty(), false, &relations);
         let needed: Vec<_> = append.map_err(Error::of_sql)?.privileges().collect();
         (self.warden()).check(&self.backend, &catalog, |rights| {
             rights.require_all(needed.clone())

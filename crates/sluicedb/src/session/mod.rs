@@ -207,7 +207,7 @@ impl Session {
             }),
             Parsed::Show(name) => return self.show(name.as_deref()).map(Reply::Rows),
             Parsed::SetTransaction { read_only } => self.set_transaction(*read_only),
-            Parsed::Analyze => Ok(Done::new("ANALYZE", Vec::new())),
+            Parsed::Nothing(tag) => Ok(Done::new(tag, Vec::new())),
             Parsed::Client(statement) => Err(Error::new(
                 ErrorKind::Unsupported,
                 format_args!(
@@ -237,7 +237,8 @@ impl Session {
             .as_ref()
             .map(|own| own.cancellation.clone())
         {
-            Some(cancellation) => cancellation.watch(|| self.aborting_on_error(statement)),
+            Some(cancellation) => (cancellation.watch(|| self.aborting_on_error(statement)))
+                .map_err(|error| self.censor(error)),
             None => self.aborting_on_error(statement),
         }
     }

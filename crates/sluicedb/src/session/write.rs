@@ -52,12 +52,14 @@ impl Session {
         self.guarded(|session| {
             let (name, is_in_block) = (table_name(table)?, session.block.is_some());
             let (settings, planner) = (session.settings().clone(), session.planner());
+            // A server appends for `COPY`, which takes values for any identity column.
+            let is_copy = settings.guest.is_some();
             let (done, ()) = session.change(|backend, transaction| {
                 let mut rows = 0;
                 let mut points = Points::new(backend, is_in_block);
                 for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
                     let plan = Plan::new(&settings, transaction.catalog(), |relations| {
-                        planner.prepare_append(&name, alike[0].schema_ref(), &relations)
+                        planner.prepare_append(&name, alike[0].schema_ref(), is_copy, &relations)
                     })?;
                     for batch in alike {
                         let inputs = inputs(backend, transaction, &plan, &[])?;

@@ -66,6 +66,7 @@ pub(crate) fn is_shallow_insert(statement: &ast::Statement) -> bool {
 pub(crate) fn bind_append(
     name: &Name,
     schema: &Schema,
+    overrides: bool,
     relations: &[Relation],
 ) -> Result<(Arc<Table>, Vec<Cell<'static>>)> {
     let exactly = |name: &String| Ident::with_quote('"', name);
@@ -83,7 +84,7 @@ pub(crate) fn bind_append(
         if !matches!(cells[place], Cell::Default) {
             return Err(given_twice(&table, place));
         }
-        check_given(&table, place, false)?;
+        check_given(&table, place, overrides)?;
         cells[place] = Cell::Output(position);
     }
     Ok((table, cells))

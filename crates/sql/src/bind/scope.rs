@@ -100,10 +100,14 @@ impl Scope {
     }
 
     /// What the user calls a column that is already bound, if it is one of these.
-    pub(super) fn name_of(&self, bound: &Expr) -> Option<&str> {
-        let of_tables = self.tables.iter().flat_map(|table| &table.columns);
-        let mut columns = self.columns.iter().chain(of_tables);
-        Some(&columns.find(|column| column.value == *bound)?.name)
+    pub(super) fn name_of(&self, bound: &Expr) -> Option<String> {
+        let find = |columns: &[Rc<ScopeColumn>]| {
+            let column = columns.iter().find(|column| column.value == *bound)?;
+            Some(column.name.clone())
+        };
+        let mut tables = self.tables.iter();
+        let of_table = tables.find_map(|own| Some(format!("{}.{}", own.name, find(&own.columns)?)));
+        of_table.or_else(|| find(&self.columns))
     }
 
     pub(super) fn has_column(&self, name: &Ident, rule: Match) -> bool {

@@ -33,7 +33,7 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Option<Statem
         (!is_at_end(parser))
             .then(|| list(parser, name))
             .transpose()?;
-        return Ok(Some(Statement::Analyze));
+        return Ok(Some(Statement::Nothing("ANALYZE")));
     } else if accept(parser, "VACUUM") {
         accept(parser, "FULL");
         accept(parser, "ANALYZE");

@@ -21,15 +21,29 @@ const PHRASES: [(&str, &str); 3] = [
     ("SESSION AUTHORIZATION", "session_authorization"),
 ];
 
+/// What pools send to undo things that can't be done here, with the tags.
+const UNDOINGS: [(&str, &str); 6] = [
+    ("RESET ROLE", "RESET"),
+    ("RESET SESSION AUTHORIZATION", "RESET"),
+    ("SET SESSION AUTHORIZATION DEFAULT", "SET"),
+    ("DISCARD TEMP", "DISCARD TEMP"),
+    ("DISCARD PLANS", "DISCARD PLANS"),
+    ("DISCARD SEQUENCES", "DISCARD SEQUENCES"),
+];
+
 pub(super) fn statement(parser: &mut Parser) -> Parsed<Option<Statement>> {
-    Ok(Some(if accept(parser, "SHOW ALL") {
+    Ok(Some(if let Some(tag) = choose(parser, &UNDOINGS) {
+        Statement::Nothing(tag)
+    } else if accept(parser, "UNLISTEN") {
+        parser.expect_token(&Token::Mul)?;
+        Statement::Nothing("UNLISTEN")
+    } else if accept(parser, "SHOW ALL") {
         Statement::Show(None)
     } else if accept(parser, "SHOW") {
         Statement::Show(Some(setting(parser)?))
     } else if accept(parser, "RESET ALL") {
         Statement::ResetAll
     } else if accept(parser, "RESET") {
-        refuse_next(parser, &["ROLE"])?;
         assignment(setting(parser)?, None, false)
     } else if accept(parser, "SET") {
         set(parser)?

@@ -3,7 +3,7 @@
 use bytes::{BufMut, BytesMut};
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use sluicedb::{Statement, Value, serving};
-use sluicedb_sql::{CopyOptions, CopyTable};
+use sluicedb_sql::{CopyOptions, CopyTable, quoted};
 
 use super::options::{Dialect, Format, Header};
 use super::{END_MARK, ESCAPES, SIGNATURE};
@@ -33,7 +33,7 @@ impl Client<'_> {
                 columns.join(", ")
             },
             in_quotes(table.name.namespace()),
-            in_quotes(&table.name.name),
+            quoted(&table.name.name),
         );
         let copied = self.copy_out(Some(&serving::parse(&text, &[])?), &[], options);
         copied.map_err(|fault| Fault {

@@ -93,6 +93,9 @@ impl Client<'_> {
             {
                 // With one column, a blank line is a value.
                 if record.is_blank && columns.len() > 1 {
+                    if header != Header::Absent {
+                        return Err(malformed("line 1 is blank, where the header should be"));
+                    }
                     continue;
                 }
                 match std::mem::replace(&mut header, Header::Absent) {

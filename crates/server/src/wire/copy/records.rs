@@ -44,6 +44,8 @@ pub(super) struct Records {
     /// How far the end of the next line has been sought, and the state there.
     scanned: usize,
     is_quoted: bool,
+    /// Whether lines end with a carriage return alone.
+    ends_with_return: Option<bool>,
     /// Lines before the next row. In the binary format, rows.
     passed: u64,
     /// Where the last row started, from 1.
@@ -60,6 +62,7 @@ impl Records {
             has_ended: false,
             scanned: 0,
             is_quoted: false,
+            ends_with_return: None,
             passed: 0,
             line: 1,
         }
@@ -130,6 +133,14 @@ impl Records {
             return Ok(false);
         };
         let line = self.input.split_to(length);
+        if ending > 0 {
+            let is_return = ending == 1 && self.input[0] == b'\r';
+            if *self.ends_with_return.get_or_insert(is_return) != is_return {
+                return Err(malformed(
+                    "it ends in another way than line 1; quote or escape a carriage return",
+                ));
+            }
+        }
         self.input.advance(ending);
         self.scanned = 0;
         self.passed += 1 + line.iter().filter(|&&own| own == b'\n').count() as u64;
@@ -313,7 +324,7 @@ mod tests {
 
     #[test]
     fn reads_text() {
-        let data = b"a\\tb\t\\N\t\\\\N\r\n\\101\\x42\\x\t\\\n\t\rlast\n\\.\n";
+        let data = b"a\\tb\t\\N\t\\\\N\r\n\\101\\x42\\x\t\\\n\t\nlast\n\\.\n";
         assert_eq!(
             rows("text", data).unwrap(),
             ["1:a\tb|NULL|\\N", "2:ABx|\n|", "4:last"]
@@ -322,6 +333,12 @@ mod tests {
             rows("text", b"a\n\\.\nb\n")
                 .unwrap_err()
                 .contains("after the mark")
+        );
+        assert_eq!(rows("text", b"a\rb\r").unwrap(), ["1:a", "2:b"]);
+        assert!(
+            rows("text", b"a\rb\nc\n")
+                .unwrap_err()
+                .contains("another way")
         );
         assert_eq!(rows("text", b"").unwrap(), [""; 0]);
     }

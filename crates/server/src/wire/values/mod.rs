@@ -12,7 +12,7 @@ use sluicedb::ColumnType::{self, *};
 
 pub(super) use self::decode::decode;
 pub(super) use self::encode::{RowWriter, TextWriter};
-pub(super) use self::numeric::wider_numeric;
+pub(super) use self::numeric::fitting_type;
 use crate::fault::{Fault, Result};
 use crate::sqlstate;
 

@@ -11,6 +11,8 @@ use crate::wire::frontend::Reader;
 const NEGATIVE: i16 = 0x4000;
 /// In digits of base 10,000: far more than any column holds.
 const HIGHEST_WEIGHT: i16 = 100;
+/// Rounding to 38 digits must leave a parameter as many as a float has.
+const FEWEST_DIGITS: i64 = 17;
 
 /// `text` is a plain decimal number.
 pub(super) fn write(text: &str, out: &mut BytesMut) {
@@ -76,34 +78,62 @@ pub(super) fn read(reader: &mut Reader) -> Result<String> {
     Ok(text)
 }
 
-/// How many digits a number has before its point and after it, without idle zeros.
+/// The places of a number's first and last digit other than 0. That before the point is 1, and
+/// that after it 0.
 fn extent(text: &str) -> Option<(i64, i64)> {
-    let text = text.trim().trim_start_matches(['+', '-']);
+    let text = text.trim_matches(|own: char| !own.is_ascii_digit() && own != '.');
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let point = mantissa.find('.').unwrap_or(mantissa.len()) as i64;
     let point = point + i64::from(exponent.parse::<i32>().ok()?);
     let digits = mantissa.replace('.', "");
     let is_set = |own: char| own != '0';
-    let (first, last) = (digits.find(is_set)? as i64, digits.rfind(is_set)? as i64);
-    Some(((point - first).max(0), (last + 1 - point).max(0)))
+    Some((
+        point - digits.find(is_set)? as i64,
+        point - digits.rfind(is_set)? as i64,
+    ))
 }
 
-/// Another type for a `NUMERIC` parameter, if its own would round the value or not hold it.
-pub(in crate::wire) fn wider_numeric(own: ColumnType, value: &Value) -> Option<ColumnType> {
+/// The type of a parameter, or another if that is a `NUMERIC` that would round the value or not hold it.
+pub(in crate::wire) fn fitting_type(own: ColumnType, value: &Value) -> Result<ColumnType> {
     const MOST: u8 = ColumnType::MAX_PRECISION;
     let ColumnType::Numeric {
         precision: MOST,
         scale,
-    } = own
+    } = own.element().unwrap_or(own)
     else {
-        return None;
+        return Ok(own);
     };
-    let (whole, decimals) = extent(value.as_str()?)?;
-    let room = u8::try_from(i64::from(MOST) - whole).ok()?;
-    let needed = decimals.min(room.into()) as u8;
-    (needed > scale || scale > room).then_some(ColumnType::Numeric {
+    let values = match value {
+        Value::Array(elements) => elements,
+        _ => std::slice::from_ref(value),
+    };
+    let texts = values
+        .iter()
+        .filter_map(Value::as_str)
+        .flat_map(|own| own.split(','));
+    let extents: Vec<_> = texts.filter_map(extent).collect();
+    let room = i64::from(MOST) - extents.iter().map(|own| own.0).fold(0, i64::max);
+    let needed = extents
+        .iter()
+        .map(|own| 1 - own.1)
+        .fold(0, i64::max)
+        .min(room);
+    if room < 0
+        || extents
+            .iter()
+            .any(|(first, last)| 1 - last > room && first + room < FEWEST_DIGITS)
+    {
+        let message = format_args!("numeric field overflow: a NUMERIC has at most {MOST} digits");
+        return Err(Fault::new(sqlstate::OUT_OF_RANGE, message));
+    }
+    let fitting = ColumnType::Numeric {
         precision: MOST,
-        scale: needed,
+        scale: needed as u8,
+    };
+    Ok(match own.element() {
+        _ if (needed..=room).contains(&scale.into()) => own,
+        Some(_) => ColumnType::array_of(fitting).unwrap_or(own),
+        None => fitting,
     })
 }
 
@@ -134,17 +164,19 @@ mod tests {
 
     #[test]
     fn a_parameter_is_widened_only_if_it_has_to_be() {
-        let scale = |text: &str| match wider_numeric(ColumnType::NUMERIC, &text.into()) {
-            Some(ColumnType::Numeric { scale, .. }) => Some(scale),
+        let scale = |text: &str| match fitting_type(ColumnType::NUMERIC, &text.into()) {
+            Ok(ColumnType::Numeric { scale, .. }) => Some(scale),
             _ => None,
         };
         assert_eq!(
-            ["1.5", "0", "1.50000000000000", "1e27", "1e40", ""].map(scale),
-            [None; 6]
+            ["1.5", "0", "1.50000000000000", "1e27", ""].map(scale),
+            [Some(10); 5]
         );
+        let long = format!("0.{}", "3".repeat(50));
         assert_eq!(
-            ["1e-15", "-0.123456789012", "1e30"].map(scale),
-            [15, 12, 0].map(Some)
+            ["1e-15", "-0.123456789012", "1e30", &long].map(scale),
+            [15, 12, 0, 38].map(Some)
         );
+        assert_eq!(["1e40", "1e-50"].map(scale), [None; 2]);
     }
 }
