@@ -9,6 +9,7 @@ mod log;
 mod machine;
 mod measure;
 mod replace;
+mod serve;
 mod store;
 
 use std::process::ExitCode;
@@ -35,6 +36,8 @@ enum Benchmark {
     Log(log::Options),
     /// Replacing a view beside building it anew, and planning large graphs
     Replace(replace::Options),
+    /// Prepared lookups in a view beside PostgreSQL, and among 500 connections
+    Serve(serve::Options),
     /// Writes, reads and scans beside plain fjall, and offset commits that share a sync
     Store(store::Options),
 }
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),
         Benchmark::Replace(options) => replace::run(&options),
+        Benchmark::Serve(options) => serve::run(&options),
         Benchmark::Store(options) => store::run(&options),
     };
     if let Err(error) = outcome {

@@ -40,7 +40,7 @@ const MARKUP = '<img src=x onerror="window.hit = 1">';
   await page.goto(site);
   await shows('#sources li', 'tarantool, no lag');
   await shows('#graph .relation', 'shop.orders');
-  await shows('#graph .fragment', 'join');
+  await shows('#graph .fragment .title', 'inner join');
 
   await press('warmest', 'Live');
   await shows('#results', '0 rows');
@@ -60,7 +60,7 @@ const MARKUP = '<img src=x onerror="window.hit = 1">';
   const writing = (async () => {
     while (isWriting) await db.query(`INSERT INTO readings (room, celsius) SELECT 'lab', n FROM generate_series(1, 20) n`);
   })();
-  await shows('#graph .fragment text', /^[1-9].* rows\/s/);
+  await shows('#graph .fragment text', /^[1-9][\d.K]+ rows\/s/);
   await picture('console');
   isWriting = false;
   await writing;

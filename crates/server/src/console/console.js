@@ -52,8 +52,8 @@ async function refresh() {
     const current = JSON.stringify(overview.relations.map(({ name, kind, error }) => [name, kind, error]));
     if (current !== lists) byId('relations').replaceChildren(...orNone(overview.relations.map(relationItem)));
     lists = current;
-    drawGraph(byId('graph'), overview.relations);
     showConsole(true);
+    drawGraph(byId('graph'), overview.relations);
   } catch (error) {
     if (sessionStorage.token) byId('trouble').textContent = `No answer from the server: ${error.message}`;
   }

@@ -2,7 +2,9 @@
 import { brief, element, shape } from './results.js';
 
 const [WIDTH, HEIGHT, ACROSS, DOWN] = [150, 42, 184, 54];
-const LONGEST_LABEL = 20;
+const LONGEST_LABEL = 19;
+// A graph that is still too wide scrolls.
+const SMALLEST_SCALE = 0.65;
 
 // The rows that each fragment had taken at the last drawing.
 let before = { at: 0, rows: new Map() };
@@ -16,11 +18,11 @@ function nodesOf(relations) {
     for (const { id, operators, relations: read, upstream, rows } of relation.fragments) {
       const rate = (Math.max(0, rows - (before.rows.get(keyOf(id)) ?? rows)) * 1000) / (now.at - before.at);
       now.rows.set(keyOf(id), rows);
-      const kinds = operators.map((text) => /^\w*/.exec(text)[0].toLowerCase());
-      const telling = kinds.filter((kind) => !['scan', 'project', 'filter'].includes(kind));
+      const kinds = operators.map((text) => /^(\w+ join|\w*)/i.exec(text)[0].toLowerCase());
+      const telling = kinds.filter((kind) => !['scan', 'project', 'filter', 'materialize'].includes(kind));
       nodes.set(keyOf(id), {
-        className: 'fragment', title: [...new Set(telling.length ? telling : kinds)].join(', '), rate,
-        note: `${brief(Math.ceil(rate))} rows/s`, detail: operators.join('\n'),
+        className: 'fragment', title: [...new Set(telling.length ? telling : kinds.slice(0, 1))].join(', '), rate,
+        note: `${brief(rate < 10 ? Math.ceil(rate * 10) / 10 : Math.round(rate))} rows/s`, detail: operators.join('\n'),
         inputs: [...read.map(String), ...upstream.map(keyOf)],
       });
     }
@@ -73,5 +75,7 @@ export function drawGraph(container, relations) {
   layOut(nodes);
   const [width, height] = [Math.max(...nodes.map(({ x }) => x)) + WIDTH + 1, Math.max(...nodes.map(({ y }) => y)) + HEIGHT + 1];
   const edges = nodes.flatMap((node) => node.inputs.map((input) => edge(input, node)));
-  container.replaceChildren(shape('svg', { width, height, role: 'img', 'aria-label': 'Views and their fragments' }, ...edges, ...nodes.map(box)));
+  const scale = Math.max(SMALLEST_SCALE, Math.min(1, container.clientWidth / width));
+  const size = { width: Math.floor(width * scale), height: Math.ceil(height * scale), viewBox: `0 0 ${width} ${height}` };
+  container.replaceChildren(shape('svg', { ...size, role: 'img', 'aria-label': 'Views and their fragments' }, ...edges, ...nodes.map(box)));
 }

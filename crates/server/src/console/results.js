@@ -113,14 +113,22 @@ function seriesOf(columns, rows) {
   return isOrdered && series.some(([, points]) => points.length > 1) ? series : [];
 }
 
+// A range of four round steps that holds the given one.
+function roundedOut(least, most) {
+  const unit = 10 ** Math.floor(Math.log10((most - least || Math.abs(most) || 1) / 4));
+  const ranges = [1, 2, 2.5, 5, 10, 20].map((size) => [0, 4].map((steps) => (Math.floor(least / (size * unit)) + steps) * size * unit));
+  return ranges.find(([, high]) => high >= most) ?? [least, most];
+}
+
 function plot(columns, rows) {
   const all = seriesOf(columns, rows);
   const series = all.slice(0, MOST_SERIES);
   if (!series.length) return [];
   const [width, height, left, top, bottom] = [960, 190, 56, 8, 22];
   const points = series.flatMap(([, own]) => own);
-  const [[first, last], [low, high]] = [0, 1].map((axis) =>
+  const [[first, last], values] = [0, 1].map((axis) =>
     points.reduce(([least, most], point) => [Math.min(least, point[axis]), Math.max(most, point[axis])], [Infinity, -Infinity]));
+  const [low, high] = roundedOut(...values);
   const x = (at) => left + ((at - first) / (last - first || 1)) * (width - left - 4);
   const y = (value) => top + ((high - value) / (high - low || 1)) * (height - top - bottom);
   const drawing = shape('svg', { viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': 'The values over time' });

@@ -35,8 +35,14 @@ impl Client<'_> {
             .as_ref()
             .expect("an empty one is not run");
         match serving::parsed(statement) {
-            Parsed::Commit => self.end_transaction(true).map(Step::Done),
-            Parsed::Rollback => self.end_transaction(false).map(Step::Done),
+            parsed @ (Parsed::Commit | Parsed::Rollback) => {
+                if self.is_implicit {
+                    self.stream
+                        .send_warning("there is no transaction in progress")?;
+                }
+                self.end_transaction(matches!(parsed, Parsed::Commit))
+                    .map(Step::Done)
+            }
             Parsed::Begin { .. } if self.is_implicit => {
                 // It takes over the transaction, and what has been done in it.
                 self.session.connection.execute(statement)?;

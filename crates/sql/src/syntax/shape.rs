@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, FunctionArguments, ObjectNamePart, Select, SetExpr,
-    Statement, Value, VisitMut, VisitorMut,
+    BinaryOperator, Expr, FunctionArguments, Select, SetExpr, Statement, Value, VisitMut,
+    VisitorMut,
 };
 
 use crate::limits::MAX_EXPRESSION_DEPTH;
@@ -78,29 +78,16 @@ impl VisitorMut for Shape {
 
 /// The parser takes the column of `t.user` for a function.
 fn read_as_path(expr: &mut Expr) {
-    let Expr::CompoundFieldAccess { root, access_chain } = expr else {
-        return;
-    };
-    for access in access_chain.iter_mut() {
-        if let AccessExpr::Dot(Expr::Function(call)) = access
-            && let (FunctionArguments::None, [ObjectNamePart::Identifier(name)]) =
-                (&call.args, &call.name.0[..])
-        {
-            *access = AccessExpr::Dot(Expr::Identifier(name.clone()));
-        }
-    }
-    let fields = access_chain.iter().map(|access| match access {
-        AccessExpr::Dot(field) => Some(field),
-        AccessExpr::Subscript(_) => None,
-    });
-    let path = [Some(&**root)]
-        .into_iter()
-        .chain(fields)
-        .map(|part| match part? {
-            Expr::Identifier(name) => Some(name.clone()),
-            _ => None,
-        });
-    if let Some(path) = path.collect() {
+    if let Expr::Function(call) = expr
+        && call.args == FunctionArguments::None
+        && call.name.0.len() > 1
+        && let Some(path) = call
+            .name
+            .0
+            .iter()
+            .map(|own| own.as_ident().cloned())
+            .collect()
+    {
         *expr = Expr::CompoundIdentifier(path);
     }
 }

@@ -38,7 +38,10 @@ fn every_format_is_written_as_by_postgresql_and_read_back() {
         pair.both(options, |raw| {
             raw.copy_in(&format!("COPY t FROM STDIN {options}"), &data)
         });
-        pair.ask(&["SELECT * FROM t ORDER BY id"]);
+        pair.ask(&[
+            "SELECT * FROM t ORDER BY id",
+            &format!("COPY t (c8) TO STDOUT {options}"),
+        ]);
     }
 }
 

@@ -144,7 +144,7 @@ fn errors_have_postgresqls_codes() {
     for sql in [
         "SELECT * FROM none",
         "SELECT none FROM t",
-        "SELECT none(1)",
+        "SELECT nothing(1)",
         "SELECT id FROM t, t u",
         "SELECT id + true FROM t",
         "SELECT name, count(*) FROM t",
@@ -166,7 +166,7 @@ fn errors_have_postgresqls_codes() {
         "DROP TABLE t",
         "DROP TABLE none",
         "DROP SCHEMA none",
-        "DROP ROLE none",
+        "DROP ROLE nobody",
         "CREATE TABLE none.t (a INTEGER)",
         "ALTER TABLE t ADD COLUMN id INTEGER",
         "FETCH none",

@@ -100,14 +100,17 @@ impl Client<'_> {
 impl Dialect {
     fn write_line<'a>(
         &self,
-        cells: impl Iterator<Item = Option<&'a str>>,
+        cells: impl ExactSizeIterator<Item = Option<&'a str>>,
         out: &mut BytesMut,
     ) -> Result<()> {
+        let is_alone = cells.len() == 1;
         for (place, cell) in cells.enumerate() {
             out.extend((place > 0).then_some(self.delimiter));
             match cell {
                 None => out.put_slice(self.null.as_bytes()),
-                Some(text) if self.format == Format::Csv => self.write_csv(text.as_bytes(), out),
+                Some(text) if self.format == Format::Csv => {
+                    self.write_csv(text.as_bytes(), is_alone, out)
+                }
                 Some(text) => self.write_text(text.as_bytes(), out),
             }
         }
@@ -125,9 +128,12 @@ impl Dialect {
         }
     }
 
-    fn write_csv(&self, text: &[u8], out: &mut BytesMut) {
+    fn write_csv(&self, text: &[u8], is_alone: bool, out: &mut BytesMut) {
         let is_special = |own: &u8| [self.delimiter, self.quote, b'\n', b'\r'].contains(own);
-        if text != self.null.as_bytes() && text != END_MARK && !text.iter().any(is_special) {
+        if text != self.null.as_bytes()
+            && !(is_alone && text == END_MARK)
+            && !text.iter().any(is_special)
+        {
             return out.put_slice(text);
         }
         out.put_u8(self.quote);
