@@ -108,7 +108,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.shared.seats.clear();
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
         self.watchdog.take().map(JoinHandle::join);
     }
 }

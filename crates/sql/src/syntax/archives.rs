@@ -163,10 +163,8 @@ fn alter(
     text: &str,
 ) -> Parsed<Statement> {
     let (if_exists, name) = (accept(parser, "IF EXISTS"), name(parser)?);
-    let by_name: [(_, fn(String) -> Alteration); 2] = [
-        ("RENAME TO", Alteration::Rename),
-        ("OWNER TO", Alteration::Owner),
-    ];
+    let rename: fn(String) -> Alteration = Alteration::Rename;
+    let by_name = [("RENAME TO", rename), ("OWNER TO", Alteration::Owner)];
     if let Some(alteration) = choose(parser, &by_name) {
         let alterations = vec![alteration(plain_name(parser)?)];
         let ddl = Ddl::Alter {

@@ -104,6 +104,14 @@ fn an_archive_takes_a_file_as_a_spreadsheet_saves_it() {
     let data = "\u{feff}ts;entity;kwh\r\n2026-01-01 00:00Z;a;1.5\r\n\r\n2026-01-01 01:00Z;a;2\r\n";
     let copy = "COPY meters FROM STDIN (FORMAT csv, DELIMITER ';', HEADER match)";
     assert_eq!(client.copy_in(copy, data.as_bytes()), "G C(COPY 2) Z(I)");
+    client.copy_in(
+        "COPY meters FROM STDIN CSV HEADER",
+        b"ts,kWh,entity\n2026-01-02,7,8\n",
+    );
+    assert_has(
+        &client.error,
+        "list them after the table's name, as (ts, kwh, entity)",
+    );
     assert_eq!(client.run("SELECT sum(kwh) FROM meters"), "3.5");
     assert_eq!(
         client.copy_in("COPY meters FROM STDIN CSV HEADER", b"\n2026-01-02,a,1\n"),

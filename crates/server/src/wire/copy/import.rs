@@ -100,7 +100,7 @@ impl Client<'_> {
                 }
                 match std::mem::replace(&mut header, Header::Absent) {
                     Header::Absent => staging.add(&record, records.line)?,
-                    Header::Present => {}
+                    Header::Present => check_order(&record, columns)?,
                     Header::Matching => check_header(&record, columns)?,
                 }
                 if staging.is_full() {
@@ -143,6 +143,24 @@ fn columns_of(table: &Table, names: &[String]) -> Result<Vec<Column>> {
         }
     };
     names.iter().enumerate().map(find).collect()
+}
+
+/// Fields go by position, so a header with the same names in another order can only be a mistake.
+fn check_order(record: &Record, columns: &[Column]) -> Result<()> {
+    let plain = |name: &[u8]| String::from_utf8_lossy(name).trim().to_lowercase();
+    let given: Vec<_> = record.fields().flatten().map(plain).collect();
+    let names: Vec<_> = columns
+        .iter()
+        .map(|own| plain(own.name.as_bytes()))
+        .collect();
+    if given != names && given.len() == names.len() && names.iter().all(|own| given.contains(own)) {
+        let message = format!(
+            "the header has the columns in another order; list them after the table's name, as ({})",
+            given.join(", ")
+        );
+        return Err(malformed(message));
+    }
+    Ok(())
 }
 
 fn check_header(record: &Record, columns: &[Column]) -> Result<()> {
