@@ -218,8 +218,7 @@ fn call(name: &str, arguments: &[Expr]) -> Expr {
 
 fn format(pattern: &Expr, values: &[&Expr]) -> Result<Expr> {
     // The cast is there to fail.
-    const NAME: &str =
-        "CASE WHEN $1 IS NULL THEN CAST(CAST('NULL for %I' AS UUID) AS TEXT) ELSE concat($1) END";
+    const NAME: &str = "CASE WHEN $1 IS NULL THEN CAST(CAST(concat('NULL for %I', $1) AS UUID) AS TEXT) ELSE concat($1) END";
     let mut rest = literal(pattern).ok_or_else(|| unsupported("a format that is not a literal"))?;
     let (mut pieces, mut values) = (Vec::new(), values.iter());
     let mut next = || {
