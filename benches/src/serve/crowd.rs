@@ -41,9 +41,10 @@ fn stall(server: &Server, sql: &str) -> Result<TcpStream> {
     Ok(socket)
 }
 
+/// All are root, since 300 logins by password would take pgbench's whole run.
 pub(super) fn run(server: &Server, lookups: &Lookups) -> Result {
     let (url, mut writer) = (
-        server.url("reader:pw"),
+        server.url("root"),
         Client::connect(&server.url("root"), NoTls)?,
     );
     writer.batch_execute(TICKER)?;

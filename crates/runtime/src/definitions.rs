@@ -8,6 +8,7 @@ use sluicedb_flow::{FlowNodeId, TableLayout};
 use sluicedb_operators::Job;
 use sluicedb_rows::{Column, ColumnType, NativeFormat, RowFormat};
 
+use crate::failures::SoundViews;
 use crate::{Error, Result, Settings, source, tables};
 
 #[derive(Clone, Default)]
@@ -16,6 +17,7 @@ pub(crate) struct Definitions {
     pub(crate) jobs: BTreeMap<u32, Arc<Job>>,
     /// Of the replacements that keep some state: the part of the job that is not kept.
     partial_jobs: BTreeMap<u32, Arc<Job>>,
+    pub(crate) sound: SoundViews,
 }
 
 impl Definitions {
@@ -52,6 +54,7 @@ impl Definitions {
     }
 
     pub(crate) fn catalog_mut(&mut self) -> &mut Catalog {
+        self.sound = SoundViews::default();
         Arc::make_mut(&mut self.catalog)
     }
 

@@ -1,11 +1,50 @@
 //! The failing rows of a view: a state table of messages, weighted as their rows are.
 
+use std::collections::HashMap;
+
+use parking_lot::RwLock;
 use sluicedb_catalog::{CLOCK, Catalog, Mode, View};
 use sluicedb_flow::{Delta, FlowNodeId, FlowTransaction, Merge, StateTable, TableLayout};
 use sluicedb_rows::Failures;
-use sluicedb_store::Snapshot;
+use sluicedb_store::{Snapshot, Version};
 
 use crate::Result;
+
+/// The views that had no failing row, each with the version of the epoch at which that was found.
+/// It holds for one catalog, so a clone is empty.
+#[derive(Default)]
+pub(crate) struct SoundViews(RwLock<HashMap<u32, Version>>);
+
+impl Clone for SoundViews {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl SoundViews {
+    /// As [`beneath`], which would cost a lookup as much again as its row does.
+    pub(crate) fn check(
+        &self,
+        catalog: &Catalog,
+        view: u32,
+        tables: &Snapshot,
+        epoch: &Snapshot,
+    ) -> Result<Option<String>> {
+        if self.0.read().get(&view) == Some(&epoch.version()) {
+            return Ok(None);
+        }
+        let failure = beneath(catalog, view, Some(tables), epoch)?;
+        let mut transactional = catalog
+            .views
+            .values()
+            .filter(|own| own.mode == Mode::Transactional);
+        // Otherwise it depends on `tables` too.
+        if failure.is_none() && (transactional.next().is_none() || !catalog.is_read(CLOCK)) {
+            self.0.write().insert(view, epoch.version());
+        }
+        Ok(failure)
+    }
+}
 
 fn layout(view: &View) -> TableLayout {
     TableLayout::new(FlowNodeId::new(view.failures_id), Merge::Sum, 1)

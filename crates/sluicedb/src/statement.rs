@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -73,6 +74,8 @@ pub(crate) struct Plan {
     /// Those of a server's connection, which it holds for as long as they do.
     guest_settings: Option<Arc<Settings>>,
     description: OnceLock<Arc<Description>>,
+    /// Set once its user has been found to hold all that it needs in `catalog`.
+    pub(crate) is_allowed: AtomicBool,
     pub(crate) prepared: Prepared,
     /// The one that prepared it, and runs it.
     pub(crate) planner: Arc<Planner>,
@@ -89,6 +92,7 @@ impl Plan {
             catalog,
             guest_settings: settings.guest.is_some().then(|| settings.clone()),
             description: OnceLock::new(),
+            is_allowed: AtomicBool::new(false),
             prepared: prepare(relations).map_err(Error::of_sql)?,
             planner: settings.planner.clone(),
         })

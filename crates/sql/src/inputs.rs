@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, TimestampMicrosecondArray};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, Int32Array, Int64Array, TimestampMicrosecondArray,
+};
 use sluicedb_expr::{TimeZone, assign_in_zone, assigned_type, is_assignable, type_name};
 use sluicedb_rows::{ChangeBatch, ColumnType};
 use tokio::runtime::Handle;
@@ -91,6 +93,16 @@ pub(crate) fn argument_types(parameters: &[ColumnType]) -> Vec<ColumnType> {
     [&[ColumnType::TimestampTz], parameters].concat()
 }
 
+/// Most keys come from a client as digits, which need none of the general cast.
+fn plain_integer(value: &ArrayRef, wanted: ColumnType) -> Option<ArrayRef> {
+    let text = value.as_string_opt::<i32>()?.iter().next()??;
+    Some(match wanted {
+        ColumnType::Integer => Arc::new(Int32Array::from_value(text.parse().ok()?, 1)),
+        ColumnType::BigInt => Arc::new(Int64Array::from_value(text.parse().ok()?, 1)),
+        _ => return None,
+    })
+}
+
 fn parameter(
     number: usize,
     value: &ArrayRef,
@@ -100,6 +112,9 @@ fn parameter(
     if value.len() != 1 {
         let message = format!("parameter ${number} has {} values, not one", value.len());
         return Err(Error::invalid(message));
+    }
+    if let Some(key) = plain_integer(value, wanted) {
+        return Ok(key);
     }
     let own = assigned_type(value.data_type())?;
     if own.element().unwrap_or(own) != ColumnType::Text && !is_assignable(own, wanted) {

@@ -44,6 +44,8 @@ impl Planner {
         options.execution.target_partitions = partitions;
         options.execution.sort_spill_reservation_bytes = (memory_limit_bytes / partitions / 16)
             .min(options.execution.sort_spill_reservation_bytes);
+        // It fails a query whose two plans differ only in what they know to be never NULL.
+        options.execution.skip_physical_aggregate_schema_check = true;
         // Users count on the order of a subquery, as PostgreSQL keeps it.
         options.sql_parser.enable_subquery_sort_elimination = false;
         Self {

@@ -15,6 +15,9 @@ use super::verdict::{Fault, Mode, Symptom, Verdict, gist};
 use crate::compare::{difference, misplaced};
 use crate::{Follower, Row};
 
+/// A query beyond one of these counts as refused.
+const STATED_LIMITS: [&str; 2] = ["more than 250 tables", "more than 120 levels deep"];
+
 const DEADLINE: Duration = Duration::from_secs(600);
 /// How long a subscription that differs is given to catch up.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -250,7 +253,7 @@ impl<'a> Trial<'a> {
         let details = error.to_string();
         let symptom = match error.kind() {
             ErrorKind::Unsupported => Symptom::Refused(gist(&details)),
-            ErrorKind::Invalid if details.ends_with("more than 250 tables") => {
+            ErrorKind::Invalid if STATED_LIMITS.iter().any(|own| details.contains(own)) => {
                 Symptom::Refused(gist(&details))
             }
             _ => Symptom::Fails(gist(&details)),

@@ -20,7 +20,7 @@ use crate::ledger::Tables;
 use crate::shared::Shared;
 use crate::state::State;
 use crate::tables::index;
-use crate::{Error, Progress, Result, Settings, failures};
+use crate::{Error, Progress, Result, Settings};
 
 /// The relations that a statement asked for, as they were when it began.
 #[derive(Clone)]
@@ -55,12 +55,7 @@ impl Reader {
 
     /// Why reads of a view fail: a failing row in it, or in a view beneath it.
     pub fn failure(&self, view: u32) -> Result<Option<String>> {
-        failures::beneath(
-            self.catalog(),
-            view,
-            Some(&self.tables),
-            &self.epoch.snapshot,
-        )
+        (self.definitions.sound).check(self.catalog(), view, &self.tables, &self.epoch.snapshot)
     }
 
     /// How far a view has been filled.

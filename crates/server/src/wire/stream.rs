@@ -31,6 +31,8 @@ pub(super) struct Stream {
     scratch: Box<[u8]>,
     output: BytesMut,
     read_limit: Option<Duration>,
+    /// It is set only before a read, since it changes twice between most.
+    socket_read_limit: Option<Duration>,
     write_limit: Option<Duration>,
 }
 
@@ -86,6 +88,7 @@ impl Stream {
             scratch: vec![0; READ_BYTES].into(),
             output: BytesMut::new(),
             read_limit: None,
+            socket_read_limit: None,
             write_limit: None,
         }
     }
@@ -112,9 +115,7 @@ impl Stream {
         read: Option<Duration>,
         write: Option<Duration>,
     ) -> Result<()> {
-        if std::mem::replace(&mut self.read_limit, read) != read {
-            self.socket.set_read_timeout(read)?;
-        }
+        self.read_limit = read;
         if std::mem::replace(&mut self.write_limit, write) != write {
             self.socket.set_write_timeout(write)?;
         }
@@ -229,6 +230,7 @@ impl Stream {
             .set_limits(limit, limit)
             .and_then(|()| self.flush())
             .is_ok()
+            && self.socket.set_read_timeout(limit).is_ok()
         {
             let (socket, end) = (self.socket.clone(), Instant::now() + DRAIN_TIME);
             let mut scratch = std::mem::take(&mut self.scratch);
@@ -279,6 +281,9 @@ impl Stream {
     }
 
     fn receive(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.socket_read_limit, self.read_limit) != self.read_limit {
+            self.socket.set_read_timeout(self.read_limit)?;
+        }
         let scratch = &mut self.scratch;
         match through(&self.socket, &mut self.tls, |own| own.read(scratch)) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),

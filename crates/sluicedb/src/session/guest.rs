@@ -1,6 +1,7 @@
 //! What a session does only for a server.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use datafusion::arrow::datatypes::Schema;
 use sluicedb_catalog::{Catalog, Name, Privilege};
@@ -39,9 +40,16 @@ impl Warden {
     }
 
     pub(super) fn check_plan(self, backend: &Backend, plan: &Plan) -> Result<()> {
+        // Under its own catalog the answer can't change.
+        let is_newest = || Arc::ptr_eq(&plan.catalog, &backend.engine.catalog());
+        if self.0.is_none() || plan.is_allowed.load(Ordering::Relaxed) && is_newest() {
+            return Ok(());
+        }
         self.check(backend, &plan.catalog, |rights| {
             rights.require_all(plan.prepared.privileges())
-        })
+        })?;
+        plan.is_allowed.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     pub(crate) fn check_reads(

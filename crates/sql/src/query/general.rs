@@ -12,7 +12,7 @@ use futures::channel::oneshot;
 use futures::executor::block_on;
 use sluicedb_expr::with_arguments;
 
-use super::{QueryStream, null_keys, recursive, subqueries, totals};
+use super::{QueryStream, join_keys, null_keys, plain, recursive, subqueries, totals};
 use crate::inputs::Context;
 use crate::limits::{deep_stack, no_thread};
 use crate::{Error, Result, logical};
@@ -91,13 +91,17 @@ fn execute(
         false => plan.data,
     })?;
     let plan = (session.optimizer()).optimize(null_keys::hide(plan)?, &session, |_, _| {})?;
-    let plan = null_keys::reveal(plan)?;
+    let plan = join_keys::name_apart(null_keys::reveal(plan)?)?;
     recursive::check_after_optimizing(&plan)?;
-    let plan = block_on(
-        session
-            .query_planner()
-            .create_physical_plan(&plan, &session),
-    )?;
+    let physical = |plan: &LogicalPlan, session: &SessionState| {
+        block_on(session.query_planner().create_physical_plan(plan, session))
+    };
+    let plan = (physical(&plan, &session).and_then(plain::checked)).or_else(|_| {
+        physical(
+            &plain::with_plain_keys(plan)?,
+            &plain::session(session.clone()),
+        )
+    })?;
     let _entered = context.runtime.enter();
     Ok(execute_stream(plan, session.task_ctx())?)
 }

@@ -3,9 +3,11 @@
 mod blocking;
 mod direct;
 mod general;
+mod join_keys;
 mod memory;
 mod null_keys;
 mod padding;
+mod plain;
 mod raise;
 mod recursive;
 mod stream;

@@ -67,13 +67,13 @@ fn pads(plan: &dyn ExecutionPlan) -> bool {
 
 /// The rows of its input, with nothing known about them.
 #[derive(Debug)]
-struct Opaque {
+pub(super) struct Opaque {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
 impl Opaque {
-    fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let known = input.properties();
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(input.schema()),

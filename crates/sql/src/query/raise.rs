@@ -1,12 +1,14 @@
 //! A tree back to a plan of DataFusion's, whose columns are named by their ids.
 
+use std::sync::Arc;
+
 use datafusion::common::{JoinType, ScalarValue, UnnestOptions};
 use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Aggregate, Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr, WindowFrame,
-    cast, lit,
+    Aggregate, Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr,
+    WindowFrame, cast, lit,
 };
 use sluicedb_operators::{JoinKind, Ranking};
 
@@ -167,11 +169,7 @@ impl Raiser<'_> {
             Ranking::DenseRank => ("dense_rank", top.order.clone()),
         };
         if top.groups.is_empty() && top.rank.is_none() && top.limit.is_some() {
-            let sorted = if order.is_empty() {
-                input
-            } else {
-                input.sort(order)?
-            };
+            let sorted = sorted(input, order)?;
             return Ok(sorted.limit(top.offset as usize, top.limit.map(|own| own as usize))?);
         }
         let function = self.session.window_functions().get(name);
@@ -207,10 +205,8 @@ impl Raiser<'_> {
         like: &LogicalPlan,
     ) -> Result<LogicalPlan> {
         let keys = order.iter().map(|key| &key.expr);
-        let mut plan = self.raise(node, &read_by(outputs.iter().chain(keys)))?;
-        if !order.is_empty() {
-            plan = plan.sort(order)?;
-        }
+        let plan = self.raise(node, &read_by(outputs.iter().chain(keys)))?;
+        let plan = sorted(plan, order)?;
         let mut named = Vec::new();
         for (value, (table, field)) in outputs.into_iter().zip(like.schema().iter()) {
             let value = match field.data_type() {
@@ -226,6 +222,20 @@ impl Raiser<'_> {
         }
         Ok(plan.project(named)?.build()?)
     }
+}
+
+/// The builder's own `sort` takes a constant key for a column of the projection beneath.
+fn sorted(input: Plan, order: Vec<SortExpr>) -> Result<Plan> {
+    if order.is_empty() {
+        return Ok(input);
+    }
+    let (expr, input) = (order, Arc::new(input.build()?));
+    Ok(LogicalPlan::Sort(Sort {
+        expr,
+        input,
+        fetch: None,
+    })
+    .into())
 }
 
 fn unchanged(ids: &Ids) -> Vec<Expr> {

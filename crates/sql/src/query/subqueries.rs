@@ -1,6 +1,6 @@
 //! Turns subqueries into joins, in the same way as for a view.
 //!
-//! DataFusion is left only the scalar ones that read no outer column, and those in a recursive query,
+//! DataFusion is left only the scalar ones that have one row and read no outer column, and those in a recursive query,
 //! whose working table can't be read twice. `grouping()` and `DISTINCT ON` go our way too, since
 //! DataFusion's own plans for them can panic.
 
@@ -72,9 +72,17 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
         _ => false,
     };
     for (subquery, is_scalar) in subqueries(plan)? {
-        found |= !is_scalar || !outer_names(&subquery)?.is_empty();
+        found |= !is_scalar || !outer_names(&subquery)?.is_empty() || may_have_several(&subquery)?;
     }
     Ok(found)
+}
+
+/// DataFusion would compute it first, and fail although no row may need its value.
+fn may_have_several(subquery: &LogicalPlan) -> datafusion::common::Result<bool> {
+    let is_check =
+        |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.name() == "only row"));
+    (subquery.expressions().iter())
+        .try_fold(false, |found, expr| Ok(found || expr.exists(is_check)?))
 }
 
 /// The subqueries in the expressions of one node, and whether each is a scalar.

@@ -2,7 +2,9 @@
 
 use arrow_pg::encoder::{Encoder, encode_value};
 use bytes::{BufMut, BytesMut};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, RecordBatch, StringArray,
+};
 use datafusion::arrow::datatypes::{DataType, Field};
 use pgwire::api::results::{FieldFormat, FieldInfo};
 use pgwire::error::PgWireResult;
@@ -58,31 +60,39 @@ impl RowWriter {
     }
 }
 
-pub(in crate::wire) struct TextWriter {
-    column: TextColumn,
-    is_boolean: bool,
-    text: String,
+/// The commonest types go around [`TextColumn`], which costs more to set up than a row to write.
+pub(in crate::wire) enum TextWriter {
+    Boolean(BooleanArray),
+    Integer(Int32Array, itoa::Buffer),
+    BigInt(Int64Array, itoa::Buffer),
+    Text(StringArray),
+    Other(TextColumn, String),
 }
 
 impl TextWriter {
     pub(in crate::wire) fn new(array: &ArrayRef) -> Result<Self> {
-        Ok(Self {
-            column: TextColumn::new(array)?,
-            is_boolean: *array.data_type() == DataType::Boolean,
-            text: String::new(),
+        Ok(match array.data_type() {
+            DataType::Boolean => Self::Boolean(array.as_boolean().clone()),
+            DataType::Int32 => Self::Integer(array.as_primitive().clone(), itoa::Buffer::new()),
+            DataType::Int64 => Self::BigInt(array.as_primitive().clone(), itoa::Buffer::new()),
+            DataType::Utf8 => Self::Text(array.as_string().clone()),
+            _ => Self::Other(TextColumn::new(array)?, String::new()),
         })
     }
 
     pub(in crate::wire) fn text(&mut self, row: usize) -> Option<&str> {
-        self.text.clear();
-        let has_value = self.column.write(row, &mut self.text);
-        has_value.then(|| {
-            if self.is_boolean {
-                &self.text[..1]
-            } else {
-                &self.text[..]
+        match self {
+            Self::Boolean(own) => own
+                .is_valid(row)
+                .then(|| if own.value(row) { "t" } else { "f" }),
+            Self::Integer(own, digits) => own.is_valid(row).then(|| digits.format(own.value(row))),
+            Self::BigInt(own, digits) => own.is_valid(row).then(|| digits.format(own.value(row))),
+            Self::Text(own) => own.is_valid(row).then(|| own.value(row)),
+            Self::Other(column, text) => {
+                text.clear();
+                column.write(row, text).then_some(text)
             }
-        })
+        }
     }
 }
 
