@@ -1,8 +1,11 @@
-//! Finds calls that compute over several rows, outside subqueries.
+//! Calls that compute over several rows, outside subqueries.
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Function, Ident, Query, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Ident, Query, Spanned, Visit, Visitor, visit_expressions,
+};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::scope::Scope;
@@ -118,4 +121,39 @@ impl Visitor for Finder {
             _ => ControlFlow::Continue(()),
         }
     }
+}
+
+/// The order of a `DISTINCT` aggregate must be its argument, which two copies of a subquery no longer
+/// are once they are bound. Without an order, the values go up anyway.
+pub(super) fn settle_distinct_order(call: &mut Function) -> Result<()> {
+    let FunctionArguments::List(list) = &mut call.args else {
+        return Ok(());
+    };
+    let (
+        Some(DuplicateTreatment::Distinct),
+        [FunctionArgumentClause::OrderBy(keys)],
+        Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))),
+    ) = (
+        list.duplicate_treatment,
+        &list.clauses[..],
+        list.args.first(),
+    )
+    else {
+        return Ok(());
+    };
+    let subquery = visit_expressions(argument, |own| match own {
+        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    if subquery.is_continue() || keys.iter().any(|key| key.expr != *argument) {
+        return Ok(());
+    } else if keys
+        .iter()
+        .any(|key| key.options.asc == Some(false) || key.options.nulls_first == Some(true))
+    {
+        let feature = "a DISTINCT aggregate of a subquery in any order but the default";
+        return Err(Error::unsupported(feature).at(argument.span()));
+    }
+    list.clauses.clear();
+    Ok(())
 }

@@ -10,7 +10,9 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 use sluicedb_rows::ColumnType;
 
-use super::aggregates::{has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate};
+use super::aggregates::{
+    has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate, settle_distinct_order,
+};
 use super::scope::{Scope, find_column};
 use super::select::unparenthesized;
 use super::table_functions::{plain_arguments, series_array};
@@ -151,6 +153,9 @@ impl Visitor<'_, '_> {
     /// Refuses what can't be done, and gives `= ANY` and `<> ALL` their other spelling.
     fn check(&mut self, expr: &mut Expr) -> Result<()> {
         self.mark_json_operands(expr);
+        if let Expr::Function(call) = expr {
+            settle_distinct_order(call)?;
+        }
         let (left, op, right, any) = match &*expr {
             Expr::Function(function) => return self.check_call(function),
             Expr::CompoundFieldAccess { .. } => return with_whole_root(expr),

@@ -263,7 +263,8 @@ pub(super) fn aggregates(of: Type) -> &'static [&'static str] {
             "avg($numeric)$tail",
             "({sum|avg}($exact)$tail)::float8",
             "{variance|var_pop|stddev|stddev_pop}($distinct$int)$tail",
-            "{var_samp|stddev_samp}($price)$tail",
+            // Of large whole numbers, PostgreSQL gives a deviation without decimals.
+            "{var_samp|stddev_samp}($price + 0.00000)$tail",
             "{var_samp|var_pop|stddev}(($small)::float8)$tail",
         ],
         Risky => &[
