@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::bind::as_bound;
@@ -23,6 +23,7 @@ pub(super) fn rules() -> Vec<Rule> {
             "propagate_empty_relation" => return None,
             "single_distinct_aggregation_to_group_by" => group_by_distinct,
             "push_down_filter" => push_down_filter,
+            "optimize_unions" => flatten_unions,
             _ => return Some(rule),
         };
         Some(Arc::new(Corrected { rule, rewrite }))
@@ -75,6 +76,27 @@ fn group_by_distinct(
             rule.rewrite(plan, config)
         }
         _ => Ok(Transformed::no(plan)),
+    }
+}
+
+/// The rule moves a projection of a union onto each of its inputs, whose columns have other names.
+fn flatten_unions(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    fn bare(plan: &LogicalPlan) -> &LogicalPlan {
+        match plan {
+            LogicalPlan::Distinct(Distinct::All(input)) => input,
+            other => other,
+        }
+    }
+    let projects_union = |input: &Arc<LogicalPlan>| matches!(bare(input), LogicalPlan::Projection(own) if matches!(*own.input, LogicalPlan::Union(_)));
+    match bare(&plan) {
+        LogicalPlan::Union(union) if union.inputs.iter().any(projects_union) => {
+            Ok(Transformed::no(plan))
+        }
+        _ => rule.rewrite(plan, config),
     }
 }
 
