@@ -5,7 +5,7 @@ use sluicedb_rows::Column;
 
 use crate::{
     DEFAULT_NAMESPACE, Grant, Identity, Mode, Name, Namespace, ObjectKind, PlainView, ROOT,
-    ROOT_ID, Role, SavedQuery, Source, Table, View,
+    ROOT_ID, Role, SavedQuery, Sink, Source, Table, View,
 };
 
 /// All definitions at one moment, by id.
@@ -19,7 +19,10 @@ pub struct Catalog {
     pub tables: BTreeMap<u32, Arc<Table>>,
     /// The sources.
     pub sources: BTreeMap<u32, Arc<Source>>,
-    /// The materialized views, the replacements that are being filled, and indexes that are copies.
+    /// The sinks, by the ids of their views.
+    pub sinks: BTreeMap<u32, Arc<Sink>>,
+    /// The materialized views, the replacements that are being filled, indexes that are copies, and
+    /// the queries of sinks.
     pub views: BTreeMap<u32, Arc<View>>,
     /// The ordinary views.
     pub plain_views: BTreeMap<u32, Arc<PlainView>>,
@@ -53,6 +56,7 @@ impl Default for Catalog {
                 .map(|table| (table.id, Arc::new(table)))
                 .into(),
             sources: BTreeMap::new(),
+            sinks: BTreeMap::new(),
             views: BTreeMap::new(),
             plain_views: BTreeMap::new(),
             identities: BTreeMap::from([(root.id, Arc::new(root))]),
@@ -126,6 +130,16 @@ impl<'a> Relation<'a> {
         }
     }
 
+    /// Whether it holds a source's watermark. Plans read it, and no statement names it.
+    pub fn is_watermark(&self) -> bool {
+        matches!(self.holder, Holder::Source(own) if own.watermark_relation() == Some(self.id))
+    }
+
+    /// Whether each of its stored rows stands for a batch.
+    pub fn holds_batches(&self) -> bool {
+        matches!(self.holder, Holder::Source(own) if own.stores_batches) && !self.is_watermark()
+    }
+
     /// The query that defines it, if it is a view of either kind.
     pub fn query(&self) -> Option<&'a SavedQuery> {
         match self.holder {
@@ -182,6 +196,16 @@ impl Catalog {
         self.sources.values().find(|source| source.name == name)
     }
 
+    /// The sources that are namespaces.
+    pub fn source_namespaces(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.sources.values().filter(|source| !source.is_table)
+    }
+
+    /// The view of the sink of a name.
+    pub fn sink_named(&self, name: &str) -> Option<&Arc<View>> {
+        (self.views.values()).find(|view| view.is_sink && view.name == name)
+    }
+
     /// The schema of a name.
     pub fn namespace_named(&self, name: &str) -> Option<&Arc<Namespace>> {
         self.namespaces.values().find(|found| found.name == name)
@@ -210,7 +234,7 @@ impl Catalog {
             .values()
             .filter(|table| !table.is_built_in())
             .map(Relation::of_table))
-        .chain(self.source_tables())
+        .chain(self.source_tables().filter(|own| !own.is_watermark()))
         .chain(self.named_views().map(Relation::of_view))
         .chain(self.plain_views.values().map(Relation::of_plain_view))
     }
@@ -227,7 +251,7 @@ impl Catalog {
     pub fn named_views(&self) -> impl Iterator<Item = &Arc<View>> {
         self.views
             .values()
-            .filter(|view| view.replaces().is_none() && view.index_of.is_none())
+            .filter(|view| view.replaces().is_none() && view.kind() == ObjectKind::View)
     }
 
     /// The view that is being filled. Others wait their turn, in the order of their creation.
@@ -370,7 +394,7 @@ impl Catalog {
                 let declaration = table.declaration.as_ref()?;
                 Some(Relation {
                     id: table.id,
-                    namespace: &source.name,
+                    namespace: source.namespace(),
                     name: &declaration.name,
                     columns: &declaration.columns,
                     stopped: declaration.stopped.as_deref(),

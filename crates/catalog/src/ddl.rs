@@ -56,6 +56,8 @@ pub enum ObjectKind {
     PlainView,
     /// An index.
     Index,
+    /// A sink.
+    Sink,
 }
 
 impl ObjectKind {
@@ -84,6 +86,7 @@ impl fmt::Display for ObjectKind {
             Self::View => "materialized view",
             Self::PlainView => "view",
             Self::Index => "index",
+            Self::Sink => "sink",
         })
     }
 }

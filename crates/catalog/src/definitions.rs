@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use sluicedb_rows::Column;
 
-use crate::ObjectKind;
+use crate::{DEFAULT_NAMESPACE, ObjectKind};
 
 /// A schema: a scope for the names of tables and views.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,7 +14,7 @@ pub struct Namespace {
     pub name: String,
 }
 
-/// A log that is being followed. Its name is the namespace of its tables.
+/// A log that is being followed. Its name is the namespace of its tables, or that of its only one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     /// Its id. All definitions share one series of ids, and none is used twice.
@@ -25,6 +25,16 @@ pub struct Source {
     pub connector: String,
     /// The connector's options.
     pub options: BTreeMap<String, String>,
+    /// Tells it from all other sources, also those of other databases.
+    pub identity: String,
+    /// Whether it is one table of the default namespace.
+    pub is_table: bool,
+    /// Whether each stored row of that table stands for a batch.
+    pub stores_batches: bool,
+    /// The columns that it was created with, if any.
+    pub columns: Vec<Column>,
+    /// The position of its watermark among those, and the delay in microseconds.
+    pub watermark: Option<(usize, i64)>,
     /// Our copies of its tables, by the source's own numbers for them.
     pub tables: BTreeMap<u64, SourceTable>,
     /// How often it has been told to copy its tables afresh.
@@ -37,6 +47,25 @@ impl Source {
     /// The one option that is the engine's, not the connector's.
     pub const INGESTION_TIME: &str = "ingestion_time";
 
+    /// The number of the table that has its watermark, as a row of `system.watermarks` would.
+    pub const WATERMARK_TABLE: u64 = 1 << 63;
+
+    /// The number of the table that has the rows which it has skipped.
+    pub const REJECTED_TABLE: u64 = Self::WATERMARK_TABLE + 1;
+
+    /// The namespace of its tables.
+    pub fn namespace(&self) -> &str {
+        match self.is_table {
+            true => DEFAULT_NAMESPACE,
+            false => &self.name,
+        }
+    }
+
+    /// The id of the relation that has its watermark.
+    pub fn watermark_relation(&self) -> Option<u32> {
+        Some(self.tables.get(&Self::WATERMARK_TABLE)?.id)
+    }
+
     /// The name of the column that says when each row was read, if its tables have one.
     pub fn ingestion_column(&self) -> Option<&str> {
         self.options.get(Self::INGESTION_TIME).map(String::as_str)
@@ -48,6 +77,19 @@ impl Source {
             .iter()
             .filter(|(name, _)| *name != Self::INGESTION_TIME)
     }
+}
+
+/// Where the changes of a view that stores no rows go. It has that view's id and name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sink {
+    /// The kind of sink.
+    pub connector: String,
+    /// The connector's options.
+    pub options: BTreeMap<String, String>,
+    /// Tells it from all other sinks, also those of other databases.
+    pub identity: String,
+    /// The positions of the columns that tell its rows apart, if they are known.
+    pub key: Vec<usize>,
 }
 
 /// Our copy of one of a source's tables.
@@ -118,7 +160,7 @@ pub struct PlainView {
     pub query: SavedQuery,
 }
 
-/// A materialized view, or the index of one or of a source's table.
+/// A materialized view, the index of one or of a source's table, or the query of a sink.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     /// The id of the relation.
@@ -151,6 +193,8 @@ pub struct View {
     pub time_zone: Option<String>,
     /// Set if it is an index: a copy of this relation, stored by `key`, which no query names.
     pub index_of: Option<u32>,
+    /// Whether it stores no rows, and its changes go to a [`Sink`]. No query names it.
+    pub is_sink: bool,
 }
 
 /// What a view needs while it is being filled.
@@ -185,10 +229,19 @@ impl View {
         format!("view \"{}\" can't take the change", self.full_name())
     }
 
-    /// What messages call it.
+    /// "view", "index" or "sink".
+    pub fn noun(&self) -> String {
+        match self.kind() {
+            ObjectKind::View => "view".to_owned(),
+            other => other.to_string(),
+        }
+    }
+
+    /// What statements call it.
     pub fn kind(&self) -> ObjectKind {
         match self.index_of {
             Some(_) => ObjectKind::Index,
+            None if self.is_sink => ObjectKind::Sink,
             None => ObjectKind::View,
         }
     }

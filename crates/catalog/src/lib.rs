@@ -22,7 +22,8 @@ pub use ddl::{
     NewTable, ObjectKind, Privileges,
 };
 pub use definitions::{
-    Building, Declaration, Mode, Named, Namespace, PlainView, SavedQuery, Source, SourceTable, View,
+    Building, Declaration, Mode, Named, Namespace, PlainView, SavedQuery, Sink, Source,
+    SourceTable, View,
 };
 pub use indexes::Index;
 pub use stored::{Change, Error};

@@ -9,7 +9,7 @@ impl Catalog {
     /// The id of the schema or source of a name.
     pub fn namespace_id(&self, name: &str) -> Option<u32> {
         let schema = self.namespace_named(name).map(|own| own.id);
-        schema.or_else(|| self.source_named(name).map(|own| own.id))
+        schema.or_else(|| Some(self.source_namespaces().find(|own| own.name == name)?.id))
     }
 
     /// The name of a user or role.
@@ -76,7 +76,11 @@ impl Catalog {
         let grantees: BTreeSet<u32> = self.with_roles(user).collect();
         let mut seen = Self::clone(self);
         (seen.namespaces).retain(|_, own| self.may_use(user, &own.name));
-        (seen.sources).retain(|_, own| self.may_use(user, &own.name));
+        (seen.sources).retain(|_, own| match own.is_table {
+            true => own.tables.values().any(|table| visible.contains(&table.id)),
+            false => self.may_use(user, &own.name),
+        });
+        seen.sinks.clear();
         for source in seen.sources.values_mut().map(Arc::make_mut) {
             source.options.clear();
             source.tables.retain(|_, own| visible.contains(&own.id));

@@ -49,7 +49,7 @@ pub struct Change {
 impl Change {
     /// Whether the definition may hold a password or its verifier.
     pub fn may_hold_secret(&self) -> bool {
-        matches!(self.kind, 'i' | 's')
+        matches!(self.kind, 'i' | 's' | 'k')
     }
 
     /// Adds the write that stores it.
@@ -106,6 +106,7 @@ impl Catalog {
         compare('n', &older.namespaces, &self.namespaces, &mut changes)?;
         compare('t', &older.tables, &self.tables, &mut changes)?;
         compare('s', &older.sources, &self.sources, &mut changes)?;
+        compare('k', &older.sinks, &self.sinks, &mut changes)?;
         compare('v', &older.views, &self.views, &mut changes)?;
         compare('p', &older.plain_views, &self.plain_views, &mut changes)?;
         compare('i', &older.identities, &self.identities, &mut changes)?;
@@ -125,6 +126,7 @@ impl Catalog {
             'n' => set(&mut self.namespaces, id, json),
             't' => set(&mut self.tables, id, json),
             's' => set(&mut self.sources, id, json),
+            'k' => set(&mut self.sinks, id, json),
             'v' => set(&mut self.views, id, json),
             'p' => set(&mut self.plain_views, id, json),
             'i' => set(&mut self.identities, id, json),

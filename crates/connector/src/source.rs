@@ -1,31 +1,10 @@
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use sluicedb_rows::{Column, RowFormat};
 
-use crate::{Offset, Options, Result, SourceTables};
-
-/// A kind of source, named by the `connector` option.
-pub trait Connector: Send + Sync {
-    /// The value of the `connector` option that selects it.
-    fn name(&self) -> &'static str;
-
-    /// The options that hold a path. The engine makes them absolute, and they are the only ones
-    /// that can be changed later.
-    fn path_options(&self) -> &'static [&'static str];
-
-    /// Checks the options and makes a source that goes on from `offset`. Does no I/O.
-    ///
-    /// The tables that the source then gets hold just what it had written at that offset.
-    fn source(&self, options: &Options, offset: Option<Offset>) -> Result<Box<dyn Source>>;
-
-    /// Reads `columns` from the rows that this connector's sources store. The result may depend on
-    /// the ids and types of the columns; their names, and the table's, are for messages.
-    fn row_format(&self, table: &str, columns: &[Column]) -> Arc<dyn RowFormat>;
-}
+use crate::{Offset, Result, SourceTables};
 
 /// How far [`Source::read`] got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Progress {
     /// It stopped short of the mark.
     Behind,
@@ -35,14 +14,20 @@ pub enum Progress {
     Finished,
 }
 
-/// One running source. It has a thread and a tokio runtime to itself, so it may block on files.
+/// One running source. It has a thread and a tokio runtime to itself, so it may block. If it blocks
+/// for long, it should look at [`Setup::check_open`](crate::Setup::check_open).
 ///
 /// The engine calls [`mark`](Self::mark), then [`read`](Self::read) until the mark is reached, then
 /// [`wait`](Self::wait), and starts over. After an error it drops the source and later makes another.
 #[async_trait]
 pub trait Source: Send {
-    /// Notes where the input ends at this moment.
+    /// Notes where the input ends at this moment. `FLUSH` returns once that is reached.
     async fn mark(&mut self) -> Result<()>;
+
+    /// Called in place of `mark` while nobody waits. It may leave out what is still on its way.
+    async fn mark_arrived(&mut self) -> Result<()> {
+        self.mark().await
+    }
 
     /// Applies whole transactions until the mark is reached or [`SourceTables::is_full`].
     ///
@@ -59,10 +44,12 @@ pub trait Source: Send {
     fn offset(&self) -> Option<Offset>;
 
     /// The bytes of input that lie between the last `read` and the mark.
-    fn lag_bytes(&self) -> u64;
+    fn lag_bytes(&self) -> u64 {
+        0
+    }
 
     /// What looks like a mistake as of the last `read`, but need not be one. Whoever creates or
-    /// alters the source is told.
+    /// alters the source is told, and `system.sources` shows it.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }

@@ -54,6 +54,6 @@ pub use planning::{
     cast_type, infer_parameters, infer_parameters_as, locate, prepare, prepare_with_parameters,
     session_builder, with_arguments,
 };
-pub use text::TextColumn;
+pub use text::{TextColumn, TextParser};
 pub use totals::Totals;
 pub use zone::TimeZone;

@@ -168,6 +168,16 @@ impl Written {
         (whole + scale <= MAX_DIGITS.into()).then(|| numeric_type(whole as u8, scale as u8))
     }
 
+    /// Whether it has only zeros beyond a scale.
+    pub(crate) fn is_exact_at(&self, scale: u8) -> bool {
+        let surplus = usize::try_from(self.scale - i64::from(scale)).unwrap_or(0);
+        self.digits
+            .iter()
+            .rev()
+            .take(surplus)
+            .all(|&digit| digit == 0)
+    }
+
     /// The units at a scale, rounded half away from zero. Overflow gives a value beyond every type.
     pub(crate) fn units(&self, scale: u8) -> i128 {
         let Ok(kept) = usize::try_from(self.digits.len() as i64 - self.scale + i64::from(scale))

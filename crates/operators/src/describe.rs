@@ -60,6 +60,7 @@ impl fmt::Display for JobOperator {
         match self {
             Self::Query { operator, .. } => operator.fmt(f),
             Self::Materialize { key, .. } => write!(f, "Materialize by ({})", columns(key)),
+            Self::Emit { .. } => f.write_str("Emit to the sink"),
         }
     }
 }

@@ -13,7 +13,7 @@ use sluicedb_graph::{
 use sluicedb_rows::{Column, ColumnType};
 
 use crate::materialize::ViewShape;
-use crate::spread::spread;
+use crate::spread::{spread, spread_for_sink};
 use crate::state::StateTables;
 use crate::{Error, Operator, Plan, Result};
 
@@ -38,11 +38,20 @@ pub enum JobOperator {
         #[serde(default)]
         is_unique: bool,
     },
+    /// Hands the result on to a sink, and stores nothing.
+    Emit {
+        /// The types of the sink's columns.
+        types: Vec<ColumnType>,
+        /// The columns that tell its rows apart, if it is grouped by them.
+        key: Vec<usize>,
+    },
 }
 
 impl JobOperator {
     pub(crate) fn types(&self) -> &[ColumnType] {
-        let (Self::Query { types, .. } | Self::Materialize { types, .. }) = self;
+        let (Self::Query { types, .. }
+        | Self::Materialize { types, .. }
+        | Self::Emit { types, .. }) = self;
         types
     }
 }
@@ -87,7 +96,20 @@ impl Job {
         ids: &mut IdAllocator,
     ) -> Result<Self> {
         let plan = spread(plan, Some(key))?;
-        Ok(Self::cut(plan, id, name, ids, Parallelism::default(), None)?.0)
+        let job = StreamingJob::new(TableId(id), name, JobKind::View);
+        Ok(Self::cut(plan, &job, ids, Parallelism::default(), None)?.0)
+    }
+
+    /// Like [`Self::new`], but it stores no rows.
+    pub fn for_sink(
+        plan: &Plan,
+        id: u32,
+        name: &str,
+        ids: &mut IdAllocator,
+        parallelism: Parallelism,
+    ) -> Result<Self> {
+        let job = StreamingJob::new(TableId(id), name, JobKind::Sink);
+        Ok(Self::cut(spread_for_sink(plan)?, &job, ids, parallelism, None)?.0)
     }
 
     /// Like [`Self::new`], but with the tables of `old` wherever they mean the same. The view's own
@@ -100,18 +122,17 @@ impl Job {
         parallelism: Parallelism,
         old: Option<&Self>,
     ) -> Result<(Self, StateFit)> {
-        Self::cut(spread(plan, None)?, id, name, ids, parallelism, old)
+        let job = StreamingJob::new(TableId(id), name, JobKind::View);
+        Self::cut(spread(plan, None)?, &job, ids, parallelism, old)
     }
 
     fn cut(
         plan: sluicedb_graph::Plan<JobOperator>,
-        id: u32,
-        name: &str,
+        job: &StreamingJob,
         ids: &mut IdAllocator,
         parallelism: Parallelism,
         old: Option<&Self>,
     ) -> Result<(Self, StateFit)> {
-        let job = StreamingJob::new(TableId(id), name, JobKind::View);
         let old_max = old.map(|old| old.graph.graph().max_parallelism());
         let max = parallelism
             .max
@@ -121,7 +142,7 @@ impl Job {
             .cut()?
             .with_max_parallelism(max)
             .with_parallelism(parallelism.workers);
-        let mut graph = StreamFragmentGraph::new(ids, proto, &job)?;
+        let mut graph = StreamFragmentGraph::new(ids, proto, job)?;
         let fit = match old.filter(|_| old_max == Some(max)) {
             Some(old) => graph.fit_internal_table_ids(&old.graph, meaning)?,
             None => StateFit::default(),
@@ -165,7 +186,7 @@ impl Job {
                 types,
                 is_unique,
             } => Some(ViewShape::new(types, key, *is_unique).stored_order()),
-            JobOperator::Query { .. } => None,
+            JobOperator::Query { .. } | JobOperator::Emit { .. } => None,
         });
         Ok((
             self.own_table()?.layout(0, Merge::Sum)?,
@@ -180,7 +201,8 @@ impl Job {
                 key,
                 is_unique: true,
                 ..
-            } => Some(key.as_slice()),
+            }
+            | JobOperator::Emit { key, .. } => Some(key.as_slice()),
             _ => None,
         });
         key.unwrap_or_default()
@@ -192,7 +214,7 @@ impl Job {
         let vnode_count = self.own_table()?.vnode_count;
         let found = self.operators().find_map(|node| match node.operator() {
             JobOperator::Materialize { key, .. } => Some((key, StateTables::of(node, vnode_count))),
-            JobOperator::Query { .. } => None,
+            JobOperator::Query { .. } | JobOperator::Emit { .. } => None,
         });
         let (key, tables) = found.ok_or(Error::Plan("nothing is materialized"))?;
         Ok((key, tables.layout(0, Merge::Sum)?))
@@ -209,7 +231,7 @@ impl Job {
                     | Operator::Expand(_)
                     | Operator::Unnest(_)
             ),
-            JobOperator::Materialize { .. } => true,
+            JobOperator::Materialize { .. } | JobOperator::Emit { .. } => true,
         })
     }
 

@@ -248,7 +248,9 @@ fn compile(
     let tables = StateTables::of(node, job.vnode_count(fragment.id())?);
     let operator = match (node.operator(), ending) {
         (JobOperator::Query { operator, .. }, _) => operator,
-        (JobOperator::Materialize { .. }, Ending::Unstored) => return Ok(Box::new(PassThrough)),
+        (JobOperator::Emit { .. }, _) | (JobOperator::Materialize { .. }, Ending::Unstored) => {
+            return Ok(Box::new(PassThrough));
+        }
         (
             JobOperator::Materialize {
                 key,

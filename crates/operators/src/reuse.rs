@@ -133,6 +133,7 @@ impl<'a> Part<'a> {
         let copy = match (node.scanned(), node.operator()) {
             (Some(scan), _) => copy.scan(scan.clone()),
             (None, JobOperator::Materialize { .. }) => copy.materialize(),
+            (None, JobOperator::Emit { .. }) => copy.sink(),
             (None, JobOperator::Query { .. }) => copy,
         };
         plan.add(copy, inputs)

@@ -32,6 +32,20 @@ pub(crate) fn spread(
     Ok(builder.graph)
 }
 
+/// The plan with its exchanges, under a node that hands its rows on wherever they are.
+pub(crate) fn spread_for_sink(plan: &Plan) -> Result<sluicedb_graph::Plan<JobOperator>> {
+    let mut builder = Builder {
+        graph: sluicedb_graph::Plan::new(),
+    };
+    let result = builder.add(plan)?;
+    let emit = Node::new(JobOperator::Emit {
+        types: plan.types.clone(),
+        key: result.key.filter(|_| result.is_unique).unwrap_or_default(),
+    });
+    builder.graph.add(emit.sink(), [result.node]);
+    Ok(builder.graph)
+}
+
 /// A node, and how its rows lie on the workers.
 struct Placed {
     node: NodeId,

@@ -3,11 +3,13 @@
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
+use socket2::{SockRef, TcpKeepalive};
 use tokio_postgres::config::{Host, SslMode};
 
 use crate::{Address, tls};
@@ -18,16 +20,26 @@ impl<T: Read + Write + Send> Duplex for T {}
 pub(crate) struct Socket {
     pub(crate) stream: Box<dyn Duplex>,
     /// The same socket, for its options.
-    pub(crate) plain: TcpStream,
+    pub(crate) plain: socket2::Socket,
 }
+
+/// A peer that has vanished is given up after about a minute.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(15))
+    .with_interval(Duration::from_secs(5));
 
 impl Socket {
     pub(crate) fn open(address: &Address, default_port: u16) -> io::Result<Self> {
         let (config, limit) = (address.config(), address.timeout());
-        let [Host::Tcp(host)] = config.get_hosts() else {
-            return Err(io::Error::other("the URL must name one host"));
+        let port = address.port.unwrap_or(default_port);
+        let host = match config.get_hosts() {
+            [Host::Tcp(host)] => host,
+            #[cfg(unix)]
+            [Host::Unix(folder)] => {
+                return Self::open_local(&folder.join(format!(".s.PGSQL.{port}")), limit);
+            }
+            _ => return Err(io::Error::other("the URL must name one host")),
         };
-        let port = config.get_ports().first().copied().unwrap_or(default_port);
         let connect = |found: Vec<SocketAddr>| {
             let none = Err(io::Error::other("it has no address"));
             found.iter().fold(none, |last, own| {
@@ -39,6 +51,7 @@ impl Socket {
             .and_then(|own| connect(own.collect())))
         .map_err(|cause| io::Error::other(format!("cannot connect to {host}:{port}: {cause}")))?;
         plain.set_nodelay(true)?;
+        SockRef::from(&plain).set_tcp_keepalive(&KEEPALIVE)?;
         plain.set_read_timeout(Some(limit))?;
         let mut answer = *b"N";
         if config.get_ssl_mode() != SslMode::Disable {
@@ -63,7 +76,20 @@ impl Socket {
                 )));
             }
         };
+        let plain = plain.into();
         Ok(Self { stream, plain })
+    }
+
+    #[cfg(unix)]
+    fn open_local(path: &std::path::Path, limit: Duration) -> io::Result<Self> {
+        let plain = std::os::unix::net::UnixStream::connect(path).map_err(|cause| {
+            io::Error::other(format!("cannot connect to {}: {cause}", path.display()))
+        })?;
+        plain.set_read_timeout(Some(limit))?;
+        Ok(Self {
+            stream: Box::new(plain.try_clone()?),
+            plain: plain.into(),
+        })
     }
 
     pub(crate) fn send(

@@ -7,6 +7,7 @@
 mod batch;
 mod decode;
 mod encode;
+mod fields;
 mod format;
 mod packed;
 mod span;
@@ -19,8 +20,9 @@ mod writes;
 pub use batch::{BATCH_ROWS, ChangeBatch, Failures, fills_batch};
 pub use decode::{DamagedRow, RowDecoder, value_length};
 pub use encode::{NULL_VALUE, RowEncoder, write_array, write_canonical};
+pub use fields::{read_field, write_field};
 pub use format::{NativeFormat, RowFormat};
-pub use packed::PackedRows;
+pub use packed::{Decoded, PackedRows};
 pub use span::KeySpan;
 pub use types::{Column, ColumnType, ElementType, UnknownType};
 pub use value::{Value, WrongType};

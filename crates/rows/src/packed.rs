@@ -1,6 +1,36 @@
 use std::ops::Range;
 
 use crate::batch::{BATCH_BYTES, BATCH_ROWS, fills_batch};
+use crate::{ChangeBatch, Column};
+
+/// What a batch that has yet to be decoded is taken to need.
+const UNDECODED_BATCH_BYTES: usize = 1 << 20;
+
+/// Some columns of the rows that one packed row stands for.
+#[derive(Clone, Debug)]
+pub struct Decoded {
+    /// The id of each column.
+    pub ids: Vec<u32>,
+    /// The rows.
+    pub batch: ChangeBatch,
+}
+
+impl Decoded {
+    /// None unless it has all of the columns.
+    pub fn select(&self, columns: &[Column]) -> Option<ChangeBatch> {
+        let place = |column: &Column| self.ids.iter().position(|&id| id == column.id);
+        let places: Vec<usize> = columns.iter().map(place).collect::<Option<_>>()?;
+        let weights = self.batch.weights().clone();
+        Some(ChangeBatch::new(self.batch.select(&places), weights))
+    }
+
+    /// The memory that it holds.
+    pub fn size(&self) -> usize {
+        let columns = self.batch.columns().iter();
+        let bytes: usize = columns.map(|own| own.get_buffer_memory_size()).sum();
+        bytes + self.batch.len() * size_of::<i64>()
+    }
+}
 
 /// Weighted rows as byte strings, laid end to end.
 #[derive(Clone, Debug, Default)]
@@ -8,9 +38,36 @@ pub struct PackedRows {
     bytes: Vec<u8>,
     ends: Vec<usize>,
     weights: Vec<i64>,
+    /// Set if each row stands for a batch. It has those that have been decoded, by their places.
+    decoded: Option<Vec<Option<Decoded>>>,
 }
 
 impl PackedRows {
+    /// No rows. With `holds_batches`, each that is added stands for a whole batch.
+    pub fn new(holds_batches: bool) -> Self {
+        Self {
+            decoded: holds_batches.then(Vec::new),
+            ..Self::default()
+        }
+    }
+
+    /// Whether each row stands for a batch.
+    pub fn holds_batches(&self) -> bool {
+        self.decoded.is_some()
+    }
+
+    /// Keeps the batch that the last row stands for.
+    pub fn attach(&mut self, batch: Decoded) {
+        let (last, all) = (self.len() - 1, self.decoded.get_or_insert_default());
+        all.resize(last, None);
+        all.push(Some(batch));
+    }
+
+    /// What was [attached](Self::attach) to a row.
+    pub fn decoded(&self, index: usize) -> Option<&Decoded> {
+        self.decoded.as_ref()?.get(index)?.as_ref()
+    }
+
     /// Appends a row.
     #[inline]
     pub fn push(&mut self, row: &[u8], weight: i64) {
@@ -47,7 +104,8 @@ impl PackedRows {
         let mut next: usize = 0;
         std::iter::from_fn(move || {
             let first = next;
-            let ends = &self.ends[first..self.len().min(first + BATCH_ROWS)];
+            let most = if self.holds_batches() { 1 } else { BATCH_ROWS };
+            let ends = &self.ends[first..self.len().min(first + most)];
             let limit = self.start(first) + BATCH_BYTES;
             next += ends
                 .partition_point(|&end| end <= limit)
@@ -60,7 +118,7 @@ impl PackedRows {
     /// Whether there are rows or bytes enough for a batch.
     #[inline]
     pub fn fills_batch(&self) -> bool {
-        fills_batch(self.len(), self.bytes.len())
+        fills_batch(self.len(), self.bytes.len()) || self.holds_batches() && !self.is_empty()
     }
 
     /// The number of rows.
@@ -82,7 +140,15 @@ impl PackedRows {
 
     /// The memory that the rows take, bookkeeping included.
     pub fn size(&self) -> usize {
-        self.bytes.len() + self.len() * size_of::<(usize, i64)>()
+        let batch = |at: usize| {
+            self.decoded(at)
+                .map_or(UNDECODED_BATCH_BYTES, Decoded::size)
+        };
+        let batches: usize = match self.holds_batches() {
+            true => (0..self.len()).map(batch).sum(),
+            false => 0,
+        };
+        self.bytes.len() + self.len() * size_of::<(usize, i64)>() + batches
     }
 
     /// Removes all rows and keeps the memory.
@@ -90,6 +156,7 @@ impl PackedRows {
         self.bytes.clear();
         self.ends.clear();
         self.weights.clear();
+        self.decoded.iter_mut().for_each(Vec::clear);
     }
 
     #[inline]

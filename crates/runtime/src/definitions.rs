@@ -189,7 +189,11 @@ impl Definitions {
     ) -> Result<Arc<dyn RowFormat>> {
         let gone = || Error::Refused(format!("\"{name}\" no longer exists"));
         let found = self.catalog.relation(relation).ok_or_else(gone)?;
-        if let Holder::Source(source) = found.holder {
+        if found.is_watermark() {
+            return Ok(Arc::new(
+                NativeFormat::new(found.columns, columns).ok_or_else(gone)?,
+            ));
+        } else if let Holder::Source(source) = found.holder {
             // A source knows its tables by their own names.
             let table = name
                 .strip_prefix(&format!("{}.", source.name))

@@ -17,8 +17,8 @@ use crate::hooks::Hooks;
 use crate::shared::{FAULT_CHECK, Shared, Thread};
 use crate::subscription::Start;
 use crate::{
-    Cancellation, Error, FragmentFlow, Reader, Result, Settings, SourceStatus, Statistics, Storage,
-    Subscription, Transaction,
+    Cancellation, Error, FragmentFlow, NewSource, Reader, Result, Settings, SinkStatus,
+    SourceStatus, Statistics, Storage, Subscription, Transaction,
 };
 
 /// The tables, running sources and views of one database. Its methods block, and return once what
@@ -161,15 +161,9 @@ impl Engine {
     ///
     /// A source that stops after it has read something is kept, and the cause is among the notes
     /// that are returned. One that reads nothing, or whose options prove wrong, is not.
-    pub fn create_source(
-        &self,
-        name: &str,
-        connector: &str,
-        options: BTreeMap<String, String>,
-        if_not_exists: bool,
-    ) -> Result<Vec<String>> {
-        let (id, mut notes) =
-            self.change(|own| own.create_source(name, connector, options, if_not_exists))?;
+    pub fn create_source(&self, new: NewSource) -> Result<Vec<String>> {
+        let name = new.name.clone();
+        let (id, mut notes) = self.change(|own| own.create_source(new))?;
         let is_new = notes.is_empty();
         match self.catch_up(Some(id)) {
             Ok(()) => notes.extend(self.source_status(id).warnings),
@@ -183,7 +177,7 @@ impl Engine {
                     kind: ObjectKind::Source,
                     names: vec![Name {
                         namespace: None,
-                        name: name.to_owned(),
+                        name,
                     }],
                     if_exists: true,
                     cascade: true,
@@ -218,16 +212,39 @@ impl Engine {
         }
     }
 
-    /// Returns once all commits, the time, and all that the sources hold now, are durably in every view.
-    /// Stopped sources are tried again. Fails if a source or view is stopped, but only after the
-    /// others have caught up.
+    /// How a sink is doing.
+    pub fn sink_status(&self, sink: u32) -> Result<SinkStatus> {
+        let courier = self.shared.couriers.lock().get(&sink).cloned();
+        courier.map_or(Ok(SinkStatus::default()), |own| own.status(&self.shared))
+    }
+
+    /// Changes a sink's options. It goes on from where it is.
+    pub fn alter_sink(&self, name: &str, options: BTreeMap<String, String>) -> Result<()> {
+        self.change(|own| own.alter_sink(name, options))
+    }
+
+    /// Returns once one sink, or every sink, has committed all that views have had so far.
+    pub fn flush_sinks(&self, only: Option<u32>) -> Result<()> {
+        let couriers = self.shared.couriers.lock().clone();
+        let requests: Vec<_> = (couriers.iter())
+            .filter(|(id, _)| only.is_none_or(|only| only == **id))
+            .map(|(_, own)| (own, own.request()))
+            .collect();
+        let answers =
+            (requests.into_iter()).map(|(own, request)| own.await_answer(&self.shared, request));
+        answers.fold(Ok(()), Result::and)
+    }
+
+    /// Returns once all commits, the time, and all that the sources hold now, are durably in every view
+    /// and sink. What has stopped is tried again. Fails if a source, view or sink is stopped, but only
+    /// after the others have caught up.
     pub fn flush(&self) -> Result<()> {
         Hooks::refuse_reentry(&self.shared.settings)?;
         // One that is given up is reported to whoever created it.
         self.await_views(|_| true)
             .or_else(|_| self.shared.health.check().map(|()| Vec::new()))?;
         let ticked = tick_if_read(&self.shared);
-        self.catch_up(None).and(ticked)
+        self.catch_up(None).and(self.flush_sinks(None)).and(ticked)
     }
 
     /// Waits for those views that are being filled and that pass a test. Says what is wrong with them.

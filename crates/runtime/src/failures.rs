@@ -22,7 +22,7 @@ impl Clone for SoundViews {
 }
 
 impl SoundViews {
-    /// As [`beneath`], which would cost a lookup as much again as its row does.
+    /// As [`beneath`], without reading the store again at the same epoch.
     pub(crate) fn check(
         &self,
         catalog: &Catalog,
@@ -86,6 +86,18 @@ pub(crate) fn beneath(
     Ok(None)
 }
 
+/// Whether a deferred view has failing rows, with all that has been recorded.
+pub(crate) fn has_any(transaction: &mut FlowTransaction, view: &View) -> Result<bool> {
+    let mut table = StateTable::take(transaction, layout(view))?;
+    let (mut entries, mut rows) = (table.shard(transaction, 0)?.entries()?, 0);
+    while let Some(entry) = entries.next_entry()? {
+        rows += entry.weight;
+    }
+    drop(entries);
+    table.put_back(transaction);
+    Ok(rows > 0)
+}
+
 /// Why reads of the view fail, if any of its own rows do.
 pub(crate) fn describe(snapshot: &Snapshot, view: &View) -> Result<Option<String>> {
     let (mut rows, mut cause): (i64, Option<String>) = (0, None);
@@ -96,11 +108,12 @@ pub(crate) fn describe(snapshot: &Snapshot, view: &View) -> Result<Option<String
             cause = Some(String::from_utf8_lossy(entry.key).into_owned());
         }
     })?;
-    Ok(cause.filter(|_| rows > 0).map(|cause| match rows {
-        1 => format!("view \"{}\" has a failing row: {cause}", view.full_name()),
-        _ => format!(
-            "view \"{}\" has {rows} failing rows, such as: {cause}",
-            view.full_name()
-        ),
+    let Some(cause) = cause.filter(|_| rows > 0) else {
+        return Ok(None);
+    };
+    let (noun, name) = (view.noun(), view.full_name());
+    Ok(Some(match rows {
+        1 => format!("{noun} \"{name}\" has a failing row: {cause}"),
+        _ => format!("{noun} \"{name}\" has {rows} failing rows, such as: {cause}"),
     }))
 }

@@ -45,6 +45,8 @@ impl Input {
 
     pub(crate) fn filter(&self, keep: Vec<bool>) -> Self {
         match self {
+            // This also keeps what has been decoded of a row that stands for a batch.
+            Self::Packed(..) if !keep.contains(&false) => self.clone(),
             Self::Packed(rows, range) => {
                 let mut kept = PackedRows::default();
                 for (at, _) in range.clone().zip(keep).filter(|(_, keep)| *keep) {
@@ -62,7 +64,10 @@ impl Input {
         const BOOKKEEPING_BYTES: usize = 256;
         BOOKKEEPING_BYTES
             + match self {
-                Self::Packed(rows, range) => rows.size() / rows.len().max(1) * range.len(),
+                Self::Packed(rows, range) => match rows.decoded(range.start) {
+                    Some(decoded) => decoded.size(),
+                    None => rows.size() / rows.len().max(1) * range.len(),
+                },
                 Self::Computed(batch) => (batch.columns().iter())
                     .map(|column| column.get_array_memory_size())
                     .sum(),
@@ -74,6 +79,7 @@ impl Input {
 pub(crate) struct Projection {
     pub(crate) relation: u32,
     format: Arc<dyn RowFormat>,
+    wanted: Vec<Column>,
     /// Where the columns are in computed input.
     columns: Vec<usize>,
     /// The plan of the view that it was made for.
@@ -107,6 +113,7 @@ impl Projection {
         Ok(Self {
             relation,
             format: Arc::new(NativeFormat::new(columns, columns).expect("they are the same")),
+            wanted: columns.to_vec(),
             columns: (0..columns.len()).collect(),
             plan: None,
         })
@@ -124,6 +131,7 @@ impl Projection {
         Ok(Self {
             relation,
             format: definitions.row_format(settings, relation, name, columns)?,
+            wanted: columns.to_vec(),
             columns: columns.iter().filter_map(place).collect(),
             plan: view.map(|view| view.failures_id),
         })
@@ -141,7 +149,12 @@ impl Projection {
 
     pub(crate) fn read(&self, input: &Input, failures: &mut Failures) -> Result<ChangeBatch> {
         Ok(match input {
-            Input::Packed(rows, range) => self.format.decode(rows, range.clone(), failures)?,
+            Input::Packed(rows, range) => {
+                match (rows.decoded(range.start)).and_then(|own| own.select(&self.wanted)) {
+                    Some(batch) => batch,
+                    None => self.format.decode(rows, range.clone(), failures)?,
+                }
+            }
             Input::Computed(batch) => {
                 ChangeBatch::new(batch.select(&self.columns), batch.weights().clone())
             }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use sluicedb_catalog::Catalog;
 use sluicedb_connector::Connector;
 use sluicedb_flow::Clock;
 use sluicedb_flow::hooks::Interceptors;
@@ -28,7 +29,7 @@ pub struct Settings {
     pub cache_bytes: u64,
     /// The bytes of input at which an epoch is cut. A transaction of twice as many is spilled.
     pub epoch_bytes: usize,
-    /// The kinds of source.
+    /// The kinds of source and sink.
     pub connectors: Vec<Arc<dyn Connector>>,
     /// The bytes that one of our own transactions may write.
     pub transaction_bytes: usize,
@@ -47,6 +48,17 @@ impl Settings {
     pub(crate) fn now_micros(&self) -> i64 {
         let since = self.clock.now().duration_since(UNIX_EPOCH);
         since.map_or(0, |since| since.as_micros() as i64)
+    }
+
+    /// Fails if a stored source could not even be read.
+    pub(crate) fn check_connectors(&self, catalog: &Catalog) -> Result<()> {
+        for source in catalog.sources.values() {
+            if let Err(cause) = self.connector(&source.connector) {
+                let name = &source.name;
+                return Err(Error::Refused(format!("source \"{name}\": {cause}")));
+            }
+        }
+        Ok(())
     }
 
     /// The connector of a name.

@@ -1,6 +1,6 @@
 //! What all threads of one engine have in common.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
@@ -16,6 +16,7 @@ use crate::bus::Bus;
 use crate::definitions::Definitions;
 use crate::health::Health;
 use crate::ledger::Ledger;
+use crate::sink::Courier;
 use crate::state::State;
 use crate::{Cancellation, Error, Result, Settings, Storage};
 
@@ -34,6 +35,10 @@ pub struct SourceStatus {
     pub error: Option<String>,
     /// What looks like a mistake, but need not be one.
     pub warnings: Vec<String>,
+    /// The bytes of log that the other side keeps for it, if that is known.
+    pub retained_bytes: Option<u64>,
+    /// While it copies existing rows: how many it has, and about what part of all.
+    pub copying: Option<(u64, f64)>,
 }
 
 pub(crate) struct Shared {
@@ -44,6 +49,10 @@ pub(crate) struct Shared {
     pub(crate) health: Arc<Health>,
     pub(crate) cache: BlockCache,
     pub(crate) statuses: Mutex<HashMap<u32, SourceStatus>>,
+    /// Why dropped sources could not free what they held, until their `DROP` has heard.
+    pub(crate) unreleased: Mutex<HashMap<u32, String>>,
+    /// The sinks that are running, by id.
+    pub(crate) couriers: Mutex<BTreeMap<u32, Arc<Courier>>>,
     /// Wakes the thread that sees new views through.
     pub(crate) builds_due: Sender<()>,
     /// Why views could not be filled, by their ids.
@@ -71,6 +80,7 @@ impl Shared {
         let (settings, health) = (Arc::new(settings), Arc::new(Health::default()));
         let cache = BlockCache::new(settings.cache_bytes);
         let mut state = State::load(&storage.epochs)?;
+        settings.check_connectors(&state.definitions.catalog)?;
         let ledger = Ledger::open(&storage, state.covered, &settings, &health, &cache, nudge)?;
         let newest = ledger.feed.newest();
         let next_id = (state.definitions.catalog.next_id).max(newest.definitions.catalog.next_id);
@@ -88,6 +98,8 @@ impl Shared {
             is_busy: AtomicBool::new(false),
             combined: Mutex::default(),
             statuses: Mutex::default(),
+            unreleased: Mutex::default(),
+            couriers: Mutex::default(),
             failed_builds: Mutex::default(),
             builds_due,
             settings,
@@ -106,6 +118,7 @@ impl Shared {
         let replaced = std::mem::replace(&mut *self.published.lock(), state.clone());
         self.ledger.feed.resolve_pins(&state);
         self.wake_waiters();
+        self.couriers.lock().values().for_each(|own| own.wake());
         drop(replaced);
     }
 

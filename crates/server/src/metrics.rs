@@ -18,10 +18,13 @@ use sluicedb::serving::Inspect;
 use crate::fault::{Fault, Result};
 use crate::server::Shared;
 
-const SOURCES: &str = "SELECT name, lag_bytes, error IS NOT NULL FROM system.sources";
+const SOURCES: &str =
+    "SELECT name, lag_bytes, error IS NOT NULL, retained_bytes FROM system.sources";
+const SINKS: &str = "SELECT name, lag_bytes, error IS NOT NULL FROM system.sinks";
 const VIEWS: &str =
     "SELECT namespace, name, error IS NOT NULL FROM system.views WHERE mode <> 'ordinary'";
-const WATERMARKS: &str = "SELECT namespace, name, late_rows FROM system.watermarks";
+const WATERMARKS: &str = "SELECT namespace, name, late_rows FROM system.watermarks UNION ALL \
+                          SELECT 'public', name, late_rows FROM system.sources WHERE late_rows IS NOT NULL";
 const STATE: &str = "SELECT namespace, view, sum(state_rows)::BIGINT, sum(state_bytes)::BIGINT \
                      FROM system.fragments GROUP BY 1, 2";
 /// Measuring state reads all of it, so it gets at most this share of a core.
@@ -187,7 +190,20 @@ fn add_objects(registry: &mut Registry, shared: &Shared) -> Result<()> {
         "Of a source's log, seen and not yet read",
     );
     let stopped = gauges("source_error", "Whether a source has an error");
-    for (name, bytes, has_error) in connection.query_as::<(String, i64, bool)>(SOURCES, ())? {
+    let retained = gauges(
+        "source_retained_bytes",
+        "Of its log, what a server keeps for a source",
+    );
+    let sources = connection.query_as::<(String, i64, bool, Option<i64>)>(SOURCES, ())?;
+    for (name, bytes, has_error, retained_bytes) in sources {
+        let labels = vec![("name", Escaped(name))];
+        lag(&labels, bytes);
+        stopped(&labels, has_error.into());
+        retained_bytes.inspect(|bytes| retained(&labels, *bytes));
+    }
+    let lag = gauges("sink_lag_bytes", "The changes that are kept for a sink");
+    let stopped = gauges("sink_error", "Whether a sink has an error");
+    for (name, bytes, has_error) in connection.query_as::<(String, i64, bool)>(SINKS, ())? {
         let labels = vec![("name", Escaped(name))];
         lag(&labels, bytes);
         stopped(&labels, has_error.into());

@@ -8,7 +8,9 @@ use sluicedb_runtime::{Clock, Engine, Settings, Storage};
 use sluicedb_sql::Planner;
 use sluicedb_store::MemoryStore;
 
+use crate::archives::ArchiveSinks;
 use crate::backend::Opened;
+use crate::connector::Connector;
 use crate::hooks::Interceptors;
 use crate::{Database, Error, Result, directory, threads};
 
@@ -29,6 +31,7 @@ pub struct Builder {
     memory_limit: Option<u64>,
     interceptors: Interceptors,
     clock: Clock,
+    connectors: Vec<Arc<dyn Connector>>,
 }
 
 impl Builder {
@@ -66,6 +69,13 @@ impl Builder {
         self
     }
 
+    /// Adds a kind of [source or sink](crate::connector). It takes the place of any other of its name.
+    /// A database that has such a source can't be opened without it.
+    pub fn connector(mut self, connector: impl Connector + 'static) -> Self {
+        self.connectors.insert(0, Arc::new(connector));
+        self
+    }
+
     /// Opens the database. Its sources go on from where they were.
     pub fn open(self) -> Result<Database> {
         self.start().map(Database::new)
@@ -93,14 +103,20 @@ impl Builder {
             )));
         }
         let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
+        let archive_sinks = ArchiveSinks::default();
+        let built_in: Vec<Arc<dyn Connector>> = vec![
+            Arc::new(archive_sinks.clone()),
+            Arc::new(sluicedb_files::Files),
+            #[cfg(feature = "postgres")]
+            Arc::new(sluicedb_postgres::Postgres),
+            #[cfg(feature = "tarantool")]
+            Arc::new(sluicedb_tarantool::Tarantool),
+        ];
         let settings = Settings {
             workers,
             cache_bytes: memory / 4,
             epoch_bytes: size((memory / 64).min(MOST_EPOCH_BYTES)),
-            connectors: vec![
-                #[cfg(feature = "tarantool")]
-                Arc::new(sluicedb_tarantool::Tarantool),
-            ],
+            connectors: [self.connectors, built_in].concat(),
             transaction_bytes: size((memory / 2).clamp(64 << 20, 1 << 30)),
             retention_bytes: size((memory / 32).max(4 << 20)),
             subscription_bytes: size((memory / 4).max(16 << 20)),
@@ -120,7 +136,9 @@ impl Builder {
             })?,
         };
         let planner = Planner::new(size(memory / 2), workers);
-        Opened::new(engine, planner, self.data_dir.as_deref())
+        let opened = Opened::new(engine, planner, self.data_dir.as_deref())?;
+        archive_sinks.attach(&opened.backend()?);
+        Ok(opened)
     }
 }
 

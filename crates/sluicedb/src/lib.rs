@@ -35,8 +35,8 @@
 //! A [`Connection`] blocks. An [`AsyncConnection`] does the same under any executor, and never
 //! blocks it.
 //!
-//! The cargo features `tarantool`, for that connector, and `archive-postgres`, for archives on a
-//! server, are on by default.
+//! The cargo features `tarantool` and `postgres`, for those connectors, and `archive-postgres`, for
+//! archives on a server, are on by default. [`connector`] is for sources and sinks of your own.
 
 mod access;
 mod archives;
@@ -45,6 +45,7 @@ mod backend;
 mod builder;
 mod comparison;
 mod connection;
+pub mod connector;
 mod database;
 mod deserialize;
 mod directory;

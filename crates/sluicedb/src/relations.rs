@@ -1,13 +1,12 @@
 //! Shows a transaction's tables and views to the SQL planner.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use sluicedb_catalog::{Catalog, Holder};
+use sluicedb_catalog::{Catalog, Holder, WATERMARKS};
 use sluicedb_rows::{ChangeBatch, Column, KeySpan};
-use sluicedb_runtime::{Cancellation, Reader, Scan, SourceStatus, Transaction};
+use sluicedb_runtime::{Cancellation, Reader, Scan, Transaction};
 use sluicedb_sql::{BoxError, Index, Relation, Relations};
 
 use crate::access::Rights;
@@ -53,9 +52,17 @@ fn describe(catalog: &Catalog, relation: sluicedb_catalog::Relation<'_>) -> Rela
         id: index.id,
         key: index.key.iter().map_while(place).collect(),
     };
+    let watermark = match relation.holder {
+        Holder::Table(table) => table.watermark().map(|(column, _)| (column, WATERMARKS)),
+        Holder::Source(source) => {
+            (source.watermark.map(|own| own.0)).zip(source.watermark_relation())
+        }
+        _ => None,
+    };
     Relation {
         key: relation.key().to_vec(),
-        watermark: table.as_ref().and_then(|table| Some(table.watermark()?.0)),
+        watermark: watermark.map(|own| own.0),
+        watermark_holder: watermark.map_or(WATERMARKS, |own| own.1),
         indexes: catalog
             .indexes_of(relation)
             .into_iter()
@@ -78,8 +85,6 @@ pub(crate) struct Visible {
     cancellation: Option<Cancellation>,
     /// None if it reads nothing.
     reader: Option<Reader>,
-    /// By source, if it reads them.
-    statuses: BTreeMap<u32, SourceStatus>,
     backend: Arc<Backend>,
 }
 
@@ -99,18 +104,10 @@ impl Visible {
         }
         let reader = (!reads.is_empty()).then(|| transaction.reader(&reads));
         let reader = reader.transpose().map_err(Error::of_engine)?;
-        let statuses = match &reader {
-            Some(reader) if reads.contains(&SystemTable::Sources.id()) => {
-                let sources = reader.catalog().sources.keys();
-                (sources.map(|&id| (id, backend.engine.source_status(id)))).collect()
-            }
-            _ => BTreeMap::new(),
-        };
         Ok(Self {
             sight,
             cancellation: Cancellation::current(),
             reader,
-            statuses,
             backend: backend.clone(),
         })
     }
@@ -168,8 +165,7 @@ impl Relations for Visible {
             Some(table) => Box::new(std::iter::once(table.read(
                 reader,
                 self.sight.as_ref().map(|own| own.user),
-                &self.statuses,
-                archives,
+                &self.backend,
                 columns,
             ))),
             None => self.counted(reader.scan(id, columns, spans)?),

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sluicedb_catalog::{self as catalog, Catalog, Holder, Named};
+use sluicedb_catalog::{self as catalog, Catalog, Holder, Named, View};
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::Column;
-use sluicedb_sql::{Index, Relation, SavedQuery, ViewPlan};
+use sluicedb_sql::{Index, Planner, Relation, SavedQuery, ViewPlan};
 
+use crate::backend::Backend;
 use crate::{Error, ErrorKind, Result};
 
 /// The id of a column that a query once saw, and that is no longer there.
@@ -25,6 +27,13 @@ pub(crate) fn save(text: &str, named: &[u32], relations: &[Relation]) -> catalog
         text: text.to_owned(),
         named: named.map(|own| (own.id, keep(own))).collect(),
     }
+}
+
+/// The planner of the time zone in which a view was created.
+pub(crate) fn planner_of(backend: &Backend, view: &View) -> Result<Planner> {
+    let zone = view.time_zone.as_deref().map(str::parse::<TimeZone>);
+    let zone = zone.transpose().map_err(Error::invalid)?;
+    Ok(backend.planner.in_zone(zone.unwrap_or_default()))
 }
 
 /// Refuses to read a column that has gone from under a view.
@@ -122,6 +131,7 @@ impl<'a> Resolver<'a> {
             key: key(&now.key),
             indexes: now.indexes.iter().map(index).collect(),
             watermark: now.watermark.as_ref().and_then(place),
+            watermark_holder: now.watermark_holder,
             table: now.table.clone(),
             view: self.plain_view(id),
             denial: None,

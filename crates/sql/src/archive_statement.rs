@@ -24,17 +24,6 @@ pub enum ArchiveStatement {
         /// What to do.
         change: ArchiveChange,
     },
-    /// `COPY name FROM 'path'` or `COPY name TO 'path'`.
-    Copy {
-        /// The archive.
-        name: Name,
-        /// Whether it is `FROM`.
-        is_import: bool,
-        /// The file.
-        path: String,
-        /// Its options.
-        options: Options,
-    },
     /// `VACUUM [names]`.
     Vacuum(Vec<Name>),
 }

@@ -51,7 +51,8 @@ impl Planner {
         Ok(())
     }
 
-    fn delay_micros(&self, delay: &str) -> Result<i64> {
+    /// The length of a watermark's delay, which is given as an SQL expression.
+    pub fn delay_micros(&self, delay: &str) -> Result<i64> {
         const MICROS_PER_DAY: i64 = 86_400_000_000;
         let value = self.constant(delay, &Column::new(0, "delay", ColumnType::Interval))?;
         let micros = match Value::of_array(&value, 0) {

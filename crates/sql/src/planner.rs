@@ -94,6 +94,13 @@ impl Planner {
         }
     }
 
+    /// Plans a materialized view anew, with the meaning that its names had and its columns' names.
+    pub fn plan_view_again(&self, saved: &SavedQuery, columns: &[Column]) -> Result<ViewPlan> {
+        let mut query = saved.parse()?;
+        query.column_names = columns.iter().map(|own| own.name.clone()).collect();
+        self.plan_view(&query, &saved.relations)
+    }
+
     /// Plans to insert batches of a schema. Columns go by name, and the rest take their defaults.
     pub fn prepare_append(
         &self,

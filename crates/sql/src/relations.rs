@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use sluicedb_catalog::{SYSTEM_NAMESPACE, Table};
+use sluicedb_catalog::{SYSTEM_NAMESPACE, Table, WATERMARKS};
 use sluicedb_rows::{ChangeBatch, Changed, Column, Inserted, KeySpan, OnConflict};
 
 use crate::{BoxError, Query, Result};
@@ -27,6 +27,8 @@ pub struct Relation {
     pub view: Option<Arc<SavedQuery>>,
     /// The position of its watermark column, if it is a table that has one.
     pub watermark: Option<usize>,
+    /// The id of the relation that has that watermark, in the columns of `system.watermarks`.
+    pub watermark_holder: u32,
     /// Further ways to find its rows.
     pub indexes: Vec<Index>,
     /// Why the user can't name it.
@@ -70,6 +72,7 @@ impl Relation {
             table: None,
             view: None,
             watermark: None,
+            watermark_holder: WATERMARKS,
             indexes: Vec::new(),
             denial: None,
         }

@@ -3,22 +3,51 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
-use sluicedb_catalog::{Ddl, Mode, Name};
+use sluicedb_catalog::{Ddl, Mode, Name, NewColumn};
 use sluicedb_rows::ColumnType;
 
-use crate::{ArchiveStatement, ClientStatement};
+use crate::{ArchiveStatement, ClientStatement, CopyOptions, CopyTable};
 
 /// One parsed statement.
 #[derive(Clone, Debug)]
 pub enum Statement {
-    /// `CREATE SOURCE [IF NOT EXISTS] name WITH (key = 'value', …)`.
+    /// `CREATE SOURCE [IF NOT EXISTS] name [(columns)] WITH (key = 'value', …)`.
     CreateSource {
         /// The source, and the namespace of its tables.
         name: String,
         /// Whether an existing source is left alone.
         if_not_exists: bool,
+        /// The columns, if they are listed. Their only rule is a watermark, whose delay has yet to be computed.
+        columns: Vec<NewColumn>,
         /// The options.
         options: BTreeMap<String, String>,
+    },
+    /// `CREATE SINK [IF NOT EXISTS] name FROM relation | (query) WITH (key = 'value', …)`.
+    CreateSink {
+        /// Its name and its query.
+        view: CreateView,
+        /// The relation, if its query is just that.
+        from: Option<Name>,
+        /// The options.
+        options: BTreeMap<String, String>,
+    },
+    /// `ALTER SINK name SET (key = 'value', …)`.
+    AlterSink {
+        /// The sink.
+        name: String,
+        /// The options to change.
+        options: BTreeMap<String, String>,
+    },
+    /// `COPY name [(columns)] FROM 'path'` or `COPY name TO 'path'`.
+    CopyFile {
+        /// The table or archive.
+        table: CopyTable,
+        /// Whether it is `FROM`.
+        is_import: bool,
+        /// The file, or a pattern.
+        path: String,
+        /// Its options.
+        options: CopyOptions,
     },
     /// `ALTER SOURCE name SET (key = 'value', …)`.
     AlterSource {

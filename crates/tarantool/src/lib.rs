@@ -27,7 +27,7 @@ mod update;
 
 use std::sync::Arc;
 
-use sluicedb_connector::{Connector, Offset, Options, Result, Source};
+use sluicedb_connector::{Connector, Offset, Result, Setup, Source};
 use sluicedb_rows::{Column, RowFormat};
 
 /// The connector `tarantool`.
@@ -43,8 +43,12 @@ impl Connector for Tarantool {
         options::PATH_OPTIONS
     }
 
-    fn source(&self, options: &Options, offset: Option<Offset>) -> Result<Box<dyn Source>> {
-        let settings = options::Settings::parse(options)?;
+    fn adjustable_options(&self) -> &'static [&'static str] {
+        options::PATH_OPTIONS
+    }
+
+    fn source(&self, setup: &Setup, offset: Option<Offset>) -> Result<Box<dyn Source>> {
+        let settings = options::Settings::parse(&setup.options)?;
         Ok(Box::new(source::JournalSource::new(settings, offset)?))
     }
 

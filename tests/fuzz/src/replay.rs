@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::{env, fs};
 
 use sluicedb_connector::{
-    Connector, KeyedRow, Options, Progress, Result, SourceTableId as Id, SourceTables,
+    Connector, KeyedRow, Options, Progress, Result, Setup, SourceTableId as Id, SourceTables,
 };
 use sluicedb_rows::Column;
 use sluicedb_tarantool::Tarantool;
@@ -90,7 +90,7 @@ fn log_of(input: &[u8]) -> Vec<u8> {
     log.finish().unwrap()
 }
 
-fn write_journal(input: &[u8]) -> Options {
+fn write_journal(input: &[u8]) -> Setup {
     let dir = PathBuf::from(env::var_os("SLUICEDB_FUZZ_SCRATCH").expect("a folder to write in"));
     let snapshot = dir.join(FileType::Snap.file_name(0));
     if !snapshot.exists() {
@@ -100,13 +100,13 @@ fn write_journal(input: &[u8]) -> Options {
     let log = dir.join(FileType::Xlog.file_name(0));
     let _ = fs::remove_file(&log);
     fs::write(log, log_of(input)).unwrap();
-    Options::from_iter([("dir", dir.to_str().unwrap())])
+    Setup::new("fuzz", Options::from_iter([("dir", dir.to_str().unwrap())]))
 }
 
 /// A source that restarts after every transaction ends with the same tables as one that runs on.
 pub(crate) fn check(input: &[u8]) {
-    let options = write_journal(input);
-    let (steady, restarted) = (replay(&options, false), replay(&options, true));
+    let setup = write_journal(input);
+    let (steady, restarted) = (replay(&setup, false), replay(&setup, true));
     assert_eq!(steady.is_ok(), restarted.is_ok());
     let (Ok(steady), Ok(restarted)) = (steady, restarted) else {
         return;
@@ -122,16 +122,16 @@ pub(crate) fn check(input: &[u8]) {
     }
 }
 
-fn replay(options: &Options, restarts: bool) -> Result<Tables> {
+fn replay(setup: &Setup, restarts: bool) -> Result<Tables> {
     let mut tables = Tables {
         is_full: restarts,
         ..Tables::default()
     };
-    let mut source = Tarantool.source(options, None)?;
+    let mut source = Tarantool.source(setup, None)?;
     finish(source.mark())?;
     while finish(source.read(&mut tables))? == Progress::Behind {
         if restarts && source.offset().is_some() {
-            source = Tarantool.source(options, source.offset())?;
+            source = Tarantool.source(setup, source.offset())?;
             finish(source.mark())?;
         }
     }

@@ -1,4 +1,4 @@
-//! Shows how far a new view has been filled, and cancels that on Ctrl-C.
+//! Shows how far a new view has been filled or a source copied, and cancels the first on Ctrl-C.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -12,9 +12,9 @@ use super::interrupt::Interrupt;
 const QUIET_TIME: Duration = Duration::from_millis(500);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 const TEMPLATE: &str = "{msg} {wide_bar} {percent}%";
-const BUILDS: &str = "SELECT namespace, name, rows_read, percent FROM system.builds";
+const BUILDS: &str = "SELECT namespace, name, rows_read, percent, kind FROM system.builds";
 
-type Build = (String, String, u64, u64);
+type Build = (String, String, u64, u64, String);
 
 /// Runs a statement. If it takes long while a view is being filled, a bar appears on standard error.
 pub(super) fn with_progress<T>(database: &Database, statement: impl FnOnce() -> T) -> T {
@@ -44,7 +44,7 @@ fn watch(connection: &mut Connection, ended: &Receiver<()>) {
     while cancelled.is_none()
         && ended.recv_timeout(REDRAW_INTERVAL) == Err(RecvTimeoutError::Timeout)
     {
-        let Some((namespace, name, rows, percent)) = first_build() else {
+        let Some((namespace, name, rows, percent, kind)) = first_build() else {
             shown
                 .take()
                 .inspect(|(bar, _): &(ProgressBar, _)| bar.finish_and_clear());
@@ -52,11 +52,17 @@ fn watch(connection: &mut Connection, ended: &Receiver<()>) {
         };
         let (bar, interrupt) = shown.get_or_insert_with(|| {
             let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-            (ProgressBar::new(100).with_style(style), Interrupt::catch())
+            // Nothing cancels the others, and they resume after the process has ended.
+            let can_cancel = !matches!(kind.as_str(), "copy" | "sink");
+            (
+                ProgressBar::new(100).with_style(style),
+                can_cancel.then(Interrupt::catch),
+            )
         });
         bar.set_message(format!("filling {}: {rows} rows", name.escape_debug()));
         bar.set_position(percent);
-        cancelled = interrupt.has_come().then_some([namespace, name]);
+        cancelled =
+            (interrupt.as_ref().is_some_and(Interrupt::has_come)).then_some([namespace, name]);
     }
     shown.inspect(|(bar, _)| bar.finish_and_clear());
     if let Some([namespace, name]) =

@@ -59,7 +59,9 @@ pub(super) fn execute(
                 let position = error.position.map(|offset| line_and_column(sql, offset));
                 outcome = Err(PrintError::Statement(error.to_string(), position));
             }
-            Event::Quiet => {}
+            Event::WantsCopy => (client.end_copy(Some("it sends no data; use psql's \\copy")))
+                .map_err(PrintError::Lost)?,
+            Event::Quiet | Event::Streaming => {}
             Event::Ready => return outcome,
         }
     }

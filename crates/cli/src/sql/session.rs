@@ -7,7 +7,7 @@ use std::path::Path;
 use sluicedb::{
     Connection, Database, Done, Outcome, Rows, Script, ScriptStatement, TransactionStatus,
 };
-use sluicedb_pg_client::{Address, Client, Status};
+use sluicedb_pg_client::{Address, Client, Peer, Status};
 
 use super::builds::with_progress;
 use super::output::{self, Format, PrintError, Printable};
@@ -68,7 +68,9 @@ impl Session {
 
     pub(super) fn on_server(url: &str, format: Format) -> Result<Self, Stop> {
         let address = Address::parse(url).map_err(Stop::failed)?;
-        let link = Link::Server(Box::new(Client::connect(&address).map_err(Stop::failed)?));
+        let link = Link::Server(Box::new(
+            Client::connect(&address, Peer::SLUICEDB).map_err(Stop::failed)?,
+        ));
         Ok(Self { link, format })
     }
 

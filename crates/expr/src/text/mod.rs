@@ -4,6 +4,7 @@ pub(crate) mod array;
 mod float;
 pub(crate) mod parse;
 pub(crate) mod parse_time;
+mod parser;
 mod time;
 
 use std::fmt::{self, Write};
@@ -17,6 +18,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use sluicedb_rows::ColumnType;
 use uuid::Uuid;
 
+pub use self::parser::TextParser;
 use crate::numeric::{is_unconstrained, pow10};
 use crate::value::{canonical_array, exact_values, natives};
 use crate::zone::offset_text;

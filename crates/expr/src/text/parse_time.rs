@@ -113,6 +113,15 @@ impl<'a> Cursor<'a> {
 
 /// The units of a date, time or timestamp. Only `TIMESTAMPTZ` heeds a zone: its own, or else `zone`.
 pub(crate) fn moment(text: &str, column_type: ColumnType, zone: TimeZone) -> Result<i128> {
+    Ok(moment_and_form(text, column_type, zone)?.0)
+}
+
+/// Also says whether the text has a zone of its own.
+pub(crate) fn moment_and_form(
+    text: &str,
+    column_type: ColumnType,
+    zone: TimeZone,
+) -> Result<(i128, bool)> {
     let (mut cursor, mut own_zone) = (Cursor(trim(text)), Zone::Absent);
     let mut read = || {
         if column_type == ColumnType::Time && !cursor.0.get(4..).unwrap_or("").starts_with('-') {
@@ -156,11 +165,13 @@ pub(crate) fn moment(text: &str, column_type: ColumnType, zone: TimeZone) -> Res
         })?,
         _ => zone,
     };
-    Ok(match (column_type, own_zone) {
+    let names_zone = !matches!(own_zone, Zone::Absent);
+    let units = match (column_type, own_zone) {
         (ColumnType::TimestampTz, Zone::Offset(offset)) => units - offset,
         (ColumnType::TimestampTz, _) => zone.instant(units),
         _ => units,
-    })
+    };
+    Ok((units, names_zone))
 }
 
 pub(crate) fn interval(text: &str) -> Result<Interval> {

@@ -10,7 +10,7 @@ use sluicedb_store::Snapshot;
 
 use crate::Result;
 use crate::definitions::Definitions;
-use crate::reader::StoredRows;
+use crate::reader::{RowForm, StoredRows};
 
 /// It sums the rows up in a state table, so that it needs no room for them in memory.
 pub(crate) struct Difference {
@@ -104,7 +104,12 @@ impl Difference {
         snapshot: &Snapshot,
         bytes: usize,
     ) -> impl Iterator<Item = Result<Arc<PackedRows>>> + use<> {
-        let mut sums = StoredRows::of_vnodes(snapshot, self.sums, true, 0..self.sums.vnode_count());
+        let mut sums = StoredRows::of_vnodes(
+            snapshot,
+            self.sums,
+            RowForm::KeyAndValue,
+            0..self.sums.vnode_count(),
+        );
         std::iter::from_fn(move || {
             Some(
                 sums.read(|rows| rows.size() >= bytes)

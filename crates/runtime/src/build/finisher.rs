@@ -134,7 +134,7 @@ pub(crate) fn await_views(shared: &Shared, version: u64, views: &[Arc<View>]) ->
             let cancelled = || {
                 Error::Refused(format!(
                     "the filling of {} \"{name}\" was cancelled",
-                    view.index_of.map_or("view", |_| "index")
+                    view.noun()
                 ))
             };
             return Err(shared

@@ -13,7 +13,7 @@ use sluicedb_store::{Bytes, KeyRange, Snapshot};
 use super::Place;
 use crate::definitions::Definitions;
 use crate::input::{Input, Projection};
-use crate::reader::StoredRows;
+use crate::reader::{RowForm, StoredRows};
 use crate::tables::{Shape, row_key, rows_of};
 use crate::{Error, Result, Settings};
 
@@ -24,7 +24,7 @@ pub(super) enum Reading {
     /// By key.
     Table(Shape),
     /// By vnode, as are the rest.
-    Source(TableLayout),
+    Source(TableLayout, RowForm),
     View(ViewRows),
     Kept(StoredOutput),
 }
@@ -54,7 +54,9 @@ impl Reading {
         };
         Ok(match relation.holder {
             Holder::Table(table) => Self::Table(Shape::new(table)),
-            Holder::Source(_) => Self::Source(definitions.layout(id)?),
+            Holder::Source(_) => {
+                Self::Source(definitions.layout(id)?, RowForm::of(definitions, id))
+            }
             Holder::PlainView(_) => {
                 return Err(Error::Fault("a plan scans an ordinary view".into()));
             }
@@ -83,7 +85,7 @@ impl Reading {
                     |at: usize| Ok(Some(&*shape.key(rows.row(at))?) <= place.key.as_deref());
                 return range.clone().map(is_read).collect();
             }
-            (Self::Source(_), Input::Packed(_, range)) => vnodes[range.clone()]
+            (Self::Source(..), Input::Packed(_, range)) => vnodes[range.clone()]
                 .iter()
                 .map(|&own| own.into())
                 .collect(),
@@ -123,10 +125,13 @@ impl Reading {
                 rows = view.search(snapshot, first..place.vnode)?;
                 count
             }
-            Self::Source(layout) | Self::View(ViewRows { layout, .. }) => {
-                let is_view = matches!(self, Self::View(_));
+            Self::Source(layout, _) | Self::View(ViewRows { layout, .. }) => {
+                let form = match self {
+                    Self::Source(_, form) => *form,
+                    _ => RowForm::KeyAndValue,
+                };
                 let mut stored =
-                    StoredRows::of_vnodes(snapshot, *layout, is_view, first..layout.vnode_count());
+                    StoredRows::of_vnodes(snapshot, *layout, form, first..layout.vnode_count());
                 let packed = stored
                     .read(|rows| rows.size() >= bytes)?
                     .unwrap_or_default();
@@ -175,8 +180,12 @@ impl ViewRows {
 
     /// The rows that belong to some vnodes, wherever they lie.
     fn search(&self, snapshot: &Snapshot, wanted: Range<usize>) -> Result<Vec<Input>> {
-        let mut stored =
-            StoredRows::of_vnodes(snapshot, self.layout, true, 0..self.layout.vnode_count());
+        let mut stored = StoredRows::of_vnodes(
+            snapshot,
+            self.layout,
+            RowForm::KeyAndValue,
+            0..self.layout.vnode_count(),
+        );
         let mut found = Vec::new();
         while let Some(rows) = stored.read(PackedRows::fills_batch)? {
             for input in Input::batches_of(&Arc::new(rows)) {

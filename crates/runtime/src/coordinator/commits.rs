@@ -11,7 +11,7 @@ use super::{Coordinator, stops};
 use crate::committer::Offsets;
 use crate::definitions::Definitions;
 use crate::input::{Changes, size_of_changes};
-use crate::source::Vnodes;
+use crate::source::{RunningSource, Vnodes};
 use crate::subscription::Start;
 use crate::{Error, Reader, Result, journal};
 
@@ -47,6 +47,7 @@ impl Coordinator {
         let (mut has_work, offsets) = (round.has_work, round.offsets);
         // What the journal loses must be covered on disk, not just in memory.
         has_work |= is_trim_due && tables.version > self.stored_covered;
+        has_work |= self.sinks.have_much_to_trim();
         let has_moved = self.tables.is_none() || tables.version > self.covered;
         (self.covered, self.tables) = (tables.version, Some(tables.clone()));
         if has_work {
@@ -169,6 +170,9 @@ impl Coordinator {
             if !newer.catalog.sources.contains_key(&id) {
                 self.sources.remove(&id);
                 self.shared.statuses.lock().remove(&id);
+                // Before the epoch that forgets it, so that a crash can't leave this undone.
+                let warning = RunningSource::release(&self.shared, source)?;
+                (self.shared.unreleased.lock()).extend(warning.map(|warning| (id, warning)));
                 freed.extend(
                     source
                         .tables

@@ -9,8 +9,8 @@ use super::{Coordinator, stops};
 use crate::build::Build;
 use crate::definitions::Definitions;
 use crate::input::{Changes, Input};
+use crate::sink::Log;
 use crate::source::{Declared, Report, Vnodes};
-
 use crate::workers::Step;
 use crate::{Result, failures};
 
@@ -136,9 +136,10 @@ impl Coordinator {
         &mut self,
         inputs: Vec<(u32, Input)>,
         levels: Vec<Vec<u32>>,
-        watched: Vec<u32>,
+        mut watched: Vec<u32>,
     ) -> Result<Vec<(u32, Input)>> {
-        let mut changes = Vec::new();
+        let (mut changes, catalog) = (Vec::new(), self.definitions.catalog.clone());
+        watched.extend(catalog.sinks.keys());
         for result in self.workers.step(Step {
             inputs,
             levels,
@@ -149,12 +150,12 @@ impl Coordinator {
                 let view = &self.definitions.catalog.views[view];
                 failures::record(&mut self.transaction, view, failed)?;
             }
-            changes.extend(
-                result
-                    .changes
-                    .into_iter()
-                    .map(|(id, batch)| (id, Input::Computed(batch))),
-            );
+            for (id, batch) in result.changes {
+                match catalog.sinks.contains_key(&id) {
+                    true => Log::of(id).append(&mut self.transaction, &batch)?,
+                    false => changes.push((id, Input::Computed(batch))),
+                }
+            }
             self.writes.push(result.writes);
         }
         Ok(changes)

@@ -23,6 +23,7 @@ use crate::committer::{Committer, Epoch, Offsets, Writes};
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
 use crate::shared::Shared;
+use crate::sink::Sinks;
 use crate::source::{Report, Ticket};
 
 use crate::Result;
@@ -66,6 +67,7 @@ pub(crate) struct Coordinator {
     /// The store of epochs, for as long as only the view being filled has changed in it.
     unchanged_inputs: Option<Snapshot>,
     sources: BTreeMap<u32, SourceSlot>,
+    sinks: Sinks,
     /// The source whose transaction is partly staged. Nothing else may happen until it ends.
     spilling: Option<u32>,
     flushes: Vec<Flush>,
@@ -82,7 +84,10 @@ impl Coordinator {
         let definitions = state.definitions.clone();
         let workers = Workers::start(&shared)?;
         workers.follow(&definitions)?;
+        let mut sinks = Sinks::new(&shared);
+        sinks.follow(&definitions.catalog)?;
         Ok(Self {
+            sinks,
             sources: definitions
                 .catalog
                 .sources
@@ -142,8 +147,11 @@ impl Coordinator {
             }
         }
         self.sources.clear();
+        self.sinks.close();
         if self.spilling.is_some() {
             self.committer.discard()?;
+        } else if self.sinks.trim(&mut self.transaction)? {
+            self.publish(Vec::new())?;
         }
         self.committer.settle().map(drop)
     }
@@ -189,11 +197,19 @@ impl Coordinator {
         self.definitions = Arc::new(definitions);
         self.unchanged_inputs = None;
         self.load_build()?;
+        self.sinks.follow(&self.definitions.catalog)?;
         self.workers.follow(&self.definitions)
     }
 
     /// Ends the epoch under way.
     fn publish(&mut self, offsets: Offsets) -> Result<()> {
+        let tables = self.tables.clone().expect("commits are followed first");
+        self.sinks.trim(&mut self.transaction)?;
+        (self.sinks).seal(
+            &mut self.transaction,
+            &self.definitions.catalog,
+            &tables.snapshot,
+        )?;
         self.writes.push(self.transaction.hand_off()?);
         self.spilling = None;
         self.stored_covered = self.covered;
@@ -202,7 +218,7 @@ impl Coordinator {
             writes: std::mem::take(&mut self.writes),
             offsets,
             definitions: self.definitions.clone(),
-            tables: self.tables.clone().expect("commits are followed first"),
+            tables,
             news: std::mem::take(&mut self.news),
         })
     }

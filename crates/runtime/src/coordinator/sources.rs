@@ -6,12 +6,9 @@ use crossbeam_channel::{Receiver, Sender};
 use sluicedb_connector as connector;
 
 use super::Coordinator;
+use crate::connecting::{FIRST_PAUSE, LONGEST_PAUSE, next_pause};
 use crate::source::{Report, RunningSource, Ticket};
 use crate::{Error, Result};
-
-/// A failed source is tried again after this long, then after twice as long, up to `LONGEST_PAUSE`.
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub(super) struct SourceSlot {
     running: Option<RunningSource>,
@@ -164,7 +161,20 @@ impl Coordinator {
             .sources
             .get(&source)
             .map_or(FIRST_PAUSE, |slot| slot.pause);
+        let had_caught_up = (self.sources.get(&source))
+            .is_some_and(|slot| matches!(slot.answered, Some((_, Ok(())))));
         self.abort_spill()?;
+        self.shared
+            .statuses
+            .lock()
+            .entry(source)
+            .or_default()
+            .copying = None;
+        if had_caught_up && matches!(cause, connector::Error::Interrupted(_)) {
+            // Its connection may have broken long ago, and the other side be back.
+            self.sources.insert(source, SourceSlot::new());
+            return Ok(());
+        }
         let name = &self.definitions.catalog.sources[&source].name;
         let error = match cause {
             connector::Error::Options(_) => Error::Refused(format!("source \"{name}\": {cause}")),
@@ -174,7 +184,7 @@ impl Coordinator {
         let slot = SourceSlot {
             running: None,
             start_at: Instant::now() + pause,
-            pause: LONGEST_PAUSE.min(2 * pause),
+            pause: next_pause(pause, &cause),
             answered: Some((ticket, Err(error))),
         };
         self.sources.insert(source, slot);

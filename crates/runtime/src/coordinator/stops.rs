@@ -40,6 +40,12 @@ fn message(view: &View, cause: &str) -> String {
             view.full_name()
         );
     }
+    if view.is_sink {
+        return format!(
+            "sink \"{}\" has stopped: {cause}. Drop it, and create it again",
+            view.name
+        );
+    }
     format!(
         "view \"{}\" has stopped: {cause}. It keeps the rows that it had; to go on, run CREATE OR REPLACE MATERIALIZED VIEW, or drop the view",
         view.full_name()

@@ -73,7 +73,7 @@ impl Hooks {
 
     /// None if no hook waits for the view's rows.
     pub(crate) fn gate(&self, view: &View) -> Option<Box<dyn RowGate>> {
-        (view.index_of.is_none()
+        (view.kind() == sluicedb_catalog::ObjectKind::View
             && self
                 .registered()
                 .has_row_hooks(Kind::View, &view.namespace, &view.name))

@@ -7,14 +7,15 @@ mod stored;
 
 use std::sync::Arc;
 
-use sluicedb_catalog::{CLOCK, Catalog, Holder, View};
+use sluicedb_catalog::{CLOCK, Catalog, Holder, Source, View};
+use sluicedb_connector::Rejection;
 use sluicedb_offsets::Offset;
 use sluicedb_rows::{Column, KeySpan};
 use sluicedb_store::Snapshot;
 
 pub use self::fragments::{FragmentFlow, FragmentState};
 pub use self::scan::Scan;
-pub(crate) use self::stored::StoredRows;
+pub(crate) use self::stored::{RowForm, StoredRows};
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
 use crate::shared::Shared;
@@ -51,6 +52,16 @@ impl Reader {
     /// How far a source has been read.
     pub fn offset(&self, source: u32) -> Result<Option<Offset>> {
         self.epoch.offset(source)
+    }
+
+    /// The rows that a source has skipped, in the order of their files and lines.
+    pub fn rejections(&self, source: &Source) -> Result<Vec<Rejection>> {
+        crate::source::rejections(&self.epoch.snapshot, source)
+    }
+
+    /// A source's watermark, and how many of its rows were late, if it has one.
+    pub fn watermark(&self, source: &Source) -> Result<Option<(Option<i64>, i64)>> {
+        crate::source::watermark(&self.epoch.snapshot, source)
     }
 
     /// Why reads of a view fail: a failing row in it, or in a view beneath it.

@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use arrow_array::BinaryArray;
@@ -19,6 +20,9 @@ pub struct Scan {
     /// Where the stored key goes among the columns.
     key_positions: Vec<usize>,
     ready: VecDeque<ChangeBatch>,
+    /// Rows that each stand for a batch, and wait to be decoded.
+    undecoded: VecDeque<Input>,
+    workers: usize,
 }
 
 impl Scan {
@@ -38,11 +42,44 @@ impl Scan {
                 .filter(|&at| is_key(&columns[at]))
                 .collect(),
             ready: VecDeque::new(),
+            undecoded: VecDeque::new(),
+            workers: settings.workers,
             rows,
         })
     }
 
+    /// Decodes a few stored batches side by side.
+    fn read_batches(&mut self) -> Result<()> {
+        while self.ready.is_empty() {
+            while self.undecoded.len() < self.workers
+                && let Some(rows) = self.rows.read(PackedRows::fills_batch)?
+            {
+                self.undecoded.extend(Input::batches_of(&Arc::new(rows)));
+            }
+            let count = self.undecoded.len().min(self.workers);
+            let (mut inputs, projection) = (self.undecoded.drain(..count), &self.projection);
+            let decode = move |input: Input| {
+                let mut failures = Failures::default();
+                let batch = projection.read(&input, &mut failures)?;
+                refuse_any(&failures).map(|()| batch)
+            };
+            let Some(first) = inputs.next() else { break };
+            let batches: Result<Vec<ChangeBatch>> = std::thread::scope(|scope| {
+                let others: Vec<_> = inputs.map(|own| scope.spawn(move || decode(own))).collect();
+                let others = (others.into_iter())
+                    .map(|own| own.join().unwrap_or_else(|panic| resume_unwind(panic)));
+                [decode(first)].into_iter().chain(others).collect()
+            });
+            self.ready
+                .extend(batches?.into_iter().filter(|own| !own.is_empty()));
+        }
+        Ok(())
+    }
+
     fn read_more(&mut self) -> Result<()> {
+        if self.rows.holds_batches() {
+            return self.read_batches();
+        }
         let (mut keys, wants_keys) = (Vec::new(), !self.key_positions.is_empty());
         let keep_key = |key| keys.extend(wants_keys.then_some(key));
         let Some(rows) = self
@@ -63,10 +100,7 @@ impl Scan {
             let weights = batch.weights().clone();
             self.ready.push_back(ChangeBatch::new(columns, weights));
         }
-        let failure = failures.iter().next();
-        failure.map_or(Ok(()), |(message, _)| {
-            Err(Error::FailingRow(message.into()))
-        })
+        refuse_any(&failures)
     }
 
     fn next_batch(&mut self) -> Result<Option<ChangeBatch>> {
@@ -85,6 +119,13 @@ impl Scan {
         }
         Ok(Some(copies))
     }
+}
+
+fn refuse_any(failures: &Failures) -> Result<()> {
+    let failure = failures.iter().next();
+    failure.map_or(Ok(()), |(message, _)| {
+        Err(Error::FailingRow(message.into()))
+    })
 }
 
 impl Iterator for Scan {

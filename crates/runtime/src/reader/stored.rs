@@ -12,13 +12,33 @@ use crate::Result;
 use crate::definitions::Definitions;
 use crate::tables::TableRows;
 
+/// What the entries of a state table are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RowForm {
+    /// A row is a key and then a value, as in a view.
+    KeyAndValue,
+    Value,
+    /// A value stands for many rows.
+    Batch,
+}
+
+impl RowForm {
+    pub(crate) fn of(definitions: &Definitions, relation: u32) -> Self {
+        match definitions.catalog.relation(relation) {
+            Some(own) if own.holds_batches() => Self::Batch,
+            _ if definitions.catalog.views.contains_key(&relation) => Self::KeyAndValue,
+            _ => Self::Value,
+        }
+    }
+}
+
 pub(crate) enum StoredRows {
     Table(Box<TableRows>),
     /// A view, or our copy of a source's table.
     State {
         snapshot: Snapshot,
         layout: TableLayout,
-        key_is_part_of_row: bool,
+        form: RowForm,
         vnodes: Range<usize>,
         /// Read in place of `vnodes`.
         probes: Vec<Probe>,
@@ -46,7 +66,7 @@ impl StoredRows {
         Ok(Self::State {
             snapshot: snapshot.clone(),
             layout,
-            key_is_part_of_row: view.is_some(),
+            form: RowForm::of(definitions, relation),
             vnodes: 0..probes.as_ref().map_or(layout.vnode_count(), |_| 0),
             probes: probes.unwrap_or_default(),
         })
@@ -55,16 +75,20 @@ impl StoredRows {
     pub(crate) fn of_vnodes(
         snapshot: &Snapshot,
         layout: TableLayout,
-        key_is_part_of_row: bool,
+        form: RowForm,
         vnodes: Range<usize>,
     ) -> Self {
         Self::State {
             snapshot: snapshot.clone(),
             layout,
-            key_is_part_of_row,
+            form,
             vnodes,
             probes: Vec::new(),
         }
+    }
+
+    pub(crate) fn holds_batches(&self) -> bool {
+        matches!(self, Self::State { form, .. } if *form == RowForm::Batch)
     }
 
     /// The first vnode that has not been read. Each is read whole.
@@ -89,7 +113,7 @@ impl StoredRows {
         enough: impl Fn(&PackedRows) -> bool,
         mut visit_key: impl FnMut(Bytes),
     ) -> Result<Option<PackedRows>> {
-        let mut rows = PackedRows::default();
+        let mut rows = PackedRows::new(self.holds_batches());
         while !enough(&rows) && self.read_part(&mut rows, &mut visit_key)? {}
         Ok((!rows.is_empty()).then_some(rows))
     }
@@ -110,13 +134,13 @@ impl StoredRows {
             Self::State {
                 snapshot,
                 layout,
-                key_is_part_of_row,
+                form,
                 vnodes,
                 probes,
             } => {
                 let push = |entry: Entry<'_>| {
                     rows.push_with(entry.weight, |row| {
-                        if *key_is_part_of_row {
+                        if *form == RowForm::KeyAndValue {
                             row.extend_from_slice(entry.key);
                         }
                         row.extend_from_slice(entry.value);

@@ -1,9 +1,11 @@
 //! One table's keys that an epoch has touched, each with its first and its last row.
 
+use std::collections::BTreeMap;
+
 use hashbrown::HashTable;
 use sluicedb_flow::{Delta, FlowTransaction, Result, StateTable, TableLayout};
 use sluicedb_graph::vnode_of;
-
+use sluicedb_rows::Decoded;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::stamp::Stamps;
@@ -34,6 +36,9 @@ pub(super) struct TableBuffer {
     places: HashTable<(u32, u32)>,
     touched: Vec<Touched>,
     bytes: Vec<u8>,
+    /// By place, the batches that rows stand for.
+    decoded: BTreeMap<usize, Decoded>,
+    decoded_bytes: usize,
 }
 
 impl TableBuffer {
@@ -45,11 +50,13 @@ impl TableBuffer {
             places: HashTable::new(),
             touched: Vec::new(),
             bytes: Vec::new(),
+            decoded: BTreeMap::new(),
+            decoded_bytes: 0,
         })
     }
 
     pub(super) fn size(&self) -> usize {
-        self.bytes.len() + BYTES_PER_KEY * self.touched.len()
+        self.bytes.len() + BYTES_PER_KEY * self.touched.len() + self.decoded_bytes
     }
 
     /// Brings a key into the buffer, and returns its place for [`Self::row`].
@@ -77,6 +84,13 @@ impl TableBuffer {
         });
     }
 
+    /// Keeps the batch that the row just set stands for.
+    pub(super) fn attach(&mut self, key: &[u8], decoded: Decoded) {
+        let (place, _) = self.touch(key);
+        self.decoded_bytes += decoded.size();
+        self.decoded.insert(place, decoded);
+    }
+
     /// Applies the buffer to the stored table, and adds the net changes to `changes` if they are
     /// wanted. A row that was changed twice, or changed back, counts once or not at all.
     pub(super) fn close(
@@ -85,7 +99,7 @@ impl TableBuffer {
         mut changes: Option<&mut CopyChanges>,
         stamps: Stamps,
     ) -> Result<()> {
-        let mut delta = Delta::new(self.layout);
+        let (mut delta, mut decoded) = (Delta::new(self.layout), std::mem::take(&mut self.decoded));
         for place in 0..self.touched.len() {
             if changes.is_some() && self.touched[place].before.is_none() {
                 self.read_stored(transaction, place)?;
@@ -105,6 +119,9 @@ impl TableBuffer {
                     .into_iter()
                     .for_each(|row| changes.push(vnode, row, -1));
                 now.into_iter().for_each(|row| changes.push(vnode, row, 1));
+                if let Some(batch) = decoded.remove(&place) {
+                    changes.rows.attach(batch);
+                }
             }
         }
         self.stored.apply(transaction, &delta.sort())?;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 use hashbrown::HashMap;
 use sluicedb_catalog::{Declaration, Source, SourceTable};
-use sluicedb_connector::{Error, KeyedRow, Offset, Progress, Result, SourceTableId, SourceTables};
+use sluicedb_connector::{
+    BatchTables, Error, KeyedRow, Offset, Progress, Result, SourceTableId, SourceTables,
+};
 use sluicedb_flow::{FlowNodeId, FlowTransaction};
 use sluicedb_rows::Column;
 use tokio::sync::watch;
@@ -18,13 +20,16 @@ use super::stamp::{Stamps, add_column};
 use super::{COPY_VNODES, Chunk, CopyChanges, Report, Ticket, table_layout};
 use crate::shared::Shared;
 
-fn engine_error(cause: impl ToString) -> Error {
+pub(super) fn engine_error(cause: impl ToString) -> Error {
     Error::Engine(cause.to_string())
 }
 
 pub(super) struct Copies {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     source: u32,
+    /// The name of its table, if it is one.
+    table_name: Option<String>,
+    stores_batches: bool,
     transaction: FlowTransaction,
     reports: Sender<Report>,
     requests: watch::Receiver<Ticket>,
@@ -75,6 +80,8 @@ impl Copies {
             transaction: shared.transaction(),
             shared,
             source: source.id,
+            table_name: source.is_table.then(|| source.name.clone()),
+            stores_batches: source.stores_batches,
             reports,
             requests,
             tables,
@@ -93,6 +100,32 @@ impl Copies {
 
     fn stamps(&self) -> Stamps {
         Stamps(self.ingestion.is_some())
+    }
+
+    /// What the rows of this epoch end with.
+    pub(super) fn stamp(&mut self) -> Option<[u8; 8]> {
+        let now = || self.shared.settings.now_micros().to_be_bytes();
+        (self.ingestion.is_some()).then(|| *self.stamp.get_or_insert_with(now))
+    }
+
+    /// The relation of a table, if it shows in SQL.
+    pub(super) fn declared(&self, table: SourceTableId) -> Option<(u32, &Declaration)> {
+        let table = self.tables.get(&table.0)?;
+        Some((table.id, table.declaration.as_ref()?))
+    }
+
+    pub(super) fn set_declaration(&mut self, table: SourceTableId, declaration: Declaration) {
+        match self.table(table) {
+            Ok(table) => {
+                table.declaration = Some(declaration);
+                self.tables_were_touched = true;
+            }
+            Err(error) => self.error = Some(error),
+        }
+    }
+
+    fn holds_batches(&self, table: u64) -> bool {
+        self.stores_batches && table != Source::WATERMARK_TABLE
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -165,7 +198,8 @@ impl Copies {
     fn end_resync(&mut self) -> Result<()> {
         self.close_buffers()?;
         let name = |table: &SourceTable| Some(table.declaration.as_ref()?.name.clone());
-        for old in self.outdated.take().unwrap_or_default().into_values() {
+        for (number, old) in self.outdated.take().unwrap_or_default() {
+            let holds_batches = self.holds_batches(number);
             let fresh = self
                 .tables
                 .values_mut()
@@ -176,7 +210,8 @@ impl Copies {
             };
             for vnode in 0..COPY_VNODES.get() {
                 let stamps = self.stamps();
-                let changes = self.changes.entry(old.id).or_default();
+                let changes =
+                    (self.changes.entry(old.id)).or_insert_with(|| CopyChanges::new(holds_batches));
                 let size_before = changes.rows.size();
                 take_over(
                     &mut self.transaction,
@@ -218,13 +253,15 @@ impl Copies {
     }
 
     fn close_buffer(&mut self, table: SourceTableId) -> Result<()> {
+        let holds_batches = self.holds_batches(table.0);
         let (Some(buffer), Some(table)) = (self.buffers.remove(&table), self.tables.get(&table.0))
         else {
             return Ok(());
         };
         let stamps = self.stamps();
-        let changes = (table.declaration.is_some() && self.outdated.is_none())
-            .then(|| self.changes.entry(table.id).or_default());
+        let changes = (table.declaration.is_some() && self.outdated.is_none()).then(|| {
+            (self.changes.entry(table.id)).or_insert_with(|| CopyChanges::new(holds_batches))
+        });
         buffer
             .close(&mut self.transaction, changes, stamps)
             .map_err(engine_error)
@@ -245,7 +282,7 @@ impl Copies {
 
     /// Works on a table's buffer, and keeps count of how it grows.
     #[inline]
-    fn with_buffer<T>(
+    pub(super) fn with_buffer<T>(
         &mut self,
         table: SourceTableId,
         work: impl FnOnce(&mut TableBuffer, &FlowTransaction) -> T,
@@ -275,11 +312,7 @@ impl SourceTables for Copies {
     }
 
     fn put(&mut self, table: SourceTableId, key: &[u8], row: &[u8]) -> Result<()> {
-        let now = || self.shared.settings.now_micros().to_be_bytes();
-        let stamp = self
-            .ingestion
-            .is_some()
-            .then(|| *self.stamp.get_or_insert_with(now));
+        let stamp = self.stamp();
         let stamp = stamp.as_ref().map_or(&[][..], |stamp| stamp);
         self.with_buffer(table, |buffer, _| buffer.set(key, Some([row, stamp])))
     }
@@ -293,10 +326,11 @@ impl SourceTables for Copies {
         let Some(SourceTable { id, declaration }) = self.tables.get(&table.0) else {
             return Ok(());
         };
-        let id = *id;
+        let (id, holds_batches) = (*id, self.holds_batches(table.0));
         if declaration.is_some() && self.outdated.is_none() {
             for vnode in 0..COPY_VNODES.get() {
-                let changes = self.changes.entry(id).or_default();
+                let changes =
+                    (self.changes.entry(id)).or_insert_with(|| CopyChanges::new(holds_batches));
                 let size_before = changes.rows.size();
                 visit(&mut self.transaction, id, vnode, |_, row| {
                     changes.push(vnode, row, -1)
@@ -329,20 +363,14 @@ impl SourceTables for Copies {
 
     fn declare(&mut self, table: SourceTableId, name: &str, columns: Vec<Column>) {
         let mut declaration = Declaration {
-            name: name.to_owned(),
+            name: self.table_name.as_deref().unwrap_or(name).to_owned(),
             columns,
             stopped: None,
         };
         if let Some((source, column)) = &self.ingestion {
             add_column(&mut declaration, source, column);
         }
-        match self.table(table) {
-            Ok(table) => {
-                table.declaration = Some(declaration);
-                self.tables_were_touched = true;
-            }
-            Err(error) => self.error = Some(error),
-        }
+        self.set_declaration(table, declaration);
     }
 
     fn stop(&mut self, table: SourceTableId, message: String) {
@@ -371,5 +399,21 @@ impl SourceTables for Copies {
         self.held_bytes >= self.shared.settings.epoch_bytes
             || self.reported.has_spilled && self.outdated.is_none()
             || self.is_cancelled()
+    }
+
+    fn start_afresh(&mut self) -> Result<()> {
+        self.close_buffers()?;
+        let tables = std::mem::take(&mut self.tables);
+        let (seen, unseen) = match self.outdated.take() {
+            Some(outdated) => (outdated, tables),
+            None => (tables, BTreeMap::new()),
+        };
+        (unseen.values()).for_each(|own| self.transaction.state_clear(FlowNodeId::new(own.id)));
+        self.outdated = Some(seen);
+        Ok(())
+    }
+
+    fn batches(&mut self) -> Option<&mut dyn BatchTables> {
+        self.stores_batches.then_some(self)
     }
 }

@@ -1,7 +1,9 @@
 //! A source's thread: it replays the log into our copies of its tables, and hands over the changes.
 
+mod batches;
 mod buffer;
 mod copies;
+mod host;
 mod resync;
 mod stamp;
 
@@ -16,10 +18,12 @@ use sluicedb_graph::VnodeCount;
 use sluicedb_rows::PackedRows;
 use tokio::sync::watch;
 
+pub(crate) use self::batches::{rejections, watermark};
 use self::copies::Copies;
+use self::host::SourceHost;
 pub(crate) use self::stamp::Stamped;
 use crate::shared::{Shared, Thread};
-use crate::{Error, Result};
+use crate::{Error, Result, connecting};
 
 /// One thread writes all of a copy; vnodes only keep its merges and scans small. Each fits a byte.
 const COPY_VNODES: VnodeCount = VnodeCount::DEFAULT;
@@ -60,13 +64,19 @@ pub(crate) type Declared = (BTreeMap<u64, SourceTable>, u32);
 pub(crate) type Vnodes = BTreeMap<u32, Vec<u8>>;
 
 /// The changes to one copy.
-#[derive(Default)]
 struct CopyChanges {
     rows: PackedRows,
     vnodes: Vec<u8>,
 }
 
 impl CopyChanges {
+    fn new(holds_batches: bool) -> Self {
+        Self {
+            rows: PackedRows::new(holds_batches),
+            vnodes: Vec::new(),
+        }
+    }
+
     #[inline]
     fn push(&mut self, vnode: usize, row: &[u8], weight: i64) {
         self.rows.push(row, weight);
@@ -91,10 +101,11 @@ impl RunningSource {
     ) -> Result<Self> {
         let is_resync = definition.resyncs_asked != definition.resyncs_done;
         let offset = shared.state().offset(definition.id)?.filter(|_| !is_resync);
-        let connector = shared.settings.connector(&definition.connector)?.clone();
-        let options = definition.connector_options().collect();
+        let connector = shared.settings.connector(&definition.connector).cloned();
         let (report, reports) = bounded(0);
         let (tickets, requests) = watch::channel(ticket);
+        let host = SourceHost::new(shared, definition.id, requests.clone());
+        let setup = shared.source_setup(definition, Some(Arc::new(host)));
         let copies = Copies::new(
             shared.clone(),
             definition,
@@ -103,17 +114,16 @@ impl RunningSource {
             requests.clone(),
         );
         let thread = shared.spawn("sluice-source", copies, move |copies| {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?;
+            let runtime = connecting::runtime()?;
             let mut follower = Follower {
                 copies,
                 requests,
                 ticket,
             };
             match connector
-                .source(&options, offset)
-                .and_then(|source| runtime.block_on(follower.follow(source)))
+                .map_err(|cause| connector::Error::Stopped(cause.to_string()))
+                .and_then(|connector| connector.source(&setup, offset))
+                .and_then(|source| runtime.block_on(follower.follow_until_closed(source)))
             {
                 Ok(()) => {}
                 Err(connector::Error::Engine(_)) if follower.copies.is_cancelled() => {}
@@ -132,6 +142,21 @@ impl RunningSource {
         })
     }
 
+    /// Has the connector of a dropped source free what that held. Says what it could not.
+    pub(crate) fn release(
+        shared: &Shared,
+        definition: &sluicedb_catalog::Source,
+    ) -> Result<Option<String>> {
+        let Ok(connector) = shared.settings.connector(&definition.connector) else {
+            return Ok(None);
+        };
+        let setup = shared.source_setup(definition, None);
+        let outcome = connecting::runtime()?.block_on(connector.release_source(&setup));
+        Ok(outcome
+            .err()
+            .map(|cause| format!("source \"{}\": {cause}", definition.name)))
+    }
+
     pub(crate) fn request(&self, ticket: Ticket) {
         self.tickets.send_replace(ticket);
     }
@@ -144,11 +169,23 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
+    async fn follow_until_closed(&mut self, source: Box<dyn Source>) -> connector::Result<()> {
+        let mut requests = self.requests.clone();
+        tokio::select! {
+            outcome = self.follow(source) => outcome,
+            _ = requests.wait_for(|_| false) => Ok(()),
+        }
+    }
+
     async fn follow(&mut self, mut source: Box<dyn Source>) -> connector::Result<()> {
         let (mut reported, mut finished): (Option<Ticket>, bool) = (None, false);
         while !self.copies.is_cancelled() {
             self.ticket = *self.requests.borrow_and_update();
             if !finished {
+                match reported == Some(self.ticket) {
+                    true => source.mark_arrived().await?,
+                    false => source.mark().await?,
+                }
                 finished = self.catch_up(&mut *source).await? == Progress::Finished;
             }
             if reported.replace(self.ticket) != Some(self.ticket) {
@@ -163,7 +200,6 @@ impl Follower<'_> {
     }
 
     async fn catch_up(&mut self, source: &mut dyn Source) -> connector::Result<Progress> {
-        source.mark().await?;
         loop {
             let progress = source.read(self.copies).await?;
             self.copies.end_epoch(source, progress)?;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, TimestampMicrosecondArray};
 use sluicedb_catalog::{Declaration, INGESTION_COLUMN};
 use sluicedb_connector::Connector;
-use sluicedb_rows::{ChangeBatch, Column, ColumnType, DamagedRow, Failures, PackedRows, RowFormat};
+use sluicedb_rows::{
+    ChangeBatch, Column, ColumnType, DamagedRow, Decoded, Failures, PackedRows, RowFormat,
+};
 
 const STAMP_BYTES: usize = 8;
 
@@ -35,6 +37,16 @@ pub(super) fn add_column(table: &mut Declaration, source: &str, name: &str) {
             .columns
             .push(Column::new(INGESTION_COLUMN, name, ColumnType::TimestampTz));
     }
+}
+
+/// Gives a decoded batch the column.
+pub(super) fn add_times(decoded: &mut Decoded, stamp: [u8; STAMP_BYTES]) {
+    let times =
+        TimestampMicrosecondArray::from_value(i64::from_be_bytes(stamp), decoded.batch.len());
+    let mut columns = decoded.batch.columns().to_vec();
+    columns.push(Arc::new(times.with_timezone(ColumnType::UTC)));
+    decoded.batch = ChangeBatch::new(columns, decoded.batch.weights().clone());
+    decoded.ids.push(INGESTION_COLUMN);
 }
 
 /// Reads rows that have stamps.
@@ -78,7 +90,9 @@ impl RowFormat for Stamped {
             times.push(i64::from_be_bytes(*stamp));
         }
         let batch = self.inner.decode(&bare, 0..bare.len(), failures)?;
-        if batch.len() < times.len() && !self.places.is_empty() {
+        if rows.holds_batches() {
+            times = times.repeat(batch.len());
+        } else if batch.len() < times.len() && !self.places.is_empty() {
             // Rows that fail are left out, and so must their times be.
             let all = std::mem::take(&mut times);
             for (at, time) in all.into_iter().enumerate() {

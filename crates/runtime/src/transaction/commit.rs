@@ -84,6 +84,7 @@ impl Transaction {
             // What is dropped is freed, and a new source is known, by the time that the statement returns.
             if older.views.len() != newer.views.len()
                 || older.sources != newer.sources
+                || older.sinks != newer.sinks
                 || !created.is_empty()
             {
                 match await_views(&shared, version, &created) {
@@ -102,6 +103,9 @@ impl Transaction {
                         .notes
                         .push(format!("a new view was dropped again: {cause}")),
                 }
+                let mut unreleased = shared.unreleased.lock();
+                (committed.notes)
+                    .extend(older.sources.keys().filter_map(|id| unreleased.remove(id)));
             }
         }
         committed

@@ -16,7 +16,7 @@ use sluicedb_catalog::{Catalog, ROOT_ID};
 use sluicedb_store::{Bytes, MAX_KEY_BYTES, Snapshot};
 
 pub use self::commit::Committed;
-pub use self::ddl::{NewPlainView, NewView};
+pub use self::ddl::{NewPlainView, NewSource, NewView};
 use crate::definitions::Definitions;
 use crate::hooks::Hooks;
 use crate::ledger::{Pin, Proposal};

@@ -91,7 +91,14 @@ fn id_of(state: &Reader, name: &str) -> Option<u32> {
 
 /// Creates the source, and `v` over its table.
 fn define(engine: &Engine) -> Result<()> {
-    engine.create_source("s", "script", BTreeMap::new(), true)?;
+    engine.create_source(sluicedb_runtime::NewSource {
+        name: "s".into(),
+        connector: "script".into(),
+        options: BTreeMap::new(),
+        columns: Vec::new(),
+        watermark: None,
+        if_not_exists: true,
+    })?;
     let view = summary("v", id_of(&reader(engine), "t").unwrap(), Mode::Deferred);
     commit(engine, |transaction| transaction.create_view(view, true))
 }
@@ -125,6 +132,7 @@ fn summary(view: &str, relation: u32, mode: Mode) -> NewView {
         name: name(view),
         mode: Some(mode),
         parallelism: Default::default(),
+        is_sink: false,
         may_replace: false,
         is_in_block: true,
         definition: String::new(),

@@ -237,6 +237,7 @@ fn new_view(number: usize, mode: Mode, plan: &Plan) -> NewView {
             .map(|(id, &own)| Column::new(id, format!("c{id}"), own))
             .collect(),
         plan: plan.clone(),
+        is_sink: false,
         may_replace: true,
         is_in_block: false,
         ..summary(&format!("{mode:?} {number}"), 0, mode)

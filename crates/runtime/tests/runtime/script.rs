@@ -8,7 +8,7 @@ use std::time::Duration;
 use arrow_array::{ArrayRef, Int64Array};
 use async_trait::async_trait;
 use sluicedb_connector::{
-    Connector, Error, Offset, Options, Progress, Result, Source, SourceTableId, SourceTables,
+    Connector, Error, Offset, Progress, Result, Setup, Source, SourceTableId, SourceTables,
 };
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, DamagedRow, Failures, PackedRows, RowFormat};
 
@@ -63,11 +63,7 @@ impl Connector for Script {
         "script"
     }
 
-    fn path_options(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    fn source(&self, _: &Options, offset: Option<Offset>) -> Result<Box<dyn Source>> {
+    fn source(&self, _: &Setup, offset: Option<Offset>) -> Result<Box<dyn Source>> {
         Ok(Box::new(Reader {
             script: self.clone(),
             next: position(offset),

@@ -116,7 +116,7 @@ impl Model {
             owner: ROOT_ID,
         });
         let schemas = seen.namespaces.values().map(|own| (own.id, &own.name));
-        let own = schemas.chain(seen.sources.values().map(|own| (own.id, &own.name)));
+        let own = schemas.chain(seen.source_namespaces().map(|own| (own.id, &own.name)));
         let own = own.map(|(id, name)| Namespace {
             oid: if name == DEFAULT_NAMESPACE {
                 2200

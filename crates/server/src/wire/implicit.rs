@@ -55,6 +55,8 @@ impl Client<'_> {
             | Parsed::AlterSource { .. }
             | Parsed::ResyncSource { .. }
             | Parsed::Archive(_)
+            | Parsed::CreateSink { .. }
+            | Parsed::AlterSink { .. }
             | Parsed::Flush
             | Parsed::Verify(_)
             | Parsed::Client(ClientStatement::DiscardAll) => true,
@@ -62,9 +64,11 @@ impl Client<'_> {
             Parsed::Write(_) => connection
                 .describe(statement)
                 .is_ok_and(|own| own.writes_archive),
-            Parsed::Client(ClientStatement::CopyIn(table, _)) => connection
-                .target(&table.name)
-                .is_ok_and(|own| own.archived().is_some()),
+            Parsed::Client(ClientStatement::CopyIn(table, _)) | Parsed::CopyFile { table, .. } => {
+                connection
+                    .target(&table.name)
+                    .is_ok_and(|own| own.archived().is_some())
+            }
             _ => false,
         })
     }

@@ -30,6 +30,10 @@ impl Rights<'_> {
             Statement::CreateSource { .. }
             | Statement::AlterSource { .. }
             | Statement::ResyncSource { .. } => only_superuser("create or change a source"),
+            Statement::CreateSink { .. } | Statement::AlterSink { .. } => {
+                only_superuser("create or change a sink")
+            }
+            Statement::CopyFile { .. } => only_superuser("name a file; use STDIN or STDOUT"),
             Statement::CreateView(view)
             | Statement::CreatePlainView(view)
             | Statement::ExplainNewView(view) => self.check_view(view),
@@ -152,7 +156,6 @@ impl Rights<'_> {
                     _ => Ok(()),
                 }
             }
-            ArchiveStatement::Copy { .. } => only_superuser("name a file; use STDIN or STDOUT"),
             ArchiveStatement::Vacuum(names) if names.is_empty() => {
                 only_superuser("vacuum without naming what")
             }
@@ -165,6 +168,7 @@ impl Rights<'_> {
     fn owns(self, kind: ObjectKind, name: &Name) -> Result<()> {
         match kind {
             ObjectKind::Source => only_superuser("change or drop a source"),
+            ObjectKind::Sink => only_superuser("change or drop a sink"),
             ObjectKind::Namespace => self.on_schema(&name.name, Owner),
             _ => self.on(name, Owner),
         }

@@ -11,6 +11,7 @@ mod options;
 mod points;
 mod report;
 mod scan;
+mod sink;
 mod types;
 mod upkeep;
 
@@ -32,6 +33,7 @@ pub(crate) use self::definition::Draft;
 use self::ledger::{Ledger, Location};
 pub(crate) use self::options::Options;
 pub(crate) use self::points::Points;
+pub(crate) use self::sink::ArchiveSinks;
 pub(crate) use self::types::computed;
 use crate::{Error, ErrorKind, Result, threads};
 

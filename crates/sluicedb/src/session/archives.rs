@@ -8,8 +8,8 @@ use sluicedb_catalog::{
 use sluicedb_sql::{ArchiveChange, ArchiveStatement, Name, NewArchive};
 
 use super::Session;
-use crate::archives::{Draft, Options, Stored, Transfer, computed};
-use crate::{Done, Error, ErrorKind, Result};
+use crate::archives::{Draft, Options, Stored, computed};
+use crate::{Done, Error, Result};
 
 /// None if nothing has the name. `wanted` is how the message calls what it must be.
 fn find(catalog: &Catalog, name: &Name, wanted: Option<ObjectKind>) -> Result<Option<Arc<Table>>> {
@@ -51,19 +51,10 @@ impl Session {
                 ..
             } => "ALTER ROLLUP",
             ArchiveStatement::Alter { .. } => "ALTER ARCHIVE",
-            ArchiveStatement::Copy { .. } => "COPY",
             ArchiveStatement::Vacuum(_) => "VACUUM",
         };
         self.refuse_in_block(tag)?;
-        if !matches!(
-            statement,
-            ArchiveStatement::Copy {
-                is_import: false,
-                ..
-            }
-        ) {
-            self.check_writable()?;
-        }
+        self.check_writable()?;
         let (backend, catalog) = (self.backend.clone(), self.backend.engine.catalog());
         let keeper = &backend.archives;
         match statement {
@@ -92,42 +83,6 @@ impl Session {
                     skip_or_refuse(tag, format!("{kind} \"{name}\" does not exist"), *if_exists)
                 }
             },
-            ArchiveStatement::Copy {
-                name,
-                is_import,
-                path,
-                options,
-            } => {
-                if find(&catalog, name, None).is_err() {
-                    let message = format!(
-                        "COPY with a file is supported only for archives, and \"{name}\" is none"
-                    );
-                    return Err(Error::new(ErrorKind::Unsupported, message));
-                }
-                let table = existing(&catalog, name)?;
-                let path =
-                    &std::path::absolute(self.base_dir.join(path)).map_err(Error::invalid)?;
-                let transfer = Transfer {
-                    table: table.clone(),
-                    stored: keeper.stored(&table)?,
-                    path,
-                    options,
-                };
-                let (rows, warnings) = if *is_import {
-                    transfer.import()?
-                } else {
-                    (transfer.export()?, Vec::new())
-                };
-                let is_frozen = *is_import && rows > 0 && table.object_kind() == ObjectKind::Rollup;
-                let frozen = is_frozen.then(|| {
-                    format!("\"{name}\" ignores points for its imported past, until ALTER ROLLUP … UNFREEZE")
-                });
-                let done = Done::new(tag, warnings.into_iter().chain(frozen).collect());
-                Ok(Done {
-                    row_count: Some(rows),
-                    ..done
-                })
-            }
             ArchiveStatement::Vacuum(names) => {
                 // Tables and views need none.
                 let named = names.iter().map(|name| match catalog.relation_named(name) {

@@ -3,7 +3,9 @@
 mod archives;
 mod block;
 mod configure;
+mod connectors;
 mod control;
+mod copy;
 mod define;
 mod guest;
 mod read;
@@ -21,6 +23,7 @@ use sluicedb_sql::{Inputs, Script, Statement as Parsed};
 use self::block::Block;
 pub(crate) use self::block::{Failure, Guard};
 pub(crate) use self::guest::Warden;
+pub(crate) use self::write::table_name;
 use crate::backend::Backend;
 use crate::relations::Visible;
 use crate::rows::Batches;
@@ -222,8 +225,21 @@ impl Session {
             Parsed::CreateSource {
                 name,
                 if_not_exists,
+                columns,
                 options,
-            } => self.create_source(name, options.clone(), *if_not_exists),
+            } => self.create_source(name, columns, options.clone(), *if_not_exists),
+            Parsed::CreateSink {
+                view,
+                from,
+                options,
+            } => self.create_sink(view, from.as_ref(), options.clone()),
+            Parsed::AlterSink { name, options } => self.alter_sink(name, options.clone()),
+            Parsed::CopyFile {
+                table,
+                is_import,
+                path,
+                options,
+            } => self.copy_file(table, *is_import, path, options),
             Parsed::AlterSource { name, options } => self.alter_source(name, options.clone()),
         };
         done.map(Reply::Done)

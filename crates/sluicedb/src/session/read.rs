@@ -74,7 +74,7 @@ impl Session {
             // The cause may be about what the user may not know of.
             ErrorKind::Stopped if self.settings.user().is_some_and(is_restricted) => Error::new(
                 error.kind(),
-                "a source or view has stopped; all others have caught up",
+                "a source, view or sink has stopped; all others have caught up",
             ),
             _ => error,
         })?;

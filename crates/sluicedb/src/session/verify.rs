@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::TimestampMicrosecondType;
 use sluicedb_catalog::{CLOCK, Catalog, Holder, Table, View};
-use sluicedb_expr::TimeZone;
 use sluicedb_runtime::{Reader, Transaction};
 use sluicedb_sql::Name;
 
@@ -13,7 +12,7 @@ use super::{Session, inputs};
 use crate::backend::Backend;
 use crate::comparison::differences;
 use crate::rows::Batches;
-use crate::saved::Resolver;
+use crate::saved::{Resolver, planner_of};
 use crate::settings::Settings;
 use crate::statement::Plan;
 use crate::{Done, Error, ErrorKind, Result};
@@ -38,12 +37,7 @@ impl Session {
 fn verify(backend: &Arc<Backend>, transaction: &mut Transaction, name: &Name) -> Result<u64> {
     let catalog = transaction.catalog();
     let view = find(&catalog, name)?;
-    let zone = view.time_zone.as_deref().map(str::parse::<TimeZone>);
-    let zone = zone
-        .transpose()
-        .map_err(Error::invalid)?
-        .unwrap_or_default();
-    let planner = Arc::new(backend.planner.in_zone(zone));
+    let planner = Arc::new(planner_of(backend, view)?);
     // It reads as the view does, not as the user.
     let settings = Arc::new(Settings::new(planner.clone()));
     let plan = Arc::new(Plan::new(&settings, catalog.clone(), |relations| {

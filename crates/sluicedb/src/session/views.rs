@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sluicedb_catalog::Mode;
+use sluicedb_catalog::{Mode, View};
 use sluicedb_expr::TimeZone;
 use sluicedb_runtime::{NewPlainView, NewView, Parallelism, Transaction};
 use sluicedb_sql::{CreateView, Name, Planner, Setting, Statement};
@@ -13,7 +13,7 @@ use crate::rows::Batches;
 use crate::{Done, Error, Result, relations, saved};
 
 /// What a new view takes from its connection.
-struct Circumstances {
+pub(super) struct Circumstances {
     planner: Arc<Planner>,
     parallelism: Parallelism,
     is_in_block: bool,
@@ -75,6 +75,39 @@ impl Session {
         Ok(done)
     }
 
+    /// Replaces a view by itself.
+    pub(super) fn compute_again(&mut self, view: &View) -> Result<()> {
+        self.change(|backend, transaction| {
+            let catalog = transaction.catalog();
+            let relations = relations::list(&catalog, None)?;
+            let query = saved::Resolver::new(&catalog, &relations).query(&view.query);
+            let planned = saved::planner_of(backend, view)?.plan_view_again(&query, &view.columns);
+            let planned = planned.map_err(Error::of_sql)?;
+            saved::check_plan(&catalog, &planned)?;
+            let again = NewView {
+                name: Name {
+                    namespace: Some(view.namespace.clone()),
+                    name: view.name.clone(),
+                },
+                mode: Some(view.mode),
+                definition: view.definition.clone(),
+                columns: planned.columns,
+                query: view.query.clone(),
+                time_zone: view.time_zone.clone(),
+                plan: planned.plan,
+                parallelism: Parallelism::default(),
+                may_replace: true,
+                is_in_block: false,
+                is_sink: false,
+            };
+            let notes = transaction
+                .create_view(again, false)
+                .map_err(Error::of_engine)?;
+            Ok((Done::new("CREATE MATERIALIZED VIEW", notes), ()))
+        })
+        .map(drop)
+    }
+
     pub(super) fn create_plain_view(&mut self, statement: &CreateView, sql: &str) -> Result<Done> {
         let (planner, warden) = (self.planner(), self.warden());
         let (done, ()) = self.change(|backend, transaction| {
@@ -127,7 +160,7 @@ impl Session {
         Ok(Batches::of_lines("plan", self.inspect(text_of)?.lines()))
     }
 
-    fn circumstances(&self) -> Circumstances {
+    pub(super) fn circumstances(&self) -> Circumstances {
         Circumstances {
             planner: self.planner(),
             parallelism: self.parallelism,
@@ -137,7 +170,7 @@ impl Session {
     }
 }
 
-fn plan(
+pub(super) fn plan(
     backend: &Backend,
     transaction: &Transaction,
     statement: &CreateView,
@@ -172,6 +205,7 @@ fn plan(
         parallelism: circumstances.parallelism,
         may_replace: statement.or_replace,
         is_in_block: circumstances.is_in_block,
+        is_sink: false,
     })
 }
 

@@ -49,30 +49,38 @@ impl Session {
     }
 
     pub(crate) fn append(&mut self, table: &str, batches: &[RecordBatch]) -> Result<Done> {
-        self.guarded(|session| {
-            let (name, is_in_block) = (table_name(table)?, session.block.is_some());
-            let (settings, planner) = (session.settings().clone(), session.planner());
-            // A server appends for `COPY`, which takes values for any identity column.
-            let is_copy = settings.guest.is_some();
-            let (done, ()) = session.change(|backend, transaction| {
-                let mut rows = 0;
-                let mut points = Points::new(backend, is_in_block);
-                for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
-                    let plan = Plan::new(&settings, transaction.catalog(), |relations| {
-                        planner.prepare_append(&name, alike[0].schema_ref(), is_copy, &relations)
-                    })?;
-                    for batch in alike {
-                        let inputs = inputs(backend, transaction, &plan, &[])?;
-                        let mut tables = Writer(transaction, &mut points);
-                        let written = planner.append(&plan.prepared, batch, inputs, &mut tables);
-                        rows += written.map_err(Error::of_sql)?.rows;
-                    }
+        // A server appends for `COPY`.
+        let is_copy = self.settings().guest.is_some();
+        self.guarded(|session| session.append_to(&table_name(table)?, batches, is_copy))
+    }
+
+    /// `COPY` takes values for any identity column.
+    pub(crate) fn append_to(
+        &mut self,
+        name: &Name,
+        batches: &[RecordBatch],
+        is_copy: bool,
+    ) -> Result<Done> {
+        let is_in_block = self.block.is_some();
+        let (settings, planner) = (self.settings().clone(), self.planner());
+        let (done, ()) = self.change(|backend, transaction| {
+            let mut rows = 0;
+            let mut points = Points::new(backend, is_in_block);
+            for alike in batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()) {
+                let plan = Plan::new(&settings, transaction.catalog(), |relations| {
+                    planner.prepare_append(name, alike[0].schema_ref(), is_copy, &relations)
+                })?;
+                for batch in alike {
+                    let inputs = inputs(backend, transaction, &plan, &[])?;
+                    let mut tables = Writer(transaction, &mut points);
+                    let written = planner.append(&plan.prepared, batch, inputs, &mut tables);
+                    rows += written.map_err(Error::of_sql)?.rows;
                 }
-                points.store()?;
-                Ok((counted("INSERT", rows), ()))
-            })?;
-            Ok(done)
-        })
+            }
+            points.store()?;
+            Ok((counted("INSERT", rows), ()))
+        })?;
+        Ok(done)
     }
 }
 
@@ -83,7 +91,7 @@ fn counted(tag: &'static str, rows: u64) -> Done {
     }
 }
 
-fn table_name(text: &str) -> Result<Name> {
+pub(crate) fn table_name(text: &str) -> Result<Name> {
     let reference = TableReference::parse_str(text);
     if reference.catalog().is_some() {
         return Err(Error::invalid(format_args!(

@@ -1,4 +1,4 @@
-//! `COPY`, between a file and an archive, or between a client and any table or query.
+//! `COPY`, between a file and a table, or between a client and any table or query.
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -7,9 +7,9 @@ use super::client::embedded;
 use super::fold;
 use super::words::{
     Parsed, accept, choose, expect, expected, invalid, is_at_end, list, name, names_in_brackets,
-    next_span, options, plain_name, refuse_next, string, unsupported,
+    next_span, plain_name, refuse_next, string, unsupported,
 };
-use crate::{ArchiveStatement, ClientStatement, CopyOptions, CopyTable, Statement};
+use crate::{ClientStatement, CopyOptions, CopyTable, Statement};
 
 /// What follows the word `COPY`.
 pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
@@ -20,7 +20,7 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         if !accept(parser, "STDOUT") {
             return unsupported(parser, "COPY of a query to anything but STDOUT");
         }
-        let statement = ClientStatement::CopyOut(query, client_options(parser)?);
+        let statement = ClientStatement::CopyOut(query, copy_options(parser)?);
         return Ok(Statement::Client(statement));
     }
     let name = name(parser)?;
@@ -31,30 +31,27 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
     };
     if accept(parser, if is_import { "STDIN" } else { "STDOUT" }) {
         let columns = columns.unwrap_or_default();
-        let (table, options) = (CopyTable { name, columns }, client_options(parser)?);
+        let (table, options) = (CopyTable { name, columns }, copy_options(parser)?);
         return Ok(Statement::Client(match is_import {
             true => ClientStatement::CopyIn(table, options),
             false => ClientStatement::CopyTableOut(table, options),
         }));
     }
     refuse_next(parser, &["PROGRAM"])?;
-    if has_columns {
-        return unsupported(parser, "a column list in COPY with a file");
-    }
     let Some(path) = string(parser) else {
         return expected(parser, "the path of a file in single quotes");
     };
-    let options = accept(parser, "WITH").then(|| options(parser));
-    Ok(Statement::Archive(ArchiveStatement::Copy {
-        name,
+    let columns = columns.unwrap_or_default();
+    Ok(Statement::CopyFile {
+        table: CopyTable { name, columns },
         is_import,
         path,
-        options: options.transpose()?.unwrap_or_default(),
-    }))
+        options: copy_options(parser)?,
+    })
 }
 
 /// PostgreSQL's two forms: a list in brackets, or bare words such as `CSV HEADER`.
-fn client_options(parser: &mut Parser) -> Parsed<CopyOptions> {
+fn copy_options(parser: &mut Parser) -> Parsed<CopyOptions> {
     let mut options = CopyOptions::new();
     let mut add = |parser: &mut Parser, read: fn(&mut Parser) -> Parsed<(String, String)>| {
         let (span, (option, value)) = (next_span(parser), read(parser)?);

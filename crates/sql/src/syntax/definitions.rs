@@ -39,6 +39,7 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Option<(&'sta
         (ObjectKind::Rollup, "DROP ROLLUP"),
         (ObjectKind::PlainView, "DROP VIEW"),
         (ObjectKind::Index, "DROP INDEX"),
+        (ObjectKind::Sink, "DROP SINK"),
     ] {
         if accept(parser, drops) {
             return Ok(Some((drops, drop(parser, kind)?)));
@@ -146,7 +147,7 @@ pub(super) fn cascades(parser: &mut Parser) -> bool {
 
 fn object_name(parser: &mut Parser, kind: ObjectKind) -> Parsed<Name> {
     match kind {
-        ObjectKind::Namespace | ObjectKind::Source => Ok(Name {
+        ObjectKind::Namespace | ObjectKind::Source | ObjectKind::Sink => Ok(Name {
             namespace: None,
             name: plain_name(parser)?,
         }),

@@ -4,21 +4,19 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{self, SetExpr};
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use sluicedb_expr::Postgres;
 
-use super::words::{
-    Parsed, accept, expect, expected, identifier, integer, is_among, is_at_end, next_span, options,
-    plain_name, unsupported, word,
+use super::words::{Parsed, accept, expected, identifier, integer, is_among, next_span, word};
+use super::{
+    access, archives, client, connectors, control, copy, definitions, settings, shape, views,
 };
-use super::{access, archives, client, control, copy, definitions, settings, shape, views};
 use crate::{Error, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
 const OTHER_STATEMENTS: &str = "CALL CHECKPOINT CLUSTER COMMENT DESC DESCRIBE DISCARD DO EXECUTE \
-    EXPLAIN IMPORT LISTEN LOAD LOCK MERGE NOTIFY PREPARE REASSIGN REFRESH REINDEX TABLE UNLISTEN USE";
+    EXPLAIN IMPORT LISTEN LOAD LOCK MERGE NOTIFY PREPARE REASSIGN REFRESH REINDEX TABLE USE";
 
 /// Words that come between `CREATE`, `ALTER` or `DROP` and the kind of object.
 const MODIFIERS: &str = "OR REPLACE TEMP TEMPORARY UNLOGGED UNIQUE EXTERNAL UNBOUNDED FOREIGN \
@@ -30,10 +28,8 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         write(parser.parse_statement()?)?
     } else if begins_query(parser) {
         query_or_write(parser)?
-    } else if accept(parser, "CREATE SOURCE") {
-        create_source(parser)?
-    } else if accept(parser, "ALTER SOURCE") {
-        alter_source(parser)?
+    } else if let Some(statement) = connectors::statement(parser, text)? {
+        statement
     } else if let Some(statement) = views::statement(parser, text)? {
         statement
     } else if let Some(statement) = settings::statement(parser)? {
@@ -75,33 +71,6 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
     }
 }
 
-fn create_source(parser: &mut Parser) -> Parsed<Statement> {
-    let if_not_exists = accept(parser, "IF NOT EXISTS");
-    let name = plain_name(parser)?;
-    if parser.peek_token_ref().token == Token::LParen {
-        return unsupported(parser, "a column list in CREATE SOURCE");
-    }
-    parser.expect_keyword_is(Keyword::WITH)?;
-    Ok(Statement::CreateSource {
-        name,
-        if_not_exists,
-        options: options(parser)?,
-    })
-}
-
-fn alter_source(parser: &mut Parser) -> Parsed<Statement> {
-    let name = plain_name(parser)?;
-    if accept(parser, "RESYNC") {
-        let table = (!is_at_end(parser))
-            .then(|| plain_name(parser))
-            .transpose()?;
-        return Ok(Statement::ResyncSource { name, table });
-    }
-    expect(parser, "SET")?;
-    let options = options(parser)?;
-    Ok(Statement::AlterSource { name, options })
-}
-
 fn subscribe(parser: &mut Parser) -> Parsed<Statement> {
     accept(parser, "TO");
     let query = if parser.consume_token(&Token::LParen) {
@@ -121,7 +90,7 @@ fn subscribe(parser: &mut Parser) -> Parsed<Statement> {
 }
 
 /// `SELECT * FROM` the name that comes next.
-fn everything_in(parser: &mut Parser) -> Parsed<Query> {
+pub(super) fn everything_in(parser: &mut Parser) -> Parsed<Query> {
     let start = parser.index();
     identifier(parser)?;
     if parser.consume_token(&Token::Period) {

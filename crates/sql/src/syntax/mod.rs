@@ -4,6 +4,7 @@ mod access;
 mod archives;
 mod client;
 mod columns;
+mod connectors;
 mod control;
 mod copy;
 mod definitions;

@@ -24,32 +24,12 @@ pub(super) fn create_table(
     if_not_exists: bool,
     text: &str,
 ) -> Parsed<NewTable> {
-    let mut table = NewTable {
-        name,
-        if_not_exists,
-        kind: NewKind::Plain,
-        columns: Vec::new(),
-        primary_key: Vec::new(),
-    };
+    let mut table = empty_table(name, if_not_exists);
     if kind == ObjectKind::Dictionary {
         return dictionary(parser, table);
     }
     refuse_query(parser)?;
-    let start = next_span(parser);
-    parser.expect_token(&Token::LParen)?;
-    let watermarks = list(parser, |parser| match is_next(parser, "WATERMARK FOR") {
-        true => watermark(parser, text).map(Some),
-        false => element(parser, &mut table, text).map(|()| None),
-    })?;
-    parser.expect_token(&Token::RParen)?;
-    if table.columns.is_empty() {
-        return invalid(start, "a table needs a column");
-    }
-    for (span, column, rule) in watermarks.into_iter().flatten() {
-        if let Some(fault) = set_watermark(&mut table, kind, &column, rule) {
-            return invalid(span, fault);
-        }
-    }
+    table_elements(parser, kind, &mut table, text)?;
     refuse_query(parser)?;
     refuse_next(parser, &["INHERITS", "PARTITION BY", "TABLESPACE", "USING"])?;
     let span = next_span(parser);
@@ -61,6 +41,41 @@ pub(super) fn create_table(
     };
     table.kind = options.into_kind()?;
     Ok(table)
+}
+
+pub(super) fn empty_table(name: Name, if_not_exists: bool) -> NewTable {
+    NewTable {
+        name,
+        if_not_exists,
+        kind: NewKind::Plain,
+        columns: Vec::new(),
+        primary_key: Vec::new(),
+    }
+}
+
+/// The columns, key and watermark, in their brackets.
+pub(super) fn table_elements(
+    parser: &mut Parser,
+    kind: ObjectKind,
+    table: &mut NewTable,
+    text: &str,
+) -> Parsed<()> {
+    let start = next_span(parser);
+    parser.expect_token(&Token::LParen)?;
+    let watermarks = list(parser, |parser| match is_next(parser, "WATERMARK FOR") {
+        true => watermark(parser, text).map(Some),
+        false => element(parser, table, text).map(|()| None),
+    })?;
+    parser.expect_token(&Token::RParen)?;
+    if table.columns.is_empty() {
+        return invalid(start, "a table needs a column");
+    }
+    for (span, column, rule) in watermarks.into_iter().flatten() {
+        if let Some(fault) = set_watermark(table, kind, &column, rule) {
+            return invalid(span, fault);
+        }
+    }
+    Ok(())
 }
 
 fn refuse_query(parser: &Parser) -> Parsed<()> {

@@ -4,7 +4,7 @@
 //! that keeps order carries a floor along. A group whose key is below its floor never changes again, and
 //! a joined row is of no more use once it is below its own floor and that of what it must be to match.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::{iter, mem};
 
@@ -67,7 +67,26 @@ fn watermarked<'a>(node: &mut Node, relations: &'a [Relation], found: &mut Vec<&
 /// One row with the watermark of each table.
 fn watermarks(tables: &[&Relation], columns: &mut Columns) -> Result<(Node, Vec<Id>)> {
     let all = Relation::watermarks();
-    let (scan, ids) = columns.scan(all.id, &all.columns)?;
+    let holders: BTreeSet<u32> = tables.iter().map(|own| own.watermark_holder).collect();
+    let scans = holders.into_iter().map(|id| columns.scan(id, &all.columns));
+    let mut scans: Vec<(Node, Vec<Id>)> = scans.collect::<Result<_>>()?;
+    let (scan, ids) = if scans.len() == 1 {
+        scans.remove(0)
+    } else {
+        let ids: Vec<Id> = (all.columns.iter())
+            .map(|own| columns.add(own.column_type))
+            .collect();
+        let values =
+            |(scan, own): (Node, Vec<Id>)| (scan, own.iter().map(|id| id.expr()).collect());
+        let inputs = scans.into_iter().map(values).collect();
+        (
+            Node::Union {
+                inputs,
+                ids: ids.clone(),
+            },
+            ids,
+        )
+    };
     let column = |name: &str| {
         let place = all.columns.iter().position(|own| own.name == name);
         ids[place.expect("the table is built in")].expr()

@@ -15,6 +15,7 @@ fn sources() {
         name,
         if_not_exists,
         options,
+        ..
     } = parse(sql).unwrap()
     else {
         panic!("another statement");

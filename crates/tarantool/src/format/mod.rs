@@ -7,12 +7,12 @@ pub(crate) mod json;
 use std::ops::Range;
 
 use arrow_array::BooleanArray;
+use sluicedb_connector::quote;
 use sluicedb_rows::{ChangeBatch, Column, ColumnType, DamagedRow, Failures, PackedRows, RowFormat};
 use sluicedb_xlog::DecodeError;
 use sluicedb_xlog::msgpack::Token;
 
 use self::builder::Builder;
-use crate::options::quote;
 use crate::schema::WHOLE_TUPLE;
 use crate::tuple::cursor;
 

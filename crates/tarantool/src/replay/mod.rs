@@ -6,13 +6,13 @@ mod space;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
-use sluicedb_connector::{Error, Result, SourceTables};
+use sluicedb_connector::{Error, Result, SourceTables, quote};
 use sluicedb_xlog::{Dml, Reader, Request, Row, Transaction};
 
 use self::collations::Collations;
 use self::space::Space;
 use crate::key::{Keys, Part};
-use crate::options::{Selection, quote};
+use crate::options::Selection;
 use crate::rules::Rules;
 use crate::schema::{self, IndexDefinition, Shape, SpaceDefinition};
 use crate::state::{self, SpaceState};

@@ -139,7 +139,10 @@ impl Engine {
     pub(crate) fn mark(&mut self) -> Result<()> {
         if self.source.is_none() {
             let options: Options = self.options.clone().into_iter().collect();
-            self.source = Some(Tarantool.source(&options, self.offset.clone())?);
+            self.source = Some(Tarantool.source(
+                &sluicedb_connector::Setup::new("shop", options),
+                self.offset.clone(),
+            )?);
         }
         self.runtime.block_on(self.source.as_mut().unwrap().mark())
     }

@@ -49,7 +49,13 @@ fn malformed_options_are_refused_at_once() {
     let mut engine = Engine::new("nowhere".as_ref());
     engine.offset = Some(Offset::Sequence(1));
     assert_says(&refusal(&mut engine), &["not a position"]);
-    let error = Tarantool.source(&Options::default(), None).err().unwrap();
+    let error = Tarantool
+        .source(
+            &sluicedb_connector::Setup::new("shop", Options::default()),
+            None,
+        )
+        .err()
+        .unwrap();
     assert_says(&error.to_string(), &["\"dir\" is required"]);
     assert_eq!(
         (Tarantool.name(), Tarantool.path_options()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sluicedb_catalog::{Catalog, DEFAULT_NAMESPACE, Name, ObjectKind};
+use sluicedb_catalog::{Catalog, DEFAULT_NAMESPACE, Holder, Name, ObjectKind};
 
 use super::{Notes, find, missing};
 use crate::Result;
@@ -34,7 +34,10 @@ pub(super) fn drop_objects(
             |namespace: &str| (catalog.namespace_id(namespace)).is_some_and(|id| ids.contains(&id));
         let held: Vec<_> = catalog
             .relations()
-            .filter(|own| is_inside(own.namespace))
+            .filter(|own| match own.holder {
+                Holder::Source(source) => ids.contains(&source.id),
+                _ => is_inside(own.namespace),
+            })
             .collect();
         if kind == ObjectKind::Namespace && !held.is_empty() {
             let names = list(held.iter().map(|own| own.full_name()));
@@ -76,12 +79,16 @@ pub(super) fn drop_objects(
     let dependents = catalog.users_of(ids.iter().copied());
     if !dependents.is_empty() {
         let views = list(dependents.iter().map(|view| view.full_name()));
+        let kinds = match dependents.iter().any(|own| own.kind() == ObjectKind::Sink) {
+            true => "views or sinks",
+            false => "views",
+        };
         if !cascade {
             return refuse(format!(
-                "can't drop {listed}, because these views depend on it: {views}; use CASCADE to drop them too"
+                "can't drop {listed}, because these {kinds} depend on it: {views}; use CASCADE to drop them too"
             ));
         }
-        notes.push(format!("also dropped these views: {views}"));
+        notes.push(format!("also dropped these {kinds}: {views}"));
         ids.extend(dependents.iter().map(|view| view.id));
     }
     let attached = catalog.views.values().filter(|view| {

@@ -141,6 +141,7 @@ impl Transaction {
             query: SavedQuery::default(),
             time_zone: None,
             index_of: Some(relation.id),
+            is_sink: false,
         };
         draft.add_view(Arc::new(copy), Arc::new(job))
     }

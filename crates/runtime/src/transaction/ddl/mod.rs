@@ -7,6 +7,7 @@ mod grants;
 mod indexes;
 mod plain_views;
 mod replace;
+mod sinks;
 mod sources;
 mod tables;
 mod truncate;
@@ -20,6 +21,7 @@ use sluicedb_catalog::{
 };
 
 pub use self::plain_views::NewPlainView;
+pub use self::sources::NewSource;
 pub use self::views::NewView;
 use super::Transaction;
 use crate::Result;
@@ -118,7 +120,9 @@ impl Transaction {
         Ok(notes)
     }
 
-    fn redefine(&mut self, definitions: Definitions) {
+    fn redefine(&mut self, mut definitions: Definitions) {
+        let Catalog { sinks, views, .. } = definitions.catalog_mut();
+        sinks.retain(|id, _| views.contains_key(id));
         self.definitions = Arc::new(definitions);
         self.proposal.definitions = Some(self.definitions.clone());
         self.preview = None;
@@ -155,7 +159,8 @@ fn skip_or_refuse(message: String, is_expected: bool) -> Result<Notes> {
 fn find(catalog: &Catalog, kind: ObjectKind, name: &Name, is_lenient: bool) -> Result<Option<u32>> {
     let relation = match kind {
         ObjectKind::Source => return Ok(catalog.source_named(&name.name).map(|own| own.id)),
-        ObjectKind::Namespace if catalog.source_named(&name.name).is_some() => {
+        ObjectKind::Sink => return Ok(catalog.sink_named(&name.name).map(|own| own.id)),
+        ObjectKind::Namespace if catalog.source_namespaces().any(|own| own.name == name.name) => {
             return refuse(format!("\"{name}\" is a source, not a schema"));
         }
         ObjectKind::Namespace => return Ok(catalog.namespace_named(&name.name).map(|own| own.id)),
@@ -191,7 +196,9 @@ fn find(catalog: &Catalog, kind: ObjectKind, name: &Name, is_lenient: bool) -> R
 
 fn describe(relation: &Relation<'_>) -> String {
     match relation.kind() {
-        ObjectKind::Source => format!("a copy kept by the source \"{}\"", relation.namespace),
+        ObjectKind::Source if relation.namespace != DEFAULT_NAMESPACE => {
+            format!("a copy kept by the source \"{}\"", relation.namespace)
+        }
         kind => kind.with_article(),
     }
 }
@@ -213,7 +220,7 @@ fn check_namespace_is_free(catalog: &Catalog, name: &str) -> Result<()> {
 fn name_is_taken(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Option<Result<Notes>> {
     let namespace = name.namespace();
     if catalog.namespace_named(namespace).is_none() {
-        return Some(refuse(match catalog.source_named(namespace) {
+        return Some(refuse(match catalog.namespace_id(namespace) {
             Some(_) => format!(
                 "can't create \"{name}\": only the source \"{namespace}\" fills that namespace"
             ),
@@ -230,5 +237,9 @@ fn name_is_taken(catalog: &Catalog, name: &Name, if_not_exists: bool) -> Option<
 /// Relations and indexes share one set of names.
 fn kind_named(catalog: &Catalog, name: &Name) -> Option<ObjectKind> {
     let relation = catalog.relation_named(name).map(|own| own.kind());
-    relation.or_else(|| catalog.index_named(name).map(|_| ObjectKind::Index))
+    // Such a source has its name before it has its table.
+    let source = (catalog.source_named(&name.name))
+        .filter(|own| own.is_table && name.namespace() == DEFAULT_NAMESPACE);
+    (relation.or(source.map(|_| ObjectKind::Source)))
+        .or_else(|| catalog.index_named(name).map(|_| ObjectKind::Index))
 }

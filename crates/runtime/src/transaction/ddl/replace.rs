@@ -150,7 +150,7 @@ pub(super) fn check_readers(definitions: &Definitions, replacement: &View) -> Re
             .job(reader)
             .scans()
             .filter(|(relation, _)| *relation == id);
-        let user = format!("view \"{}\"", reader.full_name());
+        let user = format!("{} \"{}\"", reader.noun(), reader.full_name());
         check_columns(replacement, scans.flat_map(|(_, columns)| columns), &user)?;
     }
     Ok(())

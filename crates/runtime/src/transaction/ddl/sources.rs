@@ -3,33 +3,64 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sluicedb_catalog::Source;
+use sluicedb_catalog::{Name, Source};
+use sluicedb_rows::Column;
 
-use super::{Notes, Transaction, already_exists, check_namespace_is_free};
-use crate::Result;
+use super::{Notes, Transaction, already_exists, check_namespace_is_free, name_is_taken};
 use crate::error::refuse;
+use crate::{Result, connecting};
+
+/// A source to create.
+pub struct NewSource {
+    /// Its name.
+    pub name: String,
+    /// Its kind.
+    pub connector: String,
+    /// The other options.
+    pub options: BTreeMap<String, String>,
+    /// The columns that were listed, if any.
+    pub columns: Vec<Column>,
+    /// The position of its watermark among those, and the delay in microseconds.
+    pub watermark: Option<(usize, i64)>,
+    /// Whether an existing one is left alone.
+    pub if_not_exists: bool,
+}
 
 impl Transaction {
     /// Returns the id of the source of that name, and notes if it is not new.
-    pub(crate) fn create_source(
-        &mut self,
-        name: &str,
-        connector: &str,
-        options: BTreeMap<String, String>,
-        if_not_exists: bool,
-    ) -> Result<(u32, Notes)> {
-        if let Some(source) = self.definitions.catalog.source_named(name) {
-            return Ok((
-                source.id,
-                already_exists(format!("source \"{name}\""), if_not_exists)?,
+    pub(crate) fn create_source(&mut self, new: NewSource) -> Result<(u32, Notes)> {
+        let (name, catalog) = (new.name, &self.definitions.catalog);
+        if let Some(source) = catalog.source_named(&name) {
+            let notes = already_exists(format!("source \"{name}\""), new.if_not_exists)?;
+            return Ok((source.id, notes));
+        }
+        let connector = self.shared.settings.connector(&new.connector)?;
+        let (is_table, stores_batches) = (connector.is_one_table(), connector.stores_batches());
+        if is_table {
+            let (namespace, name) = (None, name.clone());
+            name_is_taken(catalog, &Name { namespace, name }, false).transpose()?;
+        } else if new.columns.is_empty() {
+            check_namespace_is_free(catalog, &name)?;
+        } else {
+            return refuse(format!(
+                "a source of the connector \"{}\" has tables of its own, and takes no list of columns",
+                new.connector
             ));
         }
-        check_namespace_is_free(&self.definitions.catalog, name)?;
+        if new.watermark.is_some() && !stores_batches {
+            let connector = new.connector;
+            return refuse(format!("the connector \"{connector}\" takes no watermark"));
+        }
         let id = self.set_source(Source {
             id: self.shared.new_id()?,
-            name: name.to_owned(),
-            connector: connector.to_owned(),
-            options,
+            name,
+            connector: new.connector,
+            options: new.options,
+            identity: connecting::new_identity(),
+            is_table,
+            stores_batches,
+            columns: new.columns,
+            watermark: new.watermark,
             tables: BTreeMap::new(),
             resyncs_asked: 0,
             resyncs_done: 0,
@@ -37,7 +68,7 @@ impl Transaction {
         Ok((id, Vec::new()))
     }
 
-    /// After a change of paths the source goes on from its offset. Any other change makes it copy
+    /// After a change of adjustable options the source goes on from its offset. Any other change makes it copy
     /// afresh. An empty value removes an option.
     pub(crate) fn alter_source(
         &mut self,
@@ -51,16 +82,16 @@ impl Transaction {
         {
             return refuse(format!("the option \"{fixed}\" can't be changed"));
         }
-        let paths = self
+        let adjustable = self
             .shared
             .settings
             .connector(&source.connector)?
-            .path_options();
+            .adjustable_options();
         let mut needs_resync = false;
         for (option, value) in options {
             let value = Some(value).filter(|value| !value.is_empty());
-            needs_resync |=
-                !paths.contains(&option.as_str()) && source.options.get(&option) != value.as_ref();
+            needs_resync |= !adjustable.contains(&option.as_str())
+                && source.options.get(&option) != value.as_ref();
             match value {
                 Some(value) => source.options.insert(option, value),
                 None => source.options.remove(&option),
@@ -97,13 +128,19 @@ impl Transaction {
             source.id,
             self.shared.settings.connector(&source.connector)?,
         );
+        if source.watermark.is_some() && source.resyncs_asked > 0 {
+            return refuse(format!(
+                "source \"{}\" can't be read afresh, since its watermark has freed the state of old rows; drop it, and create it again",
+                source.name
+            ));
+        }
         if source.ingestion_column() == Some("") {
             return refuse(format!(
                 "the option \"{}\" must be the name of a column",
                 Source::INGESTION_TIME
             ));
         }
-        if let Err(error) = connector.source(&source.connector_options().collect(), None) {
+        if let Err(error) = connector.source(&self.shared.source_setup(&source, None), None) {
             return refuse(format!("source \"{}\": {error}", source.name));
         }
         self.edit(|_, draft| {

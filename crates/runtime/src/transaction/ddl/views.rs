@@ -38,11 +38,13 @@ pub struct NewView {
     /// Whether other statements commit with it. A transactional view is then filled inside that
     /// commit, and other writers wait.
     pub is_in_block: bool,
+    /// Whether it is the query of a sink.
+    pub is_sink: bool,
 }
 
-struct Planned {
-    view: View,
-    job: Job,
+pub(super) struct Planned {
+    pub(super) view: View,
+    pub(super) job: Job,
     fit: StateFit,
 }
 
@@ -124,7 +126,7 @@ impl Transaction {
     }
 
     /// It takes its ids from `ids` if that is given, or else for good.
-    fn plan_view(
+    pub(super) fn plan_view(
         &self,
         new: NewView,
         old: Option<&View>,
@@ -134,11 +136,12 @@ impl Transaction {
             new.name.clone(),
             if old.is_some() { "replace" } else { "create" },
         );
+        let noun = if new.is_sink { "sink" } else { "view" };
         let planned = self.choose_donor(&new, old).and_then(|donor| match ids {
             Some(mut ids) => self.plan(new, old, donor, &mut ids),
             None => self.plan(new, old, donor, &mut self.shared.ids.lock()),
         });
-        planned.map_err(|cause| Error::Refused(format!("can't {verb} view \"{name}\": {cause}")))
+        planned.map_err(|cause| Error::Refused(format!("can't {verb} {noun} \"{name}\": {cause}")))
     }
 
     /// The job whose state may be kept, if the replace is possible at all.
@@ -172,7 +175,13 @@ impl Transaction {
         ids: &mut IdAllocator,
     ) -> Result<Planned> {
         let (id, failures_id, scratch_id) = (ids.allocate()?, ids.allocate()?, ids.allocate()?);
-        let (job, fit) = Job::fitted(&new.plan, id, &new.name.name, ids, new.parallelism, donor)?;
+        let (job, fit) = match (&new.name.name, new.is_sink) {
+            (name, true) => (
+                Job::for_sink(&new.plan, id, name, ids, new.parallelism)?,
+                StateFit::default(),
+            ),
+            (name, false) => Job::fitted(&new.plan, id, name, ids, new.parallelism, donor)?,
+        };
         let stored = serde_json::to_string(&job)?;
         // What runs now is what every later start will read, and it must compile.
         let job: Job = serde_json::from_str(&stored)?;
@@ -208,6 +217,7 @@ impl Transaction {
             query: new.query,
             time_zone: new.time_zone,
             index_of: None,
+            is_sink: new.is_sink,
             building: Some(building).filter(|_| !(new.is_in_block && mode == Mode::Transactional)),
         };
         check_readers(&self.definitions, &view)?;

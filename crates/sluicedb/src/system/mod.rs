@@ -1,17 +1,18 @@
 //! The tables of the `system` namespace, which describe the database.
 
-use std::collections::BTreeMap;
+mod connectors;
+
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray};
 use sluicedb_catalog::{Catalog, Holder, Mode, Privilege, SYSTEM_NAMESPACE};
 use sluicedb_rows::ColumnType::{BigInt, Boolean, Text, TimestampTz};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType};
-use sluicedb_runtime::{Reader, Result, SourceStatus};
+use sluicedb_runtime::{Reader, Result};
 use sluicedb_sql::{BoxError, Relation};
 
 use crate::access::{HIDDEN_CAUSE, Rights};
-use crate::archives::Keeper;
+use crate::backend::Backend;
 
 pub(crate) type TextRow = Vec<Option<String>>;
 
@@ -30,10 +31,12 @@ pub(crate) enum SystemTable {
     Fragments,
     Archives,
     Indexes,
+    Sinks,
+    RejectedRows,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::Sources,
         Self::Tables,
         Self::Views,
@@ -47,6 +50,8 @@ impl SystemTable {
         Self::Fragments,
         Self::Archives,
         Self::Indexes,
+        Self::Sinks,
+        Self::RejectedRows,
     ];
 
     /// The catalog counts ids up from 0, and these count down from the end.
@@ -63,7 +68,16 @@ impl SystemTable {
         match self {
             Self::Sources => ("sources", &[
                 ("name", Text), ("connector", Text), ("offset", Text), ("lag_bytes", BigInt),
-                ("error", Text),
+                ("error", Text), ("warning", Text), ("retained_bytes", BigInt),
+                ("watermark", ColumnType::Timestamp), ("late_rows", BigInt),
+            ]),
+            Self::Sinks => ("sinks", &[
+                ("name", Text), ("connector", Text), ("query", Text), ("version", BigInt),
+                ("lag_versions", BigInt), ("lag_bytes", BigInt), ("error", Text),
+            ]),
+            Self::RejectedRows => ("rejected_rows", &[
+                ("source", Text), ("file", Text), ("line", BigInt), ("column_name", Text),
+                ("error", Text), ("text", Text),
             ]),
             Self::Tables => ("tables", &[
                 ("namespace", Text), ("name", Text), ("kind", Text), ("error", Text),
@@ -121,8 +135,7 @@ impl SystemTable {
         self,
         reader: &Reader,
         user: Option<u32>,
-        statuses: &BTreeMap<u32, SourceStatus>,
-        archives: &Keeper,
+        backend: &Backend,
         columns: &[Column],
     ) -> std::result::Result<ChangeBatch, BoxError> {
         let seen = user.map(|user| reader.catalog().seen_by(user));
@@ -137,7 +150,9 @@ impl SystemTable {
                 _ => cause,
             };
         let rows = match self {
-            Self::Sources => sources(reader, catalog, statuses)?,
+            Self::Sources => connectors::sources(&backend.engine, reader, catalog, rights)?,
+            Self::Sinks => connectors::sinks(&backend.engine, catalog)?,
+            Self::RejectedRows => connectors::rejected_rows(reader, rights)?,
             Self::Tables => tables(catalog),
             Self::Views => views(reader, catalog, &shown)?,
             Self::Columns => self::columns(catalog),
@@ -146,9 +161,13 @@ impl SystemTable {
             Self::Roles => roles(catalog),
             Self::GrantedRoles => granted_roles(catalog),
             Self::Privileges => privileges(catalog),
-            Self::Builds => builds(reader, catalog)?,
+            Self::Builds => [
+                builds(reader, catalog)?,
+                connectors::copies(&backend.engine, catalog),
+            ]
+            .concat(),
             Self::Fragments => fragments(reader, catalog)?,
-            Self::Archives => archives.report(catalog),
+            Self::Archives => backend.archives.report(catalog),
             Self::Indexes => indexes(reader, catalog, &shown)?,
         };
         let read = |column: &Column| {
@@ -163,25 +182,6 @@ impl SystemTable {
 
 pub(crate) fn text(value: impl ToString) -> Option<String> {
     Some(value.to_string())
-}
-
-fn sources(
-    reader: &Reader,
-    catalog: &Catalog,
-    statuses: &BTreeMap<u32, SourceStatus>,
-) -> Result<Vec<TextRow>> {
-    let mut rows = Vec::new();
-    for source in catalog.sources.values() {
-        let status = &statuses[&source.id];
-        rows.push(vec![
-            text(&source.name),
-            text(&source.connector),
-            reader.offset(source.id)?.and_then(text),
-            text(status.lag_bytes),
-            status.error.clone(),
-        ]);
-    }
-    Ok(rows)
 }
 
 fn tables(catalog: &Catalog) -> Vec<TextRow> {
@@ -270,6 +270,7 @@ fn builds(reader: &Reader, catalog: &Catalog) -> Result<Vec<TextRow>> {
             text(match (view.index_of, view.replaces()) {
                 (Some(_), _) => "index",
                 (None, Some(_)) => "replace",
+                (None, None) if view.is_sink => "sink",
                 (None, None) => "create",
             }),
             text(progress.rows),
@@ -333,7 +334,7 @@ fn columns(catalog: &Catalog) -> Vec<TextRow> {
 
 fn schemas(catalog: &Catalog) -> Vec<TextRow> {
     let own = catalog.namespaces.values();
-    let sources = catalog.sources.values();
+    let sources = catalog.source_namespaces();
     (own.map(|schema| vec![text(&schema.name), text("schema")]))
         .chain(sources.map(|source| vec![text(&source.name), text("source")]))
         .chain([vec![text(SYSTEM_NAMESPACE), text("system")]])

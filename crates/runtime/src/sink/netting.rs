@@ -1,0 +1,87 @@
+//! Adds up logged changes, however many they are, so that a sink gets only their net effect.
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Seek, Write};
+
+use hashbrown::HashMap;
+use sluicedb_rows::ColumnType;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::log::{Published, next_row, write_weight};
+use crate::Result;
+
+/// Each is an open file.
+const MOST_PARTS: u64 = 128;
+
+pub(super) type Visit<'a> = &'a mut dyn FnMut(&[u8], i64) -> Result<()>;
+
+/// Visits the net changes of the versions after the first, up to the second: all removals, then all
+/// additions. About `memory_bytes` of them are in memory at a time, and the rest in temporary files.
+pub(super) fn visit_net(
+    log: &Published,
+    versions: [u64; 2],
+    types: &[ColumnType],
+    memory_bytes: u64,
+    visit: Visit<'_>,
+) -> Result<()> {
+    let visit_logged = |visit: Visit<'_>| {
+        (log.chunks(versions)).try_for_each(|chunk| visit_rows(chunk?.rows(), types, visit))
+    };
+    let mut has_removals = false;
+    for chunk in log.chunks(versions) {
+        has_removals = chunk?.has_removals();
+        if has_removals {
+            break;
+        }
+    }
+    if !has_removals {
+        return visit_logged(visit);
+    }
+    let bytes = log.bytes_up_to(versions[1])? - log.bytes_up_to(versions[0])?;
+    let count = bytes.div_ceil(memory_bytes.max(1)).min(MOST_PARTS);
+    if count <= 1 {
+        let mut all = Vec::new();
+        for chunk in log.chunks(versions) {
+            all.extend_from_slice(chunk?.rows());
+        }
+        return (net(&all, types)?.into_iter()).try_for_each(|(row, weight)| visit(row, weight));
+    }
+    let parts = (0..count).map(|_| tempfile::tempfile().map(BufWriter::new));
+    let mut parts: Vec<BufWriter<File>> = parts.collect::<std::io::Result<_>>()?;
+    let mut bytes = Vec::new();
+    visit_logged(&mut |row, weight| {
+        bytes.clear();
+        write_weight(weight, &mut bytes);
+        bytes.extend_from_slice(row);
+        Ok(parts[(xxh3_64(row) % count) as usize].write_all(&bytes)?)
+    })?;
+    for wants_removals in [true, false] {
+        for part in &mut parts {
+            bytes.clear();
+            part.rewind()?;
+            part.get_mut().read_to_end(&mut bytes)?;
+            (net(&bytes, types)?.into_iter())
+                .filter(|(_, weight)| (*weight < 0) == wants_removals)
+                .try_for_each(|(row, weight)| visit(row, weight))?;
+        }
+    }
+    Ok(())
+}
+
+fn visit_rows(mut rows: &[u8], types: &[ColumnType], visit: Visit<'_>) -> Result<()> {
+    while let Some((row, weight)) = next_row(&mut rows, types)? {
+        visit(row, weight)?;
+    }
+    Ok(())
+}
+
+/// Removals first, and each kind in the order of its rows.
+fn net<'a>(mut rows: &'a [u8], types: &[ColumnType]) -> Result<Vec<(&'a [u8], i64)>> {
+    let mut weights: HashMap<&[u8], i64> = HashMap::new();
+    while let Some((row, weight)) = next_row(&mut rows, types)? {
+        *weights.entry(row).or_default() += weight;
+    }
+    let mut net: Vec<_> = weights.into_iter().filter(|own| own.1 != 0).collect();
+    net.sort_unstable_by_key(|&(row, weight)| (weight > 0, row));
+    Ok(net)
+}
