@@ -8,6 +8,7 @@ mod commit;
 mod log;
 mod machine;
 mod measure;
+mod postgres;
 mod replace;
 mod serve;
 mod store;
@@ -34,6 +35,8 @@ enum Benchmark {
     Commit(commit::Options),
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
+    /// The first copy of pgbench's tables and a backlog of its transactions, beside a native subscriber
+    Postgres(postgres::Options),
     /// Replacing a view beside building it anew, and planning large graphs
     Replace(replace::Options),
     /// Prepared lookups in a view beside PostgreSQL, and among 500 connections
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),
+        Benchmark::Postgres(options) => postgres::run(&options),
         Benchmark::Replace(options) => replace::run(&options),
         Benchmark::Serve(options) => serve::run(&options),
         Benchmark::Store(options) => store::run(&options),

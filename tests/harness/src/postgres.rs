@@ -1,8 +1,8 @@
 //! A PostgreSQL cluster on loopback.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -15,12 +15,71 @@ use crate::process::{has_exited, log_tail, signal, wait_until};
 /// Another process may take a free port before the server binds it.
 const PORT_ATTEMPTS: usize = 5;
 
-/// A running PostgreSQL with the C locale, UTF-8 and UTC, which never syncs.
+/// A running PostgreSQL with the C locale, UTF-8 and UTC. Unless told to, it never syncs.
 #[derive(Debug)]
 pub struct Postgres {
     process: Child,
     port: u16,
-    _home: TempDir,
+    cluster: Cluster,
+}
+
+#[derive(Debug)]
+struct Cluster {
+    home: TempDir,
+    account: Option<(u32, u32)>,
+    settings: Vec<String>,
+}
+
+impl Cluster {
+    fn data(&self) -> PathBuf {
+        self.home.path().join("data")
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.home.path().join("postgres.log")
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let log = File::create(self.log_path()).expect("create a log");
+        let mut command = Command::new(Postgres::program(program));
+        command
+            .arg("-D")
+            .arg(self.data())
+            .current_dir(self.home.path());
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().expect("share the log"))
+            .stderr(log);
+        if let Some((uid, gid)) = self.account {
+            command.uid(uid).gid(gid);
+        }
+        command
+    }
+
+    /// None if it ends before it accepts connections.
+    fn serve(&self, port: u16) -> Option<Child> {
+        let mut process = (self.command("postgres"))
+            .args([
+                "-h",
+                "127.0.0.1",
+                "-p",
+                &port.to_string(),
+                "--unix_socket_directories=",
+            ])
+            .args([
+                "--fsync=off",
+                "--timezone=UTC",
+                "--jit=off",
+                "--shared_buffers=32MB",
+            ])
+            .args(self.settings.iter().map(|own| format!("--{own}")))
+            .spawn()
+            .expect("run postgres");
+        wait_until("PostgreSQL to start", || {
+            has_exited(&mut process) || is_ready(&self.data())
+        });
+        (!has_exited(&mut process)).then_some(process)
+    }
 }
 
 impl Postgres {
@@ -30,31 +89,27 @@ impl Postgres {
         require("PostgreSQL", find_programs().is_some())
     }
 
+    /// One of the programs that come with the server, such as `pgbench`.
+    pub fn program(name: &str) -> PathBuf {
+        find_programs()
+            .expect("PostgreSQL is not installed")
+            .join(name)
+    }
+
     /// Creates a cluster, starts it and waits until it accepts connections.
     pub fn start() -> Self {
-        let programs = find_programs().expect("PostgreSQL is not installed");
-        let home = TempDir::with_prefix("postgres-").expect("create a temporary folder");
-        let account = hand_over_if_root(home.path());
-        let data = home.path().join("data");
-        let log_path = home.path().join("postgres.log");
-        let command = |program: &str| {
-            let log = File::create(&log_path).expect("create a log");
-            let mut command = Command::new(programs.join(program));
-            command
-                .arg("-D")
-                .arg(&data)
-                .current_dir(home.path())
-                .stdin(Stdio::null());
-            command
-                .stdout(log.try_clone().expect("share the log"))
-                .stderr(log);
-            if let Some((uid, gid)) = account {
-                command.uid(uid).gid(gid);
-            }
-            command
-        };
+        Self::start_with(&[])
+    }
 
-        let status = command("initdb")
+    /// The same, with settings such as `wal_level=logical`.
+    pub fn start_with(settings: &[&str]) -> Self {
+        let home = TempDir::with_prefix("postgres-").expect("create a temporary folder");
+        let cluster = Cluster {
+            account: hand_over_if_root(home.path()),
+            settings: settings.iter().map(|&own| own.to_owned()).collect(),
+            home,
+        };
+        let status = (cluster.command("initdb"))
             .args([
                 "--locale=C",
                 "--encoding=UTF8",
@@ -64,51 +119,68 @@ impl Postgres {
             .arg("--no-sync")
             .status()
             .expect("run initdb");
-        assert!(status.success(), "initdb failed:\n{}", log_tail(&log_path));
-
+        assert!(
+            status.success(),
+            "initdb failed:\n{}",
+            log_tail(&cluster.log_path())
+        );
         for _ in 0..PORT_ATTEMPTS {
             let port = free_port();
-            let mut process = command("postgres")
-                .args([
-                    "-h",
-                    "127.0.0.1",
-                    "-p",
-                    &port.to_string(),
-                    "--unix_socket_directories=",
-                ])
-                .args([
-                    "--fsync=off",
-                    "--timezone=UTC",
-                    "--jit=off",
-                    "--shared_buffers=32MB",
-                ])
-                .spawn()
-                .expect("run postgres");
-            wait_until("PostgreSQL to start", || {
-                has_exited(&mut process) || is_ready(&data)
-            });
-            if !has_exited(&mut process) {
+            if let Some(process) = cluster.serve(port) {
                 return Self {
                     process,
                     port,
-                    _home: home,
+                    cluster,
                 };
             }
         }
-        panic!("PostgreSQL did not start:\n{}", log_tail(&log_path));
+        panic!(
+            "PostgreSQL did not start:\n{}",
+            log_tail(&cluster.log_path())
+        );
+    }
+
+    /// Ends it without a checkpoint, so that it has to recover. Unlike SIGKILL, this also ends the
+    /// backends and frees shared memory.
+    pub fn kill(&mut self) {
+        signal(&mut self.process, libc::SIGQUIT);
+        let _ = self.process.wait();
+    }
+
+    /// Kills it if it runs, and starts it on the same port.
+    pub fn restart(&mut self) {
+        self.kill();
+        // A client of another test may have been given the port for a moment.
+        wait_until("PostgreSQL to start again", || {
+            (self.cluster.serve(self.port))
+                .map(|process| self.process = process)
+                .is_some()
+        });
+    }
+
+    /// Writes a file of its data directory, such as `pg_hba.conf`, that only the server can read.
+    pub fn write_file(&self, name: &str, contents: &[u8]) {
+        let path = self.cluster.data().join(name);
+        fs::write(&path, contents).expect("write to the data directory");
+        fs::set_permissions(&path, Permissions::from_mode(0o600)).expect("keep it private");
+        let (uid, gid) = self.cluster.account.unzip();
+        chown(&path, uid, gid).expect("give it to the server");
     }
 
     /// The URL of the database `postgres`, as its superuser.
     pub fn url(&self) -> String {
-        format!("postgresql://postgres@127.0.0.1:{}/postgres", self.port)
+        self.url_of("postgres", "postgres")
+    }
+
+    /// `login` is a user, perhaps with a colon and a password.
+    pub fn url_of(&self, login: &str, database: &str) -> String {
+        format!("postgresql://{login}@127.0.0.1:{}/{database}", self.port)
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        // An immediate shutdown; unlike SIGKILL it also ends the backends and frees shared memory.
-        signal(&mut self.process, libc::SIGQUIT);
-        let _ = self.process.wait();
+        self.kill();
     }
 }
 

@@ -375,7 +375,7 @@ fn most_regular(candidates: &[Candidate]) -> (&Candidate, usize) {
     (chosen, same.map(Line::filled_width).max().unwrap_or(width))
 }
 
-/// The first line that is full, if it has nothing but words.
+/// The first line that is mostly filled, if it has nothing but words.
 fn guess_header(chosen: &Candidate, width: usize, reading: &Reading) -> Option<usize> {
     let spelling = spelling(chosen.dialect, reading);
     let filled = |line: &Line| {
@@ -384,8 +384,9 @@ fn guess_header(chosen: &Candidate, width: usize, reading: &Reading) -> Option<u
             .filter(|own| !trim(own).is_empty())
             .count()
     };
-    let is_full =
-        |line: &Line| line.fits(width) && line.filled_width() == width && filled(line) + 1 >= width;
+    // A data frame has no name for its first column.
+    let lacks_first = |line: &Line| line.cells[0].is_empty() && filled(line) + 1 == width;
+    let is_full = |line: &Line| line.fits(width) && (2 * filled(line) > width || lacks_first(line));
     let is_word = |cell: &String| {
         let mut guess = Guess::default();
         guess.add(cell, &spelling);

@@ -7,8 +7,7 @@ use sluicedb_catalog::{ColumnRules, Name, NewColumn, ObjectKind};
 use super::grammar::{everything_in, query};
 use super::tables::{empty_table, table_elements};
 use super::words::{
-    Parsed, accept, expect, expected, is_at_end, name, next_span, options, plain_name,
-    written_since,
+    Parsed, accept, expect, expected, is_at_end, next_span, options, plain_name, written_since,
 };
 use crate::{CreateView, Error, Statement};
 
@@ -110,12 +109,7 @@ fn create_sink(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         parser.expect_token(&Token::RParen)?;
         (None, query, text)
     } else {
-        let start = parser.index();
-        let from = name(parser)?;
-        while parser.index() > start {
-            parser.prev_token();
-        }
-        let query = everything_in(parser)?;
+        let (from, query) = everything_in(parser)?;
         let text = query.to_string();
         (Some(from), query, text)
     };

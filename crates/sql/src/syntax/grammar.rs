@@ -8,11 +8,11 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use sluicedb_expr::Postgres;
 
-use super::words::{Parsed, accept, expected, identifier, integer, is_among, next_span, word};
+use super::words::{Parsed, accept, expected, integer, is_among, name, next_span, word};
 use super::{
     access, archives, client, connectors, control, copy, definitions, settings, shape, views,
 };
-use crate::{Error, Query, Statement, Write};
+use crate::{Error, Name, Query, Statement, Write};
 
 /// First words of statements that other databases have. Any other word is a syntax error.
 const OTHER_STATEMENTS: &str = "CALL CHECKPOINT CLUSTER COMMENT DESC DESCRIBE DISCARD DO EXECUTE \
@@ -80,7 +80,7 @@ fn subscribe(parser: &mut Parser) -> Parsed<Statement> {
     } else if begins_query(parser) {
         query(parser, Vec::new())?
     } else {
-        everything_in(parser)?
+        everything_in(parser)?.1
     };
     let after = accept(parser, "AFTER").then(|| integer(parser, "a version"));
     Ok(Statement::Subscribe {
@@ -89,13 +89,9 @@ fn subscribe(parser: &mut Parser) -> Parsed<Statement> {
     })
 }
 
-/// `SELECT * FROM` the name that comes next.
-pub(super) fn everything_in(parser: &mut Parser) -> Parsed<Query> {
-    let start = parser.index();
-    identifier(parser)?;
-    if parser.consume_token(&Token::Period) {
-        identifier(parser)?;
-    }
+/// The name that comes next, and `SELECT * FROM` it.
+pub(super) fn everything_in(parser: &mut Parser) -> Parsed<(Name, Query)> {
+    let (start, relation) = (parser.index(), name(parser)?);
     let before = [
         Token::make_keyword("SELECT"),
         Token::Mul,
@@ -112,6 +108,7 @@ pub(super) fn everything_in(parser: &mut Parser) -> Parsed<Query> {
         &mut Parser::new(&dialect).with_tokens_with_locations(tokens),
         Vec::new(),
     )
+    .map(|query| (relation, query))
 }
 
 fn begins_query(parser: &Parser) -> bool {

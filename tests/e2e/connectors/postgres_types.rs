@@ -1,0 +1,187 @@
+//! How the server's values arrive.
+
+use super::folder::Folder;
+use super::upstream::{LOGICAL, upstream, upstream_with};
+
+#[test]
+fn each_type_is_the_same_from_the_copy_and_from_the_stream() {
+    let settings = [
+        &LOGICAL[..],
+        &[
+            "datestyle=SQL,DMY",
+            "intervalstyle=iso_8601",
+            "bytea_output=escape",
+            "extra_float_digits=0",
+            "timezone=Asia/Tokyo",
+        ],
+    ]
+    .concat();
+    let columns = [
+        ("bool", "true", "BOOLEAN", "true"),
+        ("int2", "-32768", "SMALLINT", "-32768"),
+        (
+            "int8",
+            "-9223372036854775808",
+            "BIGINT",
+            "-9223372036854775808",
+        ),
+        ("oid", "4294967295", "BIGINT", "4294967295"),
+        ("float4", "'NaN'", "REAL", "NaN"),
+        ("float8", "'-Infinity'", "DOUBLE PRECISION", "-Infinity"),
+        (
+            "float8",
+            "0.1::float8 + 0.2",
+            "DOUBLE PRECISION",
+            "0.30000000000000004",
+        ),
+        (
+            "numeric",
+            "12345678901234567890.123456789",
+            "NUMERIC(38,10)",
+            "12345678901234567890.123456789",
+        ),
+        (
+            "numeric",
+            "1 / 3.0",
+            "NUMERIC(38,20)",
+            "0.33333333333333333333",
+        ),
+        (
+            "numeric",
+            "1e35",
+            "NUMERIC(38,2)",
+            "100000000000000000000000000000000000.00",
+        ),
+        ("numeric(7,2)", "-1.5", "NUMERIC(7,2)", "-1.50"),
+        ("numeric(3,-2)", "12345", "NUMERIC(5,0)", "12300"),
+        ("money", "-1234567.89", "NUMERIC(19,2)", "-1234567.89"),
+        ("price", "9.5", "NUMERIC(6,2)", "9.50"),
+        ("mood", "'ok'", "TEXT", "ok"),
+        ("mood[]", "'{ok,NULL}'", "TEXT[]", "{ok,NULL}"),
+        ("char(5)", "'ab'", "TEXT", "ab"),
+        ("varchar(9)", "E'é\\n\\\\ '", "TEXT", "é\n\\ "),
+        ("bytea", "'\\x00ff5c'", "BYTEA", "\\x00ff5c"),
+        (
+            "uuid",
+            "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'",
+            "UUID",
+            "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
+        ),
+        ("date", "'0044-03-15 BC'", "DATE", "0044-03-15 BC"),
+        ("time", "'24:00'", "TIME", "24:00:00"),
+        (
+            "timestamp",
+            "'2026-03-04 05:06:07.000008'",
+            "TIMESTAMP",
+            "2026-03-04 05:06:07.000008",
+        ),
+        (
+            "timestamptz",
+            "'2026-03-04 05:06:07+02'",
+            "TIMESTAMPTZ",
+            "2026-03-04 03:06:07+00",
+        ),
+        (
+            "interval",
+            "'-1 year 2 days -00:00:03.5'",
+            "INTERVAL",
+            "-1 years +2 days -00:00:03.5",
+        ),
+        (
+            "json",
+            "'{\"b\": 1,  \"a\": 2}'",
+            "JSON",
+            "{\"b\": 1,  \"a\": 2}",
+        ),
+        (
+            "jsonb",
+            "'{\"b\": 1,  \"a\": 2}'",
+            "JSONB",
+            "{\"a\": 2, \"b\": 1}",
+        ),
+        ("int[]", "'{1,NULL}'", "INTEGER[]", "{1,NULL}"),
+        ("inet", "'10.1.2.3/8'", "TEXT", "10.1.2.3/8"),
+        ("int4range", "'[1,5]'", "TEXT", "[1,6)"),
+    ];
+    let list = |part: &dyn Fn(usize) -> String, between| {
+        (0..columns.len())
+            .map(part)
+            .collect::<Vec<_>>()
+            .join(between)
+    };
+    let values = list(&|at| columns[at].1.to_owned(), ", ");
+    let script = format!(
+        "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN amount AS numeric(6,2); CREATE DOMAIN price AS amount CHECK (VALUE > 0);
+         CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (2 * id) STORED, {});
+         INSERT INTO t VALUES (1, DEFAULT, {values}); CREATE PUBLICATION p FOR ALL TABLES",
+        list(&|at| format!("c{at} {}", columns[at].0), ", ")
+    );
+    let Some(mut pg) = upstream_with(&settings, &script) else {
+        return;
+    };
+    let mut ours = Folder::new();
+    ours.warns(
+        &pg.source(""),
+        &[
+            "generated columns of \"public\".\"t\" are left out",
+            "twice",
+        ],
+    );
+    pg.must(&format!(
+        "INSERT INTO t VALUES (2, DEFAULT, {values}); INSERT INTO t VALUES (3)"
+    ));
+    let (row, nulls) = (
+        list(&|at| columns[at].3.to_owned(), ","),
+        list(&|_| "-".to_owned(), ","),
+    );
+    assert_eq!(
+        ours.flushed("SELECT * FROM pg.t ORDER BY id"),
+        format!("1,{row}; 2,{row}; 3,{nulls}")
+    );
+    assert_eq!(
+        ours.text("SELECT type FROM system.columns WHERE name <> 'id' ORDER BY position"),
+        list(&|at| columns[at].2.to_owned(), "; ")
+    );
+}
+
+#[test]
+fn a_value_that_its_type_lacks_fails_only_its_readers_and_names_the_fix() {
+    let Some(mut pg) = upstream(
+        "CREATE TABLE t (id int PRIMARY KEY, n numeric, at timestamp, grid int[]); INSERT INTO t VALUES (1, 1);
+         CREATE PUBLICATION p FOR ALL TABLES",
+    ) else {
+        return;
+    };
+    let mut ours = Folder::new();
+    ours.run(&pg.source(""));
+    ours.run("CREATE MATERIALIZED VIEW total AS SELECT sum(n) AS n FROM pg.t");
+    for (value, fix) in [
+        ("'NaN'", "t.n DOUBLE PRECISION"),
+        ("'Infinity'", "t.n DOUBLE PRECISION"),
+        ("0.123456789012", "t.n NUMERIC(38,12)"),
+    ] {
+        pg.must(&format!("INSERT INTO t VALUES (2, {value})"));
+        assert_eq!(ours.flushed("SELECT count(id) FROM pg.t"), "2");
+        ours.fails(
+            "SELECT * FROM total",
+            &[
+                "column t.n is NUMERIC(38,10)",
+                &format!("columns = '{fix}'"),
+            ],
+        );
+        pg.must("DELETE FROM t WHERE id = 2");
+        assert_eq!(ours.flushed("SELECT * FROM total"), "1");
+    }
+    pg.must("INSERT INTO t VALUES (2, 'NaN', 'infinity', '{{1},{2}}')");
+    ours.run("FLUSH;; DROP MATERIALIZED VIEW total");
+    ours.fails(
+        "SELECT at FROM pg.t",
+        &["\"infinity\"", "columns = 't.at TEXT'"],
+    );
+    ours.fails("SELECT grid FROM pg.t", &["columns = 't.grid TEXT'"]);
+    ours.run("ALTER SOURCE pg SET (columns = 't.n DOUBLE PRECISION, t.at TEXT, t.grid TEXT')");
+    assert_eq!(
+        ours.text("SELECT * FROM pg.t ORDER BY id"),
+        "1,1,-,-; 2,NaN,infinity,{{1},{2}}"
+    );
+}
