@@ -1,4 +1,4 @@
-//! The example that opens the README.
+//! The README's example with Tarantool.
 
 use std::path::Path;
 use std::process::Command;

@@ -1,7 +1,7 @@
 //! One JSON object a line.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 
@@ -111,6 +111,7 @@ fn keys(columns: &[Column]) -> Keys<'_> {
 }
 
 pub(crate) fn parse(bytes: &[u8], layout: &Layout, wanted: Wanted<'_>) -> Result<Parsed, String> {
+    let mut defaulted = keys(&layout.defaulted);
     let (mut rows, mut keys, mut members) =
         (Rows::new(layout, wanted), keys(&layout.columns), Vec::new());
     let mut values: Vec<Option<(&str, bool)>> = vec![None; layout.columns.len()];
@@ -119,13 +120,19 @@ pub(crate) fn parse(bytes: &[u8], layout: &Layout, wanted: Wanted<'_>) -> Result
             read_object(own, &mut members)
         });
         if let Err(cause) = read {
-            rows.refuse_row(bytes, range, cause);
+            rows.refuse_row(bytes, range, Misfit::Wrong(cause));
             continue;
         }
         values.fill(None);
         let mut fault = None;
         for (position, (key, value)) in members.iter().enumerate() {
             let Some((column, is_exact)) = keys.find(key, position) else {
+                if !layout.defaulted.is_empty() && defaulted.find(key, position).is_some() {
+                    let cause = format!(
+                        "it has the key {key:?}, which the first objects lack; list the columns in COPY, and a missing key is NULL"
+                    );
+                    fault = Some((None, Misfit::Ambiguous(cause)));
+                }
                 continue;
             };
             match values[column] {
@@ -229,6 +236,24 @@ pub(crate) fn sample_values(bytes: &[u8], layout: &Layout) -> Vec<(ColumnType, S
     objects(bytes).flatten().filter_map(&mut typed).collect()
 }
 
+/// The essences that two keys of one object have, as `id` and `_id` do.
+fn distinct_alike(bytes: &[u8]) -> HashSet<String> {
+    let (mut alike, mut last) = (HashSet::new(), Vec::new());
+    for object in objects(bytes) {
+        let keys: Vec<Cow<'_, str>> = object.into_iter().map(|own| own.0).collect();
+        if keys != last {
+            let mut seen = HashSet::new();
+            alike.extend(
+                keys.iter()
+                    .map(|own| essence(own))
+                    .filter(|own| !seen.insert(own.clone())),
+            );
+            last = keys;
+        }
+    }
+    alike
+}
+
 /// None while there is no object to infer columns from.
 pub(crate) fn sniff(
     bytes: &[u8],
@@ -241,9 +266,13 @@ pub(crate) fn sniff(
     let (mut spelling, mut names, mut guesses) =
         (Spelling::default(), Vec::new(), Vec::<Guess>::new());
     spelling.follow(reading);
-    let mut places: HashMap<String, usize> = HashMap::new();
+    let (mut places, distinct): (HashMap<String, usize>, _) =
+        (HashMap::new(), distinct_alike(bytes));
     for (key, value) in objects(bytes).flatten() {
-        let place = *places.entry(essence(&key)).or_insert(names.len());
+        let loose = Some(essence(&key)).filter(|own| !own.is_empty() && !distinct.contains(own));
+        let place = *places
+            .entry(loose.unwrap_or_else(|| key.to_string()))
+            .or_insert(names.len());
         if place == names.len() {
             names.push(key.into_owned());
             guesses.push(Guess::default());
@@ -259,7 +288,8 @@ pub(crate) fn sniff(
     }
     let first_fault =
         || lines(bytes).find_map(|(_, text)| read_object(text?, &mut Vec::new()).err());
-    let (columns, mut warnings): (Vec<Column>, _) = match columns {
+    let mut defaulted = Vec::new();
+    let (columns, mut warnings): (Vec<Column>, Vec<String>) = match columns {
         Columns::Unknown if names.is_empty() && bytes.contains(&b'\n') => {
             return first_fault().map_or(Ok(None), |cause| {
                 Err(format!("its first line shows no columns, since {cause}"))
@@ -280,22 +310,34 @@ pub(crate) fn sniff(
             )
         }
         Columns::Known(known, may_be_absent) => {
-            let is_seen =
-                |own: &Column| places.is_empty() || places.contains_key(&essence(&own.name));
-            let kept = known
-                .iter()
-                .zip(may_be_absent)
-                .filter(|(own, may)| is_seen(own) || !**may);
-            let kept: Vec<Column> = kept.map(|(own, _)| own.clone()).collect();
-            let unseen = kept.iter().filter(|own| !is_seen(own));
-            let warnings = unseen
-                .map(|own| {
-                    format!(
+            let mut keys = keys(known);
+            let found: Vec<Option<usize>> =
+                names.iter().map(|own| Some(keys.find(own, 0)?.0)).collect();
+            let (mut kept, mut warnings) = (Vec::new(), Vec::new());
+            for (at, column) in known.iter().enumerate() {
+                let is_seen = names.is_empty() || found.contains(&Some(at));
+                if !is_seen && may_be_absent[at] {
+                    defaulted.push(column.clone());
+                    continue;
+                } else if !is_seen {
+                    warnings.push(format!(
                         "its first objects have no key for the column \"{}\"",
-                        own.name
-                    )
-                })
-                .collect();
+                        column.name
+                    ));
+                }
+                kept.push(column.clone());
+            }
+            let is_suspect = !reading.is_declared || !defaulted.is_empty();
+            let unused = found
+                .iter()
+                .position(Option::is_none)
+                .filter(|_| is_suspect);
+            warnings.extend(unused.map(|at| {
+                format!(
+                    "no column is named as its key {:?}, which is left out",
+                    names[at]
+                )
+            }));
             (kept, warnings)
         }
     };
@@ -303,6 +345,7 @@ pub(crate) fn sniff(
     let layout = Layout {
         columns,
         shape: Shape::Ndjson,
+        defaulted,
         spelling,
     };
     Ok(Some(Sniffed {

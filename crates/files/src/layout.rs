@@ -11,6 +11,9 @@ pub(crate) struct Layout {
     pub(crate) columns: Vec<Column>,
     pub(crate) shape: Shape,
     pub(crate) spelling: Spelling,
+    /// The columns that `COPY` leaves to their defaults, since the first objects have no key for them.
+    #[serde(skip)]
+    pub(crate) defaulted: Vec<Column>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,5 +87,8 @@ pub(crate) fn find_name(names: &[String], column: &str) -> Result<Option<usize>,
             _ => {}
         }
     }
-    Ok(None)
+    // As a field without a name is called when columns are inferred.
+    let is_nameless =
+        |&at: &usize| names[at].trim().is_empty() && column == format!("column{}", at + 1);
+    Ok((0..names.len()).find(is_nameless))
 }

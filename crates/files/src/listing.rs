@@ -1,6 +1,7 @@
 //! Finds the files that a path or pattern stands for.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -77,12 +78,21 @@ pub(crate) fn list(path: &Path) -> Result<Option<Vec<Found>>> {
     };
     let matches = glob::glob_with(&pattern.to_string_lossy(), options)
         .map_err(|cause| Error::Options(format!("{}: {}", path.display(), cause.msg)))?;
-    let (mut files, wanted) = (Vec::new(), name_of(rest));
+    let (mut files, wanted): (Vec<Found>, _) = (Vec::new(), name_of(rest));
+    let mut identities: HashMap<(u64, u64), usize> = HashMap::new();
     for own in matches {
         let own = own.map_err(|cause| file_error(cause.path(), cause.error()))?;
         match fs::metadata(&own) {
             Ok(metadata) if metadata.is_file() && !is_scratch(&name_of(&own), &wanted) => {
-                files.push(found(&own, &metadata)?)
+                let new = files.len();
+                // A file counts once, whatever links to it there are.
+                match identity(&metadata).map_or(new, |own| *identities.entry(own).or_insert(new)) {
+                    at if at == new => files.push(found(&own, &metadata)?),
+                    at if !own.is_symlink() && Path::new(&files[at].path).is_symlink() => {
+                        files[at] = found(&own, &metadata)?
+                    }
+                    _ => {}
+                }
             }
             Err(cause) if cause.kind() != ErrorKind::NotFound => {
                 return Err(file_error(&own, cause));
@@ -92,6 +102,18 @@ pub(crate) fn list(path: &Path) -> Result<Option<Vec<Found>>> {
     }
     files.sort_by(|a, b| by_name(&a.path, &b.path));
     Ok(Some(files))
+}
+
+/// The device and the inode.
+#[cfg(unix)]
+fn identity(metadata: &Metadata) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    Some((metadata.dev(), metadata.ino())).filter(|own| own.1 != 0)
+}
+
+#[cfg(not(unix))]
+fn identity(_: &Metadata) -> Option<(u64, u64)> {
+    None
 }
 
 fn found(path: &Path, metadata: &Metadata) -> Result<Found> {

@@ -74,6 +74,12 @@ impl Format {
     }
 }
 
+/// What a file was called before it was compressed, if its name says that it was.
+pub(crate) fn uncompressed_name(path: &str) -> Option<&str> {
+    let (name, ending) = path.rsplit_once('.')?;
+    COMPRESSED.contains(&ending).then_some(name)
+}
+
 /// Whether a file's name says that it is CSV or Parquet.
 pub fn names_a_table(path: &Path) -> bool {
     matches!(Format::of_name(path), Some(Format::Csv | Format::Parquet))

@@ -140,6 +140,7 @@ impl ParquetFile {
         let layout = Layout {
             columns,
             shape: Shape::Parquet(places),
+            defaulted: Vec::new(),
             spelling: Spelling::default(),
         };
         Ok(Sniffed {

@@ -88,9 +88,9 @@ impl<'a> Rows<'a> {
     }
 
     /// For a row of which no column has had a value.
-    pub(crate) fn refuse_row(&mut self, text: &[u8], row: Range<usize>, cause: String) {
+    pub(crate) fn refuse_row(&mut self, text: &[u8], row: Range<usize>, misfit: Misfit) {
         self.cells.iter_mut().flatten().for_each(Cells::push_null);
-        self.end_row(text, row, Some((None, Misfit::Wrong(cause))));
+        self.end_row(text, row, Some((None, misfit)));
     }
 
     pub(crate) fn finish(self) -> Result<Parsed, String> {

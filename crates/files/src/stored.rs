@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use sluicedb_rows::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::layout::{Layout, Shape};
-use crate::listing::Stamp;
+use crate::listing::{Stamp, list};
 use crate::parquet::ParquetFile;
 use crate::piece::{Piece, batch_without};
 use crate::rows::{Wanted, changed_column};
@@ -27,7 +27,7 @@ const ZSTD_LEVEL: i32 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Record {
-    InFile(Reference),
+    InFile(Box<Reference>),
     /// The rows follow, with these columns.
     Kept(Vec<Column>),
 }
@@ -36,6 +36,8 @@ enum Record {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Reference {
     pub(crate) path: String,
+    /// That of the source.
+    pub(crate) pattern: PathBuf,
     pub(crate) inode: u64,
     pub(crate) position: u64,
     pub(crate) length: u64,
@@ -52,7 +54,7 @@ fn store(record: &Record, rows: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn reference(reference: Reference) -> io::Result<Vec<u8>> {
-    store(&Record::InFile(reference), &[])
+    store(&Record::InFile(Box::new(reference)), &[])
 }
 
 pub(crate) fn kept(columns: &[Column], batch: &ChangeBatch) -> io::Result<Vec<u8>> {
@@ -94,14 +96,25 @@ impl Reference {
         self.piece_in(&others.find(is_it)?.path()).ok()?
     }
 
+    fn piece_in_moved(&self) -> Option<Piece> {
+        let listed = list(&self.pattern).ok()??;
+        let found = listed.iter().find(|own| own.stamp.inode == self.inode)?;
+        self.piece_in(Path::new(&found.path)).ok()?
+    }
+
     fn read(&self, columns: &[Column], weight: i64) -> Result<ChangeBatch, String> {
         let piece = match self.piece_in(Path::new(&self.path)) {
             Ok(Some(piece)) => piece,
-            missed => self.piece_in_renamed().ok_or_else(|| match missed {
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => "it is gone".to_owned(),
-                Err(cause) => cause.to_string(),
-                Ok(_) => "it has changed".to_owned(),
-            })?,
+            missed => self
+                .piece_in_renamed()
+                .or_else(|| self.piece_in_moved())
+                .ok_or_else(|| match missed {
+                    Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                        "it is gone".to_owned()
+                    }
+                    Err(cause) => cause.to_string(),
+                    Ok(_) => "it has changed".to_owned(),
+                })?,
         };
         let checks_all = false;
         let parsed = piece.parse(

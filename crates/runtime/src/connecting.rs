@@ -1,14 +1,14 @@
 //! What sources and sinks have in common: how they are set up, run and tried again.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sluicedb_catalog::{Sink, Source, View};
 use sluicedb_connector::{self as connector, Host, Setup, Watermark};
 use tokio::runtime::Runtime;
 
-use crate::Result;
 use crate::shared::Shared;
+use crate::{Cancellation, Result};
 
 /// What has failed is tried again after this long, and then after twice as long each time.
 pub(crate) const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -30,6 +30,21 @@ pub(crate) fn new_identity() -> String {
 pub(crate) fn runtime() -> Result<Runtime> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     Ok(builder.enable_all().build()?)
+}
+
+/// Ends a connector's waits at a time.
+pub(crate) struct Deadline(pub(crate) Instant);
+
+impl Host for Deadline {
+    fn is_closing(&self) -> bool {
+        Instant::now() >= self.0
+    }
+}
+
+impl Host for Cancellation {
+    fn is_closing(&self) -> bool {
+        self.check().is_err()
+    }
 }
 
 impl Shared {

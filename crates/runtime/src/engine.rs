@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
@@ -15,6 +16,7 @@ use crate::coordinator::{Command, Coordinator, Inbox};
 use crate::error::refuse;
 use crate::hooks::Hooks;
 use crate::shared::{FAULT_CHECK, Shared, Thread};
+use crate::state::State;
 use crate::subscription::Start;
 use crate::{
     Cancellation, Error, FragmentFlow, NewSource, Reader, Result, Settings, SinkStatus,
@@ -233,6 +235,24 @@ impl Engine {
         let answers =
             (requests.into_iter()).map(|(own, request)| own.await_answer(&self.shared, request));
         answers.fold(Ok(()), Result::and)
+    }
+
+    /// Gives sinks a few seconds to commit what views have had, before a close that would lose it.
+    pub fn finish_sinks(&self) {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        let (couriers, version) = (
+            self.shared.couriers.lock().clone(),
+            self.statistics().version,
+        );
+        let is_covered = |epoch: &Arc<State>, is_late| {
+            (is_late || epoch.covered >= version).then(|| epoch.clone())
+        };
+        if !couriers.is_empty() && self.shared.await_epoch(is_covered).is_ok() {
+            let deadline = Instant::now() + PATIENCE;
+            let requests: Vec<_> = couriers.values().map(|own| (own, own.request())).collect();
+            (requests.into_iter())
+                .for_each(|(own, request)| own.await_answer_until(request, deadline));
+        }
     }
 
     /// Returns once all commits, the time, and all that the sources hold now, are durably in every view

@@ -117,6 +117,9 @@ impl Opened {
         let State::Open(backend) = mem::replace(&mut *self.state.lock(), closed) else {
             return closing.outcome.clone();
         };
+        if self.dir.is_none() {
+            backend.engine.finish_sinks();
+        }
         // First, since it ends the waits of the statements that hold leases.
         closing.outcome = backend.engine.close().map_err(Error::of_engine);
         backend.archives.close();

@@ -56,3 +56,22 @@ fn an_archive_takes_csv_too() {
     ours.run("CREATE ARCHIVE meters (kwh DOUBLE PRECISION);; COPY meters FROM '~/in/a.csv'");
     assert_eq!(ours.text("SELECT entity, kwh FROM meters"), "m1,1.5");
 }
+
+#[test]
+fn a_default_takes_the_place_of_no_value_in_silence() {
+    let mut ours = Folder::new();
+    ours.run("CREATE TABLE t (id INT, qty INT DEFAULT 0)");
+    ours.write("a.csv", "id,quantity\n1,5\n");
+    ours.warns(
+        "COPY t FROM '~/a.csv'",
+        &["\"quantity\", which is left out"],
+    );
+    ours.write(
+        "a.ndjson",
+        "{\"id\":1}\n".repeat(20_001) + "{\"id\":2,\"qty\":5}\n",
+    );
+    ours.fails(
+        "COPY t FROM '~/a.ndjson'",
+        &["line 20002", "\"qty\"", "list the columns"],
+    );
+}

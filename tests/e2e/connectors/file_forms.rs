@@ -191,6 +191,118 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
 }
 
 #[test]
+fn a_layout_is_guessed_right_or_questioned() {
+    let mut ours = Folder::new();
+    let (header, none, skip) = (
+        ", header = true",
+        ", header = false",
+        ", on_error = 'skip', complete = true",
+    );
+    for (columns, options, text, expected) in [
+        ("(price NUMERIC(4,0))", "", ",Price\n0,5\n1,7\n", Ok("5; 7")),
+        (
+            "(price NUMERIC(4,1))",
+            "",
+            "price\n0,5\n1,7\n",
+            Ok("0.5; 1.7"),
+        ),
+        (
+            "(sales TEXT)",
+            "",
+            "Sales\n\nDate,Sales\n2026-01-01,5\n",
+            Ok("5"),
+        ),
+        (
+            "(x INT, y INT, z INT)",
+            header,
+            "A,B,\n1,2,3\n4,5,6\n",
+            Ok("1,2,3; 4,5,6"),
+        ),
+        (
+            "",
+            header,
+            "id,,,\n1,a,b,c\n2,d,e,f\n",
+            Ok("1,a,b,c; 2,d,e,f"),
+        ),
+        ("", "", "alice,x,\nbob,y,3\n", Err("header = false")),
+        ("", "", "alice,NULL\nbob,3\n", Err("header = false")),
+        ("", "", "country,2020,2021\nAT,1,2\n", Err("header = true")),
+        (
+            "",
+            "",
+            "id,sizes,kg\n1,\"1,2\",1.250\n",
+            Err("\"1.250\" is ambiguous"),
+        ),
+        (
+            "(id INT, n INT)",
+            "",
+            "1\t1.000\n",
+            Err("\"1.000\" is ambiguous"),
+        ),
+        ("(id INT, tags TEXT)", "", "1,red;blue\n", Ok("1,red;blue")),
+        (
+            "(name TEXT, tags TEXT)",
+            none,
+            "ann,red;blue\n",
+            Err("set delimiter"),
+        ),
+        (
+            "(word TEXT)",
+            "",
+            "apple\nWord\nplum\n",
+            Err("header = false"),
+        ),
+        (
+            "(word TEXT)",
+            none,
+            "apple\n\"\"\nword\n",
+            Ok("; apple; word"),
+        ),
+        (
+            "(name TEXT, city TEXT)",
+            "",
+            "Vorname,Stadt\nann,Graz\n",
+            Err("header = true"),
+        ),
+        (
+            "",
+            "",
+            "{\"_id\":1,\"id\":2,\"#\":3,\"%\":4}\n",
+            Ok("1,2,3,4"),
+        ),
+        ("", "", "Close,Change,Change %\n1,2,3\n", Ok("1,2,3")),
+        (
+            "",
+            "",
+            "n,a,b,c\n1,10.20.30.40,01 23 45 67 89,45-67-89\n",
+            Ok("1,10.20.30.40,01 23 45 67 89,45-67-89"),
+        ),
+        ("", "", "n,v\r1,\"a\nb\"\r2,c\r", Ok("1,a\nb; 2,c")),
+        ("(id INT, v TEXT)", "", "1\t\\N\n", Err("set null = '\\N'")),
+        ("(id INT, v TEXT)", ", null = '\\N'", "1\t\\N\n", Ok("1,-")),
+        ("(id INT, v TEXT)", "", "1\ta\\tb\n", Err("backslashes")),
+        (
+            "(id INT, v TEXT)",
+            skip,
+            "id,v\n1,\"a\n2,b\n3,c\n",
+            Err("line 2: a quote is not closed"),
+        ),
+    ] {
+        let found = read(
+            &mut ours,
+            columns,
+            options,
+            text.as_bytes(),
+            "SELECT * FROM s ORDER BY 1",
+        );
+        match (&found, expected) {
+            (Err(error), Err(part)) if error.contains(part) => {}
+            _ => assert_eq!(found.as_deref().map_err(String::as_str), expected, "{text}"),
+        }
+    }
+}
+
+#[test]
 fn values_lose_nothing_in_silence() {
     let mut ours = Folder::new();
     for (column_type, text, expected) in [
@@ -267,7 +379,7 @@ fn inferred_types_keep_what_the_values_have() {
         read(
             &mut ours,
             "",
-            "",
+            ", header = false",
             b"1,a\n2,b\n",
             "SELECT sum(column1), max(column2) FROM s"
         )
@@ -278,6 +390,11 @@ fn inferred_types_keep_what_the_values_have() {
         read(&mut ours, "", "", b"a,b\nc,d\n", types)
             .unwrap_err()
             .contains("header = false")
+    );
+    let totals = read(&mut ours, "", "", b"id,n\n1,2\n2,3\nTotal,5\n", types).unwrap_err();
+    assert!(
+        totals.contains("\"id\" is TEXT only because of a few values such as \"Total\""),
+        "{totals}"
     );
     let json = b"{\"id\": 1, \"tags\": [1], \"code\": \"12\"}\n{\"id\": 2.5, \"later\": true}\n";
     assert_eq!(

@@ -1,10 +1,14 @@
 //! What the PostgreSQL source follows.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::folder::Folder;
 use super::upstream::upstream;
+use crate::support::shell::binary;
 
 /// Too long and too random to stay in its row.
 const TOASTED: &str = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n)";
@@ -211,4 +215,36 @@ fn a_transaction_larger_than_memory_shows_whole() {
         std::iter::repeat_with(|| counts.recv().unwrap().deserialize::<(i64,)>().unwrap());
     let updates: Vec<_> = updates.filter(|own| !own.is_empty()).take(2).collect();
     assert_eq!(updates, [vec![((0,), 1)], vec![((0,), -1), ((20000,), 1)]]);
+}
+
+#[test]
+fn the_five_lines_of_the_readme_work() {
+    let Some(mut pg) = upstream(
+        "CREATE TABLE orders (id int PRIMARY KEY, country text, amount int); INSERT INTO orders VALUES (1, 'AT', 10)",
+    ) else {
+        return;
+    };
+    let readme = include_str!("../../../README.md");
+    let lines = readme
+        .split("```")
+        .find(|own| own.contains("CREATE PUBLICATION"))
+        .unwrap();
+    let statements: Vec<&str> = lines.split('"').skip(1).step_by(2).collect();
+    pg.must(statements[0]);
+    let script = statements[1].replace("postgresql://localhost/shop", &pg.server.url());
+    let mut command = Command::new(binary());
+    let mut process = command
+        .args(["sql", "--format", "csv", "-c", &script])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut printed = BufReader::new(process.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let has_first = printed.any(|own| own.ends_with(",1,AT,10"));
+    pg.must("INSERT INTO orders VALUES (2, 'AT', 5)");
+    let has_second = printed.any(|own| own.ends_with(",1,AT,15"));
+    process.kill().unwrap();
+    process.wait().unwrap();
+    assert!(has_first && has_second);
 }

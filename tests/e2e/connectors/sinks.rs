@@ -7,7 +7,7 @@ use sluicedb_harness::wait_until;
 use super::folder::{Folder, changes, published, replay};
 use super::upstream::upstream_with;
 use crate::support::Session;
-use crate::support::sql::sorted;
+use crate::support::sql::{database, sorted};
 
 const ORDERS: &str = "CREATE TABLE orders (id INT PRIMARY KEY, country TEXT, amount INT);
     INSERT INTO orders VALUES (1, 'AT', 10), (2, 'AT', 5), (3, 'JP', 7);
@@ -261,4 +261,14 @@ fn an_archive_keeps_each_row_that_comes_as_a_point() {
     ours.run("DELETE FROM now");
     assert_eq!(ours.flushed("SELECT kwh FROM meters ORDER BY ts"), "1; 4");
     assert_eq!(ours.text("SELECT entity, kwh_max FROM daily"), "m1,4");
+}
+
+#[test]
+fn without_a_directory_closing_delivers_what_is_left() {
+    let ours = Folder::new();
+    let create = TO_FILES.replace('~', ours.path("").to_str().unwrap());
+    drop(database(&format!(
+        "{ORDERS}; {create}; DELETE FROM orders WHERE id = 1"
+    )));
+    assert_eq!(replay(&changes(&ours.path("out"))), ["AT,5", "JP,7"]);
 }

@@ -158,6 +158,24 @@ impl Postgres {
         });
     }
 
+    /// Kills it, and keeps a copy of its data directory, as a snapshot of its disk would.
+    pub fn back_up(&mut self) {
+        self.kill();
+        let mut copy = Command::new("cp");
+        copy.arg("-a")
+            .arg(self.cluster.data())
+            .arg(self.cluster.home.path().join("backup"));
+        assert!(copy.status().expect("run cp").success(), "cp failed");
+    }
+
+    /// Kills it, and puts that copy back.
+    pub fn restore(&mut self) {
+        self.kill();
+        fs::remove_dir_all(self.cluster.data()).expect("remove the data directory");
+        fs::rename(self.cluster.home.path().join("backup"), self.cluster.data())
+            .expect("put the copy back");
+    }
+
     /// Writes a file of its data directory, such as `pg_hba.conf`, that only the server can read.
     pub fn write_file(&self, name: &str, contents: &[u8]) {
         let path = self.cluster.data().join(name);

@@ -98,6 +98,13 @@ pub(super) fn order_shown(text: &str) -> Option<DateOrder> {
     }
 }
 
+/// Whether two neighbours among the parts can be a day and a month.
+fn is_possible(parts: [Part; 3]) -> bool {
+    let [a, b, c] = parts.map(|(Part::Number(own, _) | Part::Month(own))| own);
+    let is_date = |(day, month): (u32, u32)| (1..=31).contains(&day) && (1..=12).contains(&month);
+    [(a, b), (b, a), (c, b)].into_iter().any(is_date)
+}
+
 /// A date, perhaps with a time, as ISO spells it. None if the text is no date.
 pub(crate) fn iso_moment(text: &str, spelling: &Spelling) -> Result<Option<String>, Misfit> {
     use Part::{Month, Number};
@@ -112,7 +119,13 @@ pub(crate) fn iso_moment(text: &str, spelling: &Spelling) -> Result<Option<Strin
     let Some((parts, has_points, rest)) = split(text) else {
         return Ok(None);
     };
+    let time = rest.trim_start_matches(|own: char| own == ',' || own == 'T' || own.is_whitespace());
+    let time = time.strip_prefix("at ").unwrap_or(time);
     let ambiguous = |what: &str, orders: &str| {
+        // Addresses and telephone numbers start as dates do.
+        if !is_possible(parts) || !time.is_empty() && iso_time(time).is_none() {
+            return Ok(None);
+        }
         Err(Misfit::Ambiguous(format!(
             "\"{text}\" is ambiguous: {what}; set date_order = {orders}"
         )))
@@ -169,8 +182,6 @@ pub(crate) fn iso_moment(text: &str, spelling: &Spelling) -> Result<Option<Strin
         }
         _ => return Ok(None),
     };
-    let time = rest.trim_start_matches(|own: char| own == ',' || own == 'T' || own.is_whitespace());
-    let time = time.strip_prefix("at ").unwrap_or(time);
     let time = iso_time(time).unwrap_or_else(|| time.to_owned());
     Ok(Some(
         format!("{year:04}-{month:02}-{day:02} {time}")

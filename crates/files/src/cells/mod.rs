@@ -48,8 +48,13 @@ impl Spelling {
         (self.time_zone, self.rounds) = (reading.zone.to_string(), reading.is_declared);
     }
 
-    /// Learns what is still open from some values, unless they contradict each other.
-    pub(crate) fn settle<'a>(&mut self, values: impl Iterator<Item = (ColumnType, &'a str)>) {
+    /// Learns what is still open from some values, unless they contradict each other. Where decimal
+    /// commas are not usual, `1,2` may as well be a list, and only casts doubt on `1.250`.
+    pub(crate) fn settle<'a>(
+        &mut self,
+        are_commas_usual: bool,
+        values: impl Iterator<Item = (ColumnType, &'a str)>,
+    ) {
         let (mut decimals, mut orders) = (Vec::new(), Vec::new());
         for (column_type, text) in values {
             match column_type {
@@ -58,7 +63,9 @@ impl Spelling {
                 _ => {}
             }
         }
-        self.decimal = self.decimal.or(agreed(&decimals));
+        self.doubts_points |= decimals.contains(&Decimal::Comma);
+        let shown = agreed(&decimals).filter(|own| are_commas_usual || *own == Decimal::Point);
+        self.decimal = self.decimal.or(shown);
         self.date_order = self.date_order.or(agreed(&orders));
     }
 
@@ -153,6 +160,9 @@ impl<'a> Cells<'a> {
         let plain = match self.column_type {
             Date | Timestamp | TimestampTz => iso_moment(text, self.spelling)?,
             Time => dates::iso_time(text),
+            SmallInt | Integer | BigInt | UnsignedBigInt => {
+                numbers::plain_integer(text, self.spelling)?
+            }
             own if is_number(own) => plain_number(text, self.spelling)?,
             _ => None,
         };

@@ -66,8 +66,21 @@ pub(super) fn decimal_shown(text: &str) -> Option<Decimal> {
 
 /// A number as SQL spells it. None if the text is none in any spelling.
 pub(crate) fn plain_number(text: &str, spelling: &Spelling) -> Result<Option<String>, Misfit> {
+    plain(text, spelling.decimal, spelling.doubts_points)
+}
+
+/// Nobody can be trusted to mean 1 by `1.000`.
+pub(super) fn plain_integer(text: &str, spelling: &Spelling) -> Result<Option<String>, Misfit> {
+    plain(text, spelling.decimal, true)
+}
+
+fn plain(
+    text: &str,
+    decimal: Option<Decimal>,
+    doubts_points: bool,
+) -> Result<Option<String>, Misfit> {
     let [point, comma] = [Decimal::Point, Decimal::Comma].map(|own| own.read(text));
-    match (spelling.decimal, point, comma) {
+    match (decimal, point, comma) {
         (_, None, None) => Ok(None),
         (Some(Decimal::Point), Some(plain), _) | (Some(Decimal::Comma), _, Some(plain)) => {
             Ok(Some(plain))
@@ -77,7 +90,7 @@ pub(crate) fn plain_number(text: &str, spelling: &Spelling) -> Result<Option<Str
             own.mark()
         ))),
         (None, Some(point), Some(comma))
-            if point != comma && (spelling.doubts_points || text.contains(',')) =>
+            if point != comma && (doubts_points || text.contains(',')) =>
         {
             Err(Misfit::Ambiguous(format!(
                 "\"{text}\" is ambiguous: {point} or {comma}; set decimal = '.' or decimal = ','"

@@ -1,16 +1,21 @@
 //! Delimited text.
 
+mod inferred;
+mod listed;
 mod records;
 mod sniff;
 
 use sluicedb_rows::ColumnType;
 
-use self::records::Field;
+use self::records::{Field, UNCLOSED};
 pub(crate) use self::records::{Records, whole_records};
 pub(crate) use self::sniff::{sample_values, sniff};
 use crate::cells::{Cells, Misfit, trim};
 use crate::layout::{CsvShape, Layout};
 use crate::rows::{NOT_UTF_8, Parsed, Rows, Wanted};
+
+/// The NULL of PostgreSQL's and MySQL's text formats.
+const NULL_MARK: &str = "\\N";
 
 /// Parses whole records.
 pub(crate) fn parse(
@@ -37,6 +42,8 @@ pub(crate) fn parse(
         })
         .collect();
     let (null, width) = (layout.spelling.null.as_deref(), shape.fields.len());
+    let may_have_marks =
+        null.is_none() && memchr::memmem::find(bytes, NULL_MARK.as_bytes()).is_some();
     while let Some(record) = records.next(&mut fields) {
         let range = record.range;
         let text = match all_text {
@@ -44,19 +51,35 @@ pub(crate) fn parse(
             None => str::from_utf8(&bytes[range.clone()]),
         };
         let Ok(text) = text else {
-            rows.refuse_row(bytes, range, NOT_UTF_8.to_owned());
+            rows.refuse_row(bytes, range, Misfit::Wrong(NOT_UTF_8.to_owned()));
             continue;
         };
         if let Some(fault) = record.fault {
-            rows.refuse_row(bytes, range, fault.to_owned());
+            // Skipping it would lose the lines that it has swallowed.
+            let has_lines = text.trim_end().contains(char::from(shape.dialect.line_end));
+            let misfit = if has_lines && fault == UNCLOSED {
+                Misfit::Ambiguous
+            } else {
+                Misfit::Wrong
+            };
+            rows.refuse_row(bytes, range, misfit(fault.to_owned()));
             continue;
-        } else if is_blank(&fields, text) || is_header(&fields, text, &shape.header) {
+        } else if is_blank(&fields, text)
+            && (shape.quotes_all || !fields.iter().any(|own| own.is_quoted))
+            || is_header(&fields, text, &shape.header)
+        {
             continue;
         } else if fields.len() < width || !is_blank(&fields[width..], text) {
-            rows.refuse_row(bytes, range, wrong_width(fields.len(), shape));
+            rows.refuse_row(
+                bytes,
+                range,
+                Misfit::Wrong(wrong_width(fields.len(), shape)),
+            );
             continue;
         }
-        let mut fault = None;
+        let mut fault = may_have_marks
+            .then(|| null_mark(&fields, text, layout, shape))
+            .flatten();
         for &(field, column, is_text) in &used {
             let (field, Some(cells)) = (&fields[field], &mut rows.cells[column]) else {
                 continue;
@@ -113,6 +136,21 @@ fn is_header(fields: &[Field], record: &str, header: &[String]) -> bool {
             .iter()
             .zip(header)
             .all(|(own, name)| trim(own.raw(record)) == name)
+}
+
+/// In any text column, wanted or not, since a row must read the same each time.
+fn null_mark(
+    fields: &[Field],
+    record: &str,
+    layout: &Layout,
+    shape: &CsvShape,
+) -> Option<(Option<usize>, Misfit)> {
+    let is_text = |at: usize| layout.columns[at].column_type == ColumnType::Text;
+    let (_, column) = (fields.iter().zip(&shape.fields)).find(|(own, column)| {
+        !own.is_quoted && own.raw(record) == NULL_MARK && column.is_some_and(is_text)
+    })?;
+    let cause = "\\N is ambiguous: NULL or text; set null = '\\N', or another word to keep it";
+    Some((*column, Misfit::Ambiguous(cause.to_owned())))
 }
 
 #[cold]

@@ -9,7 +9,7 @@ use memchr::{memchr, memrchr};
 
 use crate::layout::Dialect;
 
-const UNCLOSED: &str =
+pub(super) const UNCLOSED: &str =
     "a quote is not closed; if quotes are plain text in this file, set quote = 'none'";
 const STRAY: &str =
     "text follows a closing quote; a quote inside quotes must be doubled, unless quote = 'none'";

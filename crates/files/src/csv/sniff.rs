@@ -1,48 +1,52 @@
 //! Finds a file's delimiter and header, and the columns that its fields belong to.
 
-use std::cmp::Reverse;
-
 use sluicedb_rows::{Column, ColumnType};
 
+use super::inferred::{guess_header, infer, most_regular};
+use super::listed::find_columns;
 use super::records::{Records, whole_records};
-use crate::cells::{Cells, Spelling, trim};
-use crate::infer::{Guess, column_names};
-use crate::layout::{CsvShape, Dialect, Layout, Shape, find_name};
+use crate::cells::{Spelling, trim};
+use crate::layout::{CsvShape, Dialect, Layout, Shape};
 use crate::options::Reading;
 use crate::reader::{Columns, Sniffed};
 
 /// The first wins a tie, since it is the least likely to be part of a value.
-const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
+pub(super) const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
 /// The most records that may come before the header.
-const TITLE_RECORDS: usize = 50;
-const SAMPLE_RECORDS: usize = 20_000;
+pub(super) const TITLE_RECORDS: usize = 50;
+pub(super) const SAMPLE_RECORDS: usize = 20_000;
 /// So many decide on the delimiter.
 const SHAPE_RECORDS: usize = 200;
 
 /// A record that is not blank.
-struct Line {
-    start: usize,
-    end: usize,
-    cells: Vec<String>,
+pub(super) struct Line {
+    pub(super) end: usize,
+    pub(super) cells: Vec<String>,
     /// For each field, whether it is quoted, and whether a space comes before it.
     forms: Vec<(bool, bool)>,
 }
 
 impl Line {
     /// The fields up to the last that is not empty.
-    fn filled_width(&self) -> usize {
+    pub(super) fn filled_width(&self) -> usize {
         self.cells
             .iter()
             .rposition(|own| !trim(own).is_empty())
             .map_or(0, |last| last + 1)
     }
 
-    fn fits(&self, width: usize) -> bool {
+    /// For a message.
+    pub(super) fn shown(&self) -> Vec<String> {
+        let short = |own: &String| trim(own).chars().take(60).collect();
+        self.cells.iter().take(50).map(short).collect()
+    }
+
+    pub(super) fn fits(&self, width: usize) -> bool {
         self.cells.len() >= width && self.filled_width() <= width
     }
 }
 
-fn lines(bytes: &[u8], dialect: Dialect, has_ended: bool, most: usize) -> Vec<Line> {
+pub(super) fn lines(bytes: &[u8], dialect: Dialect, has_ended: bool, most: usize) -> Vec<Line> {
     let bytes = if has_ended {
         bytes
     } else {
@@ -59,7 +63,6 @@ fn lines(bytes: &[u8], dialect: Dialect, has_ended: bool, most: usize) -> Vec<Li
             .collect();
         let value = |own: &super::Field| own.value(&text, dialect, &mut String::new()).to_owned();
         let line = Line {
-            start: record.range.start,
             end: record.range.end,
             cells: fields.iter().map(value).collect(),
             forms: fields
@@ -89,9 +92,27 @@ pub(crate) fn sample_values(
 }
 
 /// What one delimiter makes of the start of a file.
-struct Candidate {
-    dialect: Dialect,
-    lines: Vec<Line>,
+pub(super) struct Candidate {
+    pub(super) dialect: Dialect,
+    pub(super) lines: Vec<Line>,
+}
+
+/// A carriage return, if lines end with nothing else.
+fn line_end(bytes: &[u8], has_ended: bool, quote: Option<u8>) -> u8 {
+    // A line feed may be on its way.
+    let settled = &bytes[..bytes.len().saturating_sub(usize::from(!has_ended))];
+    let has_only_returns = |parts: &mut dyn Iterator<Item = &[u8]>| {
+        let parts: Vec<&[u8]> = parts.collect();
+        let has = |end: u8| parts.iter().any(|own| own.contains(&end));
+        has(b'\r') && !has(b'\n')
+    };
+    let mut unquoted = settled.split(|own| Some(*own) == quote).step_by(2);
+    let is_return = has_only_returns(&mut unquoted) || has_only_returns(&mut [settled].into_iter());
+    if is_return && !bytes.ends_with(b"\r\n") {
+        b'\r'
+    } else {
+        b'\n'
+    }
 }
 
 /// None while there is too little to tell.
@@ -101,9 +122,7 @@ pub(crate) fn sniff(
     reading: &Reading,
     columns: &Columns,
 ) -> Result<Option<Sniffed>, String> {
-    let has_only_returns =
-        !bytes.contains(&b'\n') && bytes.iter().filter(|&&own| own == b'\r').count() > 1;
-    let line_end = if has_only_returns { b'\r' } else { b'\n' };
+    let line_end = line_end(bytes, has_ended, reading.quote);
     // Excel's way to name the delimiter.
     let (named, skipped) = match bytes {
         [b's', b'e', b'p', b'=', own, b'\r' | b'\n', ..] if own.is_ascii() => (Some(*own), 6),
@@ -131,7 +150,17 @@ pub(crate) fn sniff(
     let (chosen, header, found) = match columns {
         Columns::Known(known, may_be_absent) => {
             let (chosen, header, places) =
-                find_columns(&candidates, reading, known, may_be_absent)?;
+                find_columns(&candidates, reading, known, may_be_absent, &mut warnings)?;
+            // Once lines have been skipped as bad rows, it is too late for a header.
+            let is_title = |own: &Line| own.cells.len() < known.len();
+            if reading.skips_bad_rows
+                && !has_ended
+                && header.is_none()
+                && chosen.lines.len() < TITLE_RECORDS
+                && chosen.lines.iter().all(is_title)
+            {
+                return Ok(None);
+            }
             let found = known
                 .iter()
                 .zip(places)
@@ -141,21 +170,52 @@ pub(crate) fn sniff(
         Columns::Unknown => {
             let (chosen, width) = most_regular(&candidates);
             let header = guess_header(chosen, width, reading);
-            let Some(found) = infer(bytes, has_ended, chosen, header, width, reading)? else {
+            let Some(found) = infer(
+                bytes,
+                has_ended,
+                chosen,
+                header,
+                width,
+                reading,
+                &mut warnings,
+            )?
+            else {
                 return Ok(None);
             };
-            let is_all_text = found
-                .iter()
-                .all(|(own, _)| own.column_type == ColumnType::Text);
-            if header.is_some() && is_all_text && reading.header.is_none() {
-                warnings.push(
-                    "its first row is taken for the header; if it is none, set header = false"
-                        .to_owned(),
-                );
+            if reading.header.is_none() {
+                let spelling = spelling(chosen.dialect, reading);
+                let is_telling = |at: usize| {
+                    found.iter().any(|(own, field)| {
+                        own.column_type != ColumnType::Text
+                            && !spelling.is_null(trim(&chosen.lines[at].cells[*field]))
+                    })
+                };
+                warnings.extend(match header {
+                    Some(at) if is_telling(at) => None,
+                    Some(_) => Some(
+                        "its first row is taken for the header; if it is none, set header = false"
+                            .to_owned(),
+                    ),
+                    None => Some(
+                        "it seems to have no header; set header = true or false to say so"
+                            .to_owned(),
+                    ),
+                });
             }
             (chosen, header, found)
         }
     };
+    let is_escaped = |cell: &String| ["\\\\", "\\t", "\\n"].iter().any(|own| cell.contains(own));
+    if chosen.dialect.delimiter == b'\t'
+        && reading.format.is_none()
+        && chosen
+            .lines
+            .iter()
+            .flat_map(|own| &own.cells)
+            .any(is_escaped)
+    {
+        warnings.push("its backslashes are read as they stand; PostgreSQL's text format takes COPY … FROM STDIN, and format = 'csv' says that this is none".to_owned());
+    }
     let (start, layout) = lay_out(chosen, header, found, reading);
     Ok(Some(Sniffed {
         start: skipped + start,
@@ -206,12 +266,13 @@ fn lay_out(
     let layout = Layout {
         columns: found.into_iter().map(|(column, _)| column).collect(),
         shape: Shape::Csv(shape),
+        defaulted: Vec::new(),
         spelling: spelling(chosen.dialect, reading),
     };
-    (header.map_or_else(|| rows[0].start, |own| own.end), layout)
+    (header.map_or(0, |own| own.end), layout)
 }
 
-fn spelling(dialect: Dialect, reading: &Reading) -> Spelling {
+pub(super) fn spelling(dialect: Dialect, reading: &Reading) -> Spelling {
     let mut spelling = Spelling {
         // Semicolons are written where the comma marks decimals.
         doubts_points: dialect.delimiter == b';',
@@ -219,225 +280,4 @@ fn spelling(dialect: Dialect, reading: &Reading) -> Spelling {
     };
     spelling.follow(reading);
     spelling
-}
-
-/// The header if there is one, and the field of each column.
-type Placed<'a> = (&'a Candidate, Option<usize>, Vec<Option<usize>>);
-
-fn find_columns<'a>(
-    candidates: &'a [Candidate],
-    reading: &Reading,
-    columns: &[Column],
-    may_be_absent: &[bool],
-) -> Result<Placed<'a>, String> {
-    let mut best: Option<(usize, Reverse<usize>, &Candidate)> = None;
-    for candidate in candidates.iter().filter(|_| reading.header != Some(false)) {
-        for (at, line) in candidate.lines.iter().enumerate().take(TITLE_RECORDS) {
-            let is_named = |own: &&Column| !matches!(find_name(&line.cells, &own.name), Ok(None));
-            let named = columns.iter().filter(is_named).count();
-            // A row of data may have a value that happens to be a name.
-            let is_header = named == columns.len()
-                || named > 0 && !is_data(line, candidate.dialect, reading, columns, named);
-            if is_header && best.is_none_or(|own| (named, Reverse(at)) > (own.0, own.1)) {
-                best = Some((named, Reverse(at), candidate));
-            }
-            // A header comes before the rows, if only just: a title may look like one.
-            if !is_header && at > 0 && has_typed_row(line, candidate.dialect, reading, columns) {
-                break;
-            }
-        }
-    }
-    let in_order = || (0..columns.len()).map(Some).collect();
-    if let Some((_, Reverse(at), candidate)) = best {
-        let names = &candidate.lines[at].cells;
-        let places = columns.iter().map(|own| find_name(names, &own.name));
-        let places: Vec<Option<usize>> = places.collect::<Result<_, _>>()?;
-        let Some(absent) =
-            (0..columns.len()).find(|&at| places[at].is_none() && !may_be_absent[at])
-        else {
-            return check_distinct(columns, &places).map(|()| (candidate, Some(at), places));
-        };
-        let is_in_order = candidate.lines[at].filled_width() == columns.len()
-            && places
-                .iter()
-                .enumerate()
-                .all(|(at, own)| own.is_none_or(|own| own == at));
-        if reading.header == Some(true) && is_in_order {
-            return Ok((candidate, Some(at), in_order()));
-        }
-        let shown: Vec<&str> = names.iter().map(|own| trim(own)).take(50).collect();
-        let advice = if is_in_order {
-            "; to take the fields in their order, set header = true"
-        } else {
-            ""
-        };
-        return Err(format!(
-            "its header has no column \"{}\", only {shown:?}{advice}",
-            columns[absent].name
-        ));
-    }
-    let fitting = |own: &&Candidate| {
-        own.lines
-            .iter()
-            .filter(|line| line.fits(columns.len()))
-            .count()
-    };
-    // With one column any delimiter fits, and the usual one shows what else is wrong.
-    let chosen = match columns.len() {
-        1 => candidates.iter().max_by_key(fitting),
-        _ => candidates
-            .iter()
-            .rev()
-            .max_by_key(fitting)
-            .filter(|own| fitting(own) > 0),
-    };
-    let chosen = chosen.unwrap_or_else(|| most_regular(candidates).0);
-    let header = chosen
-        .lines
-        .iter()
-        .position(|own| own.filled_width() == columns.len());
-    Ok((
-        chosen,
-        header.or(Some(0)).filter(|_| reading.header == Some(true)),
-        in_order(),
-    ))
-}
-
-fn check_distinct(columns: &[Column], places: &[Option<usize>]) -> Result<(), String> {
-    for (at, place) in places.iter().enumerate().filter(|(_, own)| own.is_some()) {
-        if let Some(other) = places[..at].iter().position(|own| own == place) {
-            let (first, second) = (&columns[other].name, &columns[at].name);
-            return Err(format!(
-                "its header has one name for both \"{first}\" and \"{second}\""
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Whether a line in which `named` of the columns' names occur is still more likely a row.
-fn is_data(
-    line: &Line,
-    dialect: Dialect,
-    reading: &Reading,
-    columns: &[Column],
-    named: usize,
-) -> bool {
-    has_typed_row(line, dialect, reading, columns)
-        || line.fits(columns.len())
-            && 2 * named < columns.len()
-            && columns
-                .iter()
-                .all(|own| own.column_type == ColumnType::Text)
-}
-
-/// Whether a line has the values of the columns in their order, and not just text.
-fn has_typed_row(line: &Line, dialect: Dialect, reading: &Reading, columns: &[Column]) -> bool {
-    let spelling = spelling(dialect, reading);
-    let typed =
-        || (columns.iter().zip(&line.cells)).filter(|(own, _)| own.column_type != ColumnType::Text);
-    line.fits(columns.len())
-        && typed().any(|(_, cell)| !trim(cell).is_empty())
-        && typed().all(|(own, cell)| {
-            Cells::new(own.column_type, &spelling, false)
-                .push(cell)
-                .is_ok()
-        })
-}
-
-/// The delimiter that gives the most lines the same number of fields, and that number.
-fn most_regular(candidates: &[Candidate]) -> (&Candidate, usize) {
-    let rate = |own: &Candidate| {
-        let alike = |width: usize| {
-            own.lines
-                .iter()
-                .filter(|line| line.cells.len() == width)
-                .count()
-        };
-        let widths = own
-            .lines
-            .iter()
-            .map(|line| line.cells.len())
-            .filter(|&width| width > 1);
-        let best = widths.map(|width| (alike(width), width)).max();
-        // A few lines with a comma in a file of one column do not make it a delimiter.
-        best.filter(|&(count, _)| 2 * count >= own.lines.len() || own.lines.len() < 8 && count > 1)
-            .unwrap_or((0, 1))
-    };
-    let is_regular = candidates.iter().any(|own| rate(own).0 > 0);
-    let chosen = match is_regular {
-        true => candidates.iter().rev().max_by_key(|own| rate(own).0),
-        false => candidates.last(),
-    };
-    let chosen = chosen.expect("there is a candidate");
-    let width = rate(chosen).1;
-    let same = chosen.lines.iter().filter(|own| own.cells.len() == width);
-    (chosen, same.map(Line::filled_width).max().unwrap_or(width))
-}
-
-/// The first line that is mostly filled, if it has nothing but words.
-fn guess_header(chosen: &Candidate, width: usize, reading: &Reading) -> Option<usize> {
-    let spelling = spelling(chosen.dialect, reading);
-    let filled = |line: &Line| {
-        line.cells
-            .iter()
-            .filter(|own| !trim(own).is_empty())
-            .count()
-    };
-    // A data frame has no name for its first column.
-    let lacks_first = |line: &Line| line.cells[0].is_empty() && filled(line) + 1 == width;
-    let is_full = |line: &Line| line.fits(width) && (2 * filled(line) > width || lacks_first(line));
-    let is_word = |cell: &String| {
-        let mut guess = Guess::default();
-        guess.add(cell, &spelling);
-        guess.column_type() == ColumnType::Text
-    };
-    let first = chosen.lines.iter().take(TITLE_RECORDS).position(is_full);
-    match reading.header {
-        Some(is_there) => is_there.then(|| first.unwrap_or(0)),
-        None => first.filter(|&at| chosen.lines[at].cells.iter().all(is_word)),
-    }
-}
-
-/// None while there is no row.
-fn infer(
-    bytes: &[u8],
-    has_ended: bool,
-    chosen: &Candidate,
-    header: Option<usize>,
-    width: usize,
-    reading: &Reading,
-) -> Result<Option<Vec<(Column, usize)>>, String> {
-    let header = header.map(|at| &chosen.lines[at]);
-    let rows = lines(
-        &bytes[header.map_or(0, |own| own.end)..],
-        chosen.dialect,
-        has_ended,
-        SAMPLE_RECORDS,
-    );
-    if rows.is_empty() {
-        return Ok(None);
-    }
-    let (mut guesses, spelling) = (
-        vec![Guess::default(); width],
-        spelling(chosen.dialect, reading),
-    );
-    let is_row =
-        |line: &&Line| line.fits(width) && header.is_none_or(|own| own.cells != line.cells);
-    for row in rows.iter().filter(is_row) {
-        guesses
-            .iter_mut()
-            .zip(&row.cells)
-            .for_each(|(guess, cell)| guess.add(cell, &spelling));
-    }
-    let given = |at: usize| {
-        header
-            .and_then(|own| own.cells.get(at))
-            .cloned()
-            .unwrap_or_default()
-    };
-    let names = column_names((0..width).map(given))?;
-    let column =
-        |(at, name): (usize, String)| (Column::new(at as u32, name, guesses[at].column_type()), at);
-    Ok(Some(names.into_iter().enumerate().map(column).collect()))
 }

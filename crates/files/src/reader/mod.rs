@@ -140,7 +140,7 @@ impl FileReader {
                     .sniff(format, reading, columns, &mut place)
                     .map_err(failed)?;
                 if sniffed.is_none() {
-                    return Ok(Opening::Waiting(text.why_waiting(1)));
+                    return Ok(Opening::Waiting(text.why_unsniffed()));
                 }
             }
             (Input::Text(text), sniffed)
@@ -326,6 +326,9 @@ impl FileReader {
         let has_no_header = matches!(&self.layout.shape, Shape::Csv(own) if own.header.is_empty());
         let advice = match bad.misfit {
             Misfit::Ambiguous(_) => "",
+            _ if has_no_header && rejection.line == 1 && bad.column.is_none() => {
+                ". If the delimiter is another, set delimiter; or mend the row, or set on_error = 'skip'"
+            }
             _ if has_no_header && rejection.line == 1 && self.reading.header.is_none() => {
                 ". If that is a header with other names than the columns, set header = true"
             }

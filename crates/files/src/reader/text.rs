@@ -76,10 +76,21 @@ impl TextFile {
                 end: None,
                 is_complete: reading.is_complete || is_compressed,
             };
-            if !text.skip_to(place, stamp)? {
+            let Some(last) = text.skip_to(place, stamp)? else {
                 return Ok(None);
-            }
-            text.fill().map(|()| Some(text))
+            };
+            text.fill()?;
+            // A last line that was taken for whole must not turn out to go on.
+            let is_object = last == b'}'
+                && place
+                    .layout
+                    .as_ref()
+                    .is_some_and(|own| own.shape == Shape::Ndjson);
+            let is_end = |own: &u8| matches!(own, b'\n' | b'\r');
+            Ok(
+                (is_object || is_end(&last) || text.held.first().is_none_or(is_end))
+                    .then_some(text),
+            )
         };
         open().map_err(|cause: io::Error| cause.to_string())
     }
@@ -104,9 +115,10 @@ impl TextFile {
         Ok(bytes)
     }
 
-    fn skip_to(&mut self, place: &Place, stamp: Stamp) -> io::Result<bool> {
+    /// Gives the last byte before the place, if all is as it was read.
+    fn skip_to(&mut self, place: &Place, stamp: Stamp) -> io::Result<Option<u8>> {
         let Some(left) = self.left.checked_sub(place.position) else {
-            return Ok(false);
+            return Ok(None);
         };
         self.left = left;
         let has_only_grown = stamp == place.stamp
@@ -116,20 +128,25 @@ impl TextFile {
             let is_same = xxh3_64(&self.take(first_length)?) == first;
             self.stream
                 .skip(place.position - first_length - last_length)?;
-            return Ok(is_same && xxh3_64(&self.take(last_length)?) == last);
+            let end = self.take(last_length)?;
+            return Ok(end
+                .last()
+                .copied()
+                .filter(|_| is_same && xxh3_64(&end) == last));
         }
-        let (mut unread, mut checksum) = (place.position, 0);
+        let (mut unread, mut checksum, mut last) = (place.position, 0, b'\n');
         while unread > 0 {
             let bytes = self.take(unread.min(PIECE_BYTES))?;
-            if bytes.is_empty() {
-                return Ok(false);
-            }
+            let Some(&end) = bytes.last() else {
+                return Ok(None);
+            };
+            last = end;
             (unread, checksum) = (
                 unread - bytes.len() as u64,
                 crc32c::crc32c_append(checksum, &bytes),
             );
         }
-        Ok(u64::from(checksum) == place.checksum)
+        Ok((u64::from(checksum) == place.checksum).then_some(last))
     }
 
     /// Reads as much again as it holds, so that a long record is not searched over and over.
@@ -200,9 +217,11 @@ impl TextFile {
             Shape::Csv(shape) => csv::sample_values(whole, layout, shape),
             _ => json::sample_values(whole, layout),
         };
-        layout
-            .spelling
-            .settle(values.iter().map(|(own, text)| (*own, text.as_str())));
+        let are_commas_usual = layout.dialect().delimiter == b';';
+        layout.spelling.settle(
+            are_commas_usual,
+            values.iter().map(|(own, text)| (*own, text.as_str())),
+        );
     }
 
     fn whole_length(&self, layout: &Layout) -> usize {
@@ -234,6 +253,12 @@ impl TextFile {
                 }
             }
         }
+    }
+
+    /// Why nothing of it can be read yet, unless it is empty.
+    pub(super) fn why_unsniffed(&self) -> Option<String> {
+        let has_text = !self.has_all() && self.held.iter().any(u8::is_ascii_alphanumeric);
+        (self.why_waiting(1)).or_else(|| has_text.then(|| "it has no whole row yet".to_owned()))
     }
 
     /// Why what it holds, from this line on, is not read.

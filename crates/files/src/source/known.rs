@@ -1,6 +1,6 @@
 //! What a source remembers of its files. It is stored in a table of its own, as JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sluicedb_connector::{Error, Result, SourceTableId, SourceTables};
@@ -8,6 +8,7 @@ use sluicedb_rows::Column;
 
 use super::late::Lateness;
 use crate::listing::Found;
+use crate::options::uncompressed_name;
 use crate::reader::Place;
 
 /// Under each file's path, and the [`Summary`] under no name.
@@ -38,6 +39,12 @@ fn damaged(cause: serde_json::Error) -> Error {
     Error::Stopped(format!(
         "its record of the files is damaged: {cause}; run ALTER SOURCE … RESYNC"
     ))
+}
+
+/// A path up to the first point in its name, which rotation leaves alone.
+fn family(path: &str) -> &str {
+    let name = path.rfind(std::path::is_separator).map_or(0, |at| at + 1);
+    &path[..path[name..].find('.').map_or(path.len(), |at| name + at)]
 }
 
 impl Known {
@@ -105,8 +112,25 @@ impl Known {
         Ok(())
     }
 
-    /// Follows the files that have another name now, as when logs are rotated. `is_same` says
-    /// whether a file has what was read of a known one.
+    /// Takes out the new files that are listed both plain and compressed, as they are while they are
+    /// being packed or unpacked. Gives each with the one that stays.
+    pub(super) fn take_twins(&self, listed: &mut Vec<Found>) -> BTreeMap<String, String> {
+        let paths: BTreeSet<&str> = listed.iter().map(|own| &*own.path).collect();
+        let twin = |packed: &&str| {
+            let plain = uncompressed_name(packed).filter(|own| paths.contains(own))?;
+            match [plain, packed].map(|own| self.files.contains_key(own)) {
+                [true, true] => None,
+                [false, true] => Some((plain.to_owned(), (*packed).to_owned())),
+                [_, false] => Some(((*packed).to_owned(), plain.to_owned())),
+            }
+        };
+        let twins: BTreeMap<String, String> = paths.iter().filter_map(twin).collect();
+        listed.retain(|own| !twins.contains_key(&own.path));
+        twins
+    }
+
+    /// Follows the files that have another name now, or have been compressed, as when logs are rotated.
+    /// `is_same` says whether a file has what was read of a known one.
     pub(super) fn follow_renames(
         &mut self,
         tables: &mut dyn SourceTables,
@@ -126,15 +150,20 @@ impl Known {
             .iter()
             .map(|own| (&*own.path, own.stamp.inode))
             .collect();
-        let mut moves = Vec::new();
+        let mut moves: Vec<(String, String, KnownFile)> = Vec::new();
         for (path, file) in self
             .files
             .iter()
             .filter(|(path, own)| now.get(path.as_str()) != Some(&inode_of(own)))
         {
-            let found = strangers
-                .get(&inode_of(file))
-                .filter(|own| file.place.position > 0 && is_same(own, &file.place));
+            let is_repacked = |own: &&&Found| {
+                uncompressed_name(&own.path).is_some() != uncompressed_name(path).is_some()
+                    && family(&own.path) == family(path)
+            };
+            let found = (strangers.get(&inode_of(file)).into_iter())
+                .chain(strangers.values().filter(is_repacked))
+                .filter(|own| !moves.iter().any(|(_, to, _)| *to == own.path))
+                .find(|own| file.place.position > 0 && is_same(own, &file.place));
             moves.extend(found.map(|own| (path.clone(), own.path.clone(), file.clone())));
         }
         for (from, ..) in &moves {

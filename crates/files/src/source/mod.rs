@@ -105,8 +105,9 @@ impl FileSource {
         &mut self,
         tables: &mut dyn BatchTables,
         known: &mut Known,
-        listed: Vec<Found>,
+        mut listed: Vec<Found>,
     ) -> Result<()> {
+        let twins = known.take_twins(&mut listed);
         let columns = self.columns(known);
         known.follow_renames(tables, &listed, |found, place| {
             matches!(
@@ -124,6 +125,12 @@ impl FileSource {
             let path = self.path.display();
             self.warnings
                 .insert(String::new(), vec![format!("no file matches {path} yet")]);
+        }
+        for (path, other) in twins {
+            let warning = format!(
+                "{path}: it is taken for a copy of {other}, and passed over while that is there"
+            );
+            self.warnings.insert(path, vec![warning]);
         }
         self.due = listed
             .into_iter()
@@ -278,6 +285,7 @@ impl FileSource {
             true => stored::kept(columns, &batch),
             false => stored::reference(stored::Reference {
                 path: path.clone(),
+                pattern: self.path.clone(),
                 inode: reader.place.stamp.inode,
                 position: step.position,
                 length: step.length,

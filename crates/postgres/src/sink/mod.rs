@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use sluicedb_connector::{Error, Result, Setup, Sink};
 use sluicedb_expr::TextColumn;
 
-use self::statements::{POSITIONS, Target};
+use self::statements::{COUNT_REMOVED, POSITIONS, Target};
 use crate::connection::{Connection, LOGIN_OPTIONS, Login, literal};
 
 /// Rows are sent about so many bytes at a time.
@@ -146,7 +146,8 @@ impl TableSink {
     fn send(&mut self) -> Result<()> {
         if let (expected @ 1.., has_nulls) = std::mem::take(&mut self.removals) {
             self.send_removed()?;
-            let mut deleted = self.run(&self.target.delete(false))?;
+            let delete = format!("{COUNT_REMOVED}; {}", self.target.delete(false));
+            let mut deleted = self.run(&delete)?;
             if has_nulls {
                 deleted += self.run(&self.target.delete(true))?;
             }

@@ -9,6 +9,8 @@ use crate::connection::{identifier, literal};
 pub(super) const POSITIONS: &str = "sluicedb_sinks";
 /// The rows to remove, each with its number of copies.
 const REMOVED: &str = "pg_temp.sluice_removed";
+/// Unless the server knows how few those are, it scans the whole table for them.
+pub(super) const COUNT_REMOVED: &str = "ANALYZE pg_temp.sluice_removed (sluice_copies)";
 
 pub(super) struct Target {
     /// None for the first schema of the user's `search_path`.

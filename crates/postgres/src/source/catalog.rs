@@ -29,7 +29,9 @@ WITH listed AS (
     WHERE t.pubname = $P
 ), described AS MATERIALIZED (
     SELECT m.*, rn.nspname AS root_schema, r.relname AS root_name,
-           (SELECT oid FROM listed WHERE prrelid = m.root) AS listing,
+           concat_ws(' ', (SELECT oid FROM listed WHERE prrelid = m.root),
+               (SELECT string_agg(xmin::text, ' ' ORDER BY inhrelid) FROM pg_inherits WHERE inhrelid IN (
+                   SELECT relid FROM pg_partition_ancestors(m.oid) UNION SELECT relid FROM pg_partition_tree(CASE WHEN m.relkind = 'p' THEN m.oid END)))) AS listing,
            coalesce(pg_relation_filenode(m.oid)::text,
                (SELECT string_agg(pg_relation_filenode(relid)::text, ' ' ORDER BY relid) FROM pg_partition_tree(m.oid))) AS files,
            has_schema_privilege(m.nspname::text, 'USAGE') AS may_use,
@@ -68,6 +70,8 @@ pub(super) struct Attribute {
     pub(super) missing: Option<String>,
     /// The transaction that has last altered it.
     version: u32,
+    /// Those of its enum, by oid. Stored rows have them as text.
+    labels: BTreeMap<u32, String>,
 }
 
 /// This form is stored.
@@ -84,8 +88,9 @@ pub(super) struct Member {
     pub(super) full_name: String,
     pub(super) has_partitions: bool,
     pub(super) filter: Option<String>,
-    /// Changes if it has left the publication and come back.
-    listing: (u32, Option<u32>),
+    /// Changes if the stream may have left it out for a while: the publication has been altered, or it
+    /// has left that or its parent and come back.
+    listing: String,
     /// Changes when it is rewritten or truncated.
     files: Option<String>,
 }
@@ -120,6 +125,10 @@ impl Member {
             };
             now.name == then.name
                 && facts(now) == facts(then)
+                && then
+                    .labels
+                    .iter()
+                    .all(|(oid, own)| now.labels.get(oid) == Some(own))
                 && !(is_rewritten && now.version != then.version)
         };
         // The stream has nothing on a partition that comes, goes or is truncated beneath such a member.
@@ -130,8 +139,8 @@ impl Member {
         let changes_keys = gained
             .iter()
             .any(|own| own.is_key || !self.has_key() && own.missing.is_some());
-        let is_alike =
-            (self.table, &self.filter, self.listing) == (older.table, &older.filter, older.listing);
+        let is_alike = (self.table, &self.filter, &self.listing)
+            == (older.table, &older.filter, &older.listing);
         (is_alike
             && is_traceable
             && !changes_keys
@@ -194,9 +203,13 @@ pub(super) fn read(
     let mut unidentified = Vec::new();
     for (at, group) in groups.iter().enumerate() {
         let (row, table) = (&group[0], names(at));
-        let member = member(group, &table, publication, settings, &types)?;
+        let member = member(group, &table, &publication, settings, &types)?;
         let (oid, name) = (member.oid, &member.full_name);
-        if row.text(7) == Some("n") || row.text(7) != Some("f") && !member.has_key() {
+        let is_unidentified =
+            row.text(7) == Some("n") || row.text(7) != Some("f") && !member.has_key();
+        if is_unidentified && member.has_partitions {
+            published.warnings.push(format!("{name} has no replica identity of its own, so each UPDATE or DELETE makes the source copy it again; give it a primary key"));
+        } else if is_unidentified {
             unidentified.push(name.clone());
         }
         if !settings.includes(&table) {
@@ -257,10 +270,10 @@ fn shown_name((schema, name): (&str, &str), all: &BTreeSet<(&str, &str)>) -> Str
     }
 }
 
-/// Returns its oid, and the user's name for SQL.
-fn check_publication(connection: &mut Connection, name: &str) -> Result<(u32, String)> {
+/// Returns what tells it from others and from its earlier states, and the user's name for SQL.
+fn check_publication(connection: &mut Connection, name: &str) -> Result<(String, String)> {
     let row = connection.row(&format!(
-        "SELECT oid, pubinsert AND pubupdate AND pubdelete AND pubtruncate, quote_ident(current_user) FROM pg_publication WHERE pubname = {}",
+        "SELECT concat(oid, ' ', xmin), pubinsert AND pubupdate AND pubdelete AND pubtruncate, quote_ident(current_user) FROM pg_publication WHERE pubname = {}",
         literal(name)
     ))?;
     let name = identifier(name);
@@ -278,7 +291,7 @@ fn check_publication(connection: &mut Connection, name: &str) -> Result<(u32, St
 fn member(
     group: &[Row],
     table: &Names<'_>,
-    publication: u32,
+    publication: &str,
     settings: &Settings,
     types: &Types,
 ) -> Result<Member> {
@@ -307,6 +320,7 @@ fn member(
             has_open_scale: form == Form::AnyNumeric && given.is_none(),
             missing: row.text(20).filter(|_| !is_excluded).map(str::to_owned),
             version: row.get(19)?,
+            labels: types.labels(type_oid),
             name,
             type_oid,
             modifier,
@@ -329,7 +343,7 @@ fn member(
         ),
         has_partitions: first.is_true(6),
         filter: first.text(9).map(str::to_owned),
-        listing: (publication, first.get(10).ok()),
+        listing: format!("{publication} {}", first.text(10).unwrap_or_default()),
         files: first.text(11).map(str::to_owned),
         attributes,
         generated,

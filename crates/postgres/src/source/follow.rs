@@ -154,10 +154,13 @@ impl Link {
                     && !self.change(tables, (member, commit), is_insert, old, new)?
                 {
                     // Whatever has happened to it, a fresh copy is right.
-                    self.state
-                        .members
-                        .entry(member)
-                        .and_modify(|own| own.copied_at = None);
+                    if let Some(own) = self.state.members.get_mut(&member) {
+                        own.copied_at = None;
+                        *self
+                            .misfits
+                            .entry(own.member.full_name.clone())
+                            .or_default() += 1;
+                    }
                     return Ok(Step::Adopted);
                 }
             }

@@ -1,6 +1,6 @@
 //! A source while it is connected: it starts, copies, and keeps up with the catalog.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use sluicedb_connector::{Error, Gauge, Result, SourceTables};
@@ -10,7 +10,7 @@ use super::changes::Mapping;
 use super::copy::Copy;
 use super::options::Settings;
 use super::pgoutput::Described;
-use super::server::{Server, Slot, Snapshot, connect_for_replication, log_end};
+use super::server::{Server, Slot, Snapshot, connect_for_replication, has_gone_back, log_end};
 use super::state::State;
 use super::stream::Stream;
 use crate::connection::Connection;
@@ -27,6 +27,8 @@ pub(super) struct Link {
     replication: Option<Connection>,
     pub(super) stream: Option<Stream>,
     pub(super) copy: Option<Copy>,
+    /// For the copy that is about to start.
+    snapshot: Option<(Connection, Snapshot)>,
     pub(super) state: State,
     /// All that commits before this has been applied.
     pub(super) position: Lsn,
@@ -41,6 +43,8 @@ pub(super) struct Link {
     pub(super) log_end: Lsn,
     pub(super) has_unshown_changes: bool,
     pub(super) warnings: Vec<String>,
+    /// By the name of a member, how many of its changes could not be applied.
+    pub(super) misfits: BTreeMap<String, u64>,
 }
 
 impl Link {
@@ -60,6 +64,8 @@ impl Link {
             replication: Some(replication),
             stream: None,
             copy: None,
+            snapshot: None,
+            misfits: BTreeMap::new(),
             state: State::default(),
             position: offset.unwrap_or_default(),
             transaction: None,
@@ -91,11 +97,19 @@ impl Link {
                 "the url leads to another server than before".to_owned()
             }
             None => {
-                format!("its slot {name} is gone, as after a failover or pg_drop_replication_slot")
+                format!(
+                    "its slot {name} is gone, as after a failover, a restore or pg_drop_replication_slot"
+                )
             }
             Some(slot) if slot.is_lost => format!(
                 "the server has removed log that its slot {name} needs, to stay within max_slot_wal_keep_size"
             ),
+            Some(_) if has_gone_back(&mut self.plain, self.position)? => {
+                // Or it would be read again, once the new log has grown past the offset.
+                Slot::drop_if_exists(&mut self.plain, name)?;
+                "the server's log ends before what has been read of it, as after a restore"
+                    .to_owned()
+            }
             // This database is an older copy. The server would go on from the slot without a word.
             Some(slot) => return Ok(slot.confirmed <= Some(self.position)),
         };
@@ -120,9 +134,6 @@ impl Link {
             .obstacles
             .into_values()
             .try_for_each(|cause| Err(Error::Stopped(cause)))?;
-        if has_tables {
-            tables.start_afresh()?;
-        }
         self.state = State::default();
         self.state.system = system;
         Slot::drop_if_exists(&mut self.plain, &self.settings.slot)?;
@@ -133,15 +144,27 @@ impl Link {
         setup.show(Gauge::Copying(0, 0.0));
         let snapshot = Snapshot::of_new_slot(replication, &self.settings.slot, !setup.is_durable)?;
         self.position = snapshot.point;
+        if has_tables {
+            tables.start_afresh()?;
+        }
         self.copy_under(&snapshot, tables)
     }
 
-    /// Starts to copy the members that have no copy, under a snapshot of their own.
-    pub(super) fn start_copy(&mut self, tables: &mut dyn SourceTables) -> Result<()> {
+    /// It lasts as long as its connection, and has waited for the server's open transactions.
+    fn take_snapshot(&mut self) -> Result<(Connection, Snapshot)> {
         let (mut connection, _) = connect_for_replication(&self.settings, &mut self.plain)?;
         let name = format!("{}_copy", self.settings.slot);
         Slot::drop_if_exists(&mut self.plain, &name)?;
         let snapshot = Snapshot::of_new_slot(&mut connection, &name, true)?;
+        Ok((connection, snapshot))
+    }
+
+    /// Starts to copy the members that have no copy, under a snapshot of their own.
+    pub(super) fn start_copy(&mut self, tables: &mut dyn SourceTables) -> Result<()> {
+        let (_connection, snapshot) = self
+            .snapshot
+            .take()
+            .map_or_else(|| self.take_snapshot(), Ok)?;
         self.copy_under(&snapshot, tables)
     }
 
@@ -229,6 +252,11 @@ impl Link {
             before,
             Instant::now() + CHECK_INTERVAL.max(200 * started.elapsed()),
         );
+        if self.state.would_lack_copies(&published.members) {
+            // Before any rows go, since from then on the engine waits for this source alone.
+            self.snapshot = None;
+            self.snapshot = Some(self.take_snapshot()?);
+        }
         match self.state.is_as(&published.members) {
             true => self.warnings = [&self.server.warnings[..], &published.warnings].concat(),
             false => self.adopt(published, self.log_end, tables)?,

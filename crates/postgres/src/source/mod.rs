@@ -150,8 +150,14 @@ impl Source for SlotSource {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.link
-            .as_ref()
-            .map_or_else(Vec::new, |own| own.warnings.clone())
+        let Some(link) = &self.link else {
+            return Vec::new();
+        };
+        // Once may be a change of its columns.
+        let repeated = link.misfits.iter().filter(|(_, count)| **count > 1);
+        let repeated = repeated.map(|(name, count)| format!(
+            "{name} has been copied again {count} times, since changes lacked what is needed to apply them; run ALTER TABLE {name} REPLICA IDENTITY FULL"
+        ));
+        link.warnings.iter().cloned().chain(repeated).collect()
     }
 }

@@ -39,7 +39,8 @@ impl Server {
             connection,
             "SELECT current_setting('server_version_num'), current_setting('wal_level'),
                     current_setting('max_slot_wal_keep_size', true), scale(0::money::numeric),
-                    (SELECT setting FROM pg_settings WHERE name = 'wal_writer_delay')",
+                    (SELECT setting FROM pg_settings WHERE name = 'wal_writer_delay'),
+                    ARRAY['*', lower(current_setting('application_name'))] && regexp_split_to_array(lower(current_setting('synchronous_standby_names')), '[ ,()\"]+')",
         )?;
         let (version, level): (u32, String) = (row.get(0)?, row.get(1)?);
         if version < OLDEST_VERSION {
@@ -53,11 +54,21 @@ impl Server {
         }
         let unlimited = "the server's max_slot_wal_keep_size is unlimited, so its disk fills up while this source is \
             stopped; bound that with ALTER SYSTEM SET max_slot_wal_keep_size = '10GB', and SELECT pg_reload_conf()";
+        let synchronous = "the server's synchronous_standby_names matches this source, so its commits may wait for it; \
+            list the real standbys there by name";
+        let warnings = [
+            (row.text(2) == Some("-1"), unlimited),
+            (row.is_true(5), synchronous),
+        ];
         Ok(Self {
             version,
             money_scale: row.get(3)?,
             async_commit_delay: 3 * Duration::from_millis(row.get(4)?),
-            warnings: Vec::from_iter((row.text(2) == Some("-1")).then(|| unlimited.to_owned())),
+            warnings: warnings
+                .iter()
+                .filter(|own| own.0)
+                .map(|own| own.1.to_owned())
+                .collect(),
         })
     }
 
@@ -80,6 +91,12 @@ impl Server {
 
 pub(super) fn log_end(connection: &mut Connection) -> Result<Lsn> {
     only_row(connection, &format!("SELECT {LOG_END}"))?.get(0)
+}
+
+/// Whether the server has lost log that it once sent. A standby only has to replay it again.
+pub(super) fn has_gone_back(connection: &mut Connection, seen: Lsn) -> Result<bool> {
+    let sql = format!("SELECT NOT pg_is_in_recovery() AND {LOG_END} < '{seen}'");
+    Ok(only_row(connection, &sql)?.is_true(0))
 }
 
 /// Opens a connection for replication. Also gives the number that tells this server from others.

@@ -65,6 +65,16 @@ impl State {
             .eq(members.values())
     }
 
+    /// Whether adopting these members would leave any without a copy.
+    pub(super) fn would_lack_copies(&self, members: &BTreeMap<u32, Member>) -> bool {
+        let is_followed = |own: &Member| {
+            self.members
+                .get(&own.oid)
+                .is_some_and(|known| own.gained_since(&known.member).is_some())
+        };
+        !members.values().all(is_followed)
+    }
+
     pub(super) fn lacks_copies(&self) -> bool {
         self.members.values().any(|own| own.copied_at.is_none())
     }

@@ -1,6 +1,6 @@
 //! The server's types, and ours for them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use sluicedb_connector::Result;
@@ -57,6 +57,8 @@ pub(super) struct Types {
     domains: HashMap<u32, (u32, i32)>,
     /// The element of each array type.
     arrays: HashMap<u32, u32>,
+    /// The labels of each enum, by their oids.
+    enums: HashMap<u32, BTreeMap<u32, String>>,
     money_scale: u8,
 }
 
@@ -73,11 +75,35 @@ impl Types {
                 Err(_) => drop(arrays.insert(row.get(0)?, row.get(1)?)),
             }
         }
+        let mut enums: HashMap<u32, BTreeMap<u32, String>> = HashMap::new();
+        for row in connection
+            .run("SELECT enumtypid, oid, enumlabel FROM pg_enum")?
+            .rows
+        {
+            enums
+                .entry(row.get(0)?)
+                .or_default()
+                .insert(row.get(1)?, row.get(2)?);
+        }
         Ok(Self {
             domains,
             arrays,
+            enums,
             money_scale,
         })
+    }
+
+    /// Those of the enum that a type is, or is a domain or array of.
+    pub(super) fn labels(&self, oid: u32) -> BTreeMap<u32, String> {
+        match self
+            .domains
+            .get(&oid)
+            .map(|own| &own.0)
+            .or(self.arrays.get(&oid))
+        {
+            Some(&beneath) => self.labels(beneath),
+            None => self.enums.get(&oid).cloned().unwrap_or_default(),
+        }
     }
 
     pub(super) fn ours(&self, oid: u32, modifier: i32) -> (ColumnType, Form) {

@@ -136,8 +136,17 @@ impl Coordinator {
         Ok(next_due)
     }
 
-    /// The source has got further, so whatever stopped it has passed.
+    /// The source has got further, so whatever stopped it has passed, unless it is only copying the same
+    /// rows again.
     pub(super) fn source_advanced(&mut self, source: u32) {
+        let is_copying =
+            (self.shared.statuses.lock().get(&source)).is_some_and(|own| own.copying.is_some());
+        if !is_copying {
+            self.forget_failure(source);
+        }
+    }
+
+    fn forget_failure(&mut self, source: u32) {
         if let Some(slot) = self.sources.get_mut(&source) {
             slot.pause = FIRST_PAUSE;
             self.shared.statuses.lock().entry(source).or_default().error = None;
@@ -145,7 +154,7 @@ impl Coordinator {
     }
 
     pub(super) fn source_reached(&mut self, source: u32, ticket: Ticket) {
-        self.source_advanced(source);
+        self.forget_failure(source);
         self.sources
             .entry(source)
             .and_modify(|slot| slot.answered = Some((ticket, Ok(()))));

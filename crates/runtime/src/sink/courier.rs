@@ -108,6 +108,12 @@ impl Courier {
         (self.status(shared)?.error).map_or(Ok(()), |cause| Err(Error::Stopped(cause)))
     }
 
+    /// Gives up at the deadline.
+    pub(crate) fn await_answer_until(&self, request: u64, deadline: Instant) {
+        let is_open = |desk: &mut Desk| desk.answered < request;
+        (self.has_changed).wait_while_until(&mut self.desk.lock(), is_open, deadline);
+    }
+
     pub(crate) fn status(&self, shared: &Shared) -> Result<SinkStatus> {
         let (delivered, error) = {
             let desk = self.desk.lock();

@@ -74,7 +74,13 @@ impl BatchTables for Copies {
     }
 
     fn reject(&mut self, rejection: &Rejection) -> connector::Result<()> {
-        let key = [rejection.file.as_bytes(), &rejection.line.to_be_bytes()].concat();
+        // A file that is rotated leaves its name to another.
+        let key = [
+            rejection.file.as_bytes(),
+            &rejection.line.to_be_bytes(),
+            rejection.text.as_bytes(),
+        ]
+        .concat();
         let row = serde_json::to_vec(rejection).map_err(engine_error)?;
         self.put(SourceTableId(Source::REJECTED_TABLE), &key, &row)
     }

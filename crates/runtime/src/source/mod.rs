@@ -150,7 +150,10 @@ impl RunningSource {
         let Ok(connector) = shared.settings.connector(&definition.connector) else {
             return Ok(None);
         };
-        let setup = shared.source_setup(definition, None);
+        // The coordinator waits meanwhile.
+        const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+        let deadline = connecting::Deadline(std::time::Instant::now() + PATIENCE);
+        let setup = shared.source_setup(definition, Some(Arc::new(deadline)));
         let outcome = connecting::runtime()?.block_on(connector.release_source(&setup));
         Ok(outcome
             .err()

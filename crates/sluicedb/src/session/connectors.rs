@@ -54,12 +54,17 @@ impl Session {
         const TAG: &str = "ALTER SOURCE";
         self.refuse_in_block(TAG)?;
         self.check_writable()?;
-        if let Some(source) = self.backend.engine.catalog().source_named(name) {
+        let older = self.backend.engine.catalog().source_named(name).cloned();
+        if let Some(source) = &older {
             self.resolve_paths(&source.connector, &mut options)?;
         }
         let notes = self.backend.engine.alter_source(name, options);
         let done = self.report_source(TAG, notes)?;
-        self.mend_readers(name, done)
+        let newer = self.backend.engine.catalog().source_named(name).cloned();
+        match older.map(|own| own.resyncs_done) == newer.map(|own| own.resyncs_done) {
+            true => Ok(done),
+            false => self.mend_readers(name, done),
+        }
     }
 
     pub(super) fn resync_source(&mut self, name: &str, table: Option<&str>) -> Result<Done> {
@@ -90,10 +95,18 @@ impl Session {
                     .and_then(|own| own.failure(view.id))
                     .map_err(Error::of_engine)
             };
-            if view.kind() == ObjectKind::View && reads_it(view) && self.inspect(failure)?.is_some()
-            {
+            if !reads_it(view) || self.inspect(failure)?.is_none() {
+                continue;
+            } else if view.kind() == ObjectKind::View {
                 let failed = self.compute_again(view).err();
                 done.warnings.extend(failed.map(|cause| cause.to_string()));
+            } else {
+                done.warnings.push(format!(
+                    "{} \"{}\" can't take back the rows of files that have changed or gone, and no resync mends that. \
+                     Create it again, on a materialized view or with retain = true on the source",
+                    view.noun(),
+                    view.name
+                ));
             }
         }
         Ok(done)

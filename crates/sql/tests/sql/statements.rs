@@ -121,8 +121,8 @@ fn other_statements_are_refused_by_name() {
             "WITH NO DATA",
         ),
         (
-            "CREATE SOURCE s (x int) WITH (a = 'b')",
-            "a column list in CREATE SOURCE",
+            "CREATE SOURCE s (x int NOT NULL) WITH (a = 'b')",
+            "NOT NULL in a source",
         ),
     ] {
         let error = parse(sql).unwrap_err();

@@ -125,6 +125,9 @@ fn no_grant_makes_an_owner_or_a_superuser() {
         "ALTER SOURCE shop SET (dir = '.')",
         "ALTER SOURCE shop RESYNC",
         "DROP SOURCE shop CASCADE",
+        "CREATE SINK x FROM (SELECT 1) WITH (connector = 'file', path = 'out')",
+        "ALTER SINK x SET (interval_seconds = 5)",
+        "DROP SINK x",
         "COPY own TO 'stolen'",
         "COPY own FROM 'log'",
         "CREATE ARCHIVE x (x INTEGER) WITH (backend = 'postgres', url = 'postgresql://localhost:1')",
@@ -367,4 +370,26 @@ fn the_console_answers_only_its_own_page_and_its_users() {
     root.run("ALTER USER ada PASSWORD 'new'; ALTER USER root PASSWORD 'new'");
     assert_eq!(tokens.map(|token| status(&[&token])), [401; 2]);
     assert_eq!(server.request("/metrics", &[], None).0, 401);
+}
+
+#[test]
+fn only_readers_of_a_file_source_see_its_bad_rows() {
+    let server = Server::start();
+    let (mut root, mut ada) = (server.root(), server.user("ada"));
+    std::fs::write(server.path("a.csv"), "1\nsecret\n").unwrap();
+    root.run(
+        "CREATE SOURCE s (n INT) WITH (connector = 'file', path = 'a.csv', on_error = 'skip')",
+    );
+    root.run("CREATE SINK k FROM s WITH (connector = 'file', path = 'out')");
+    let seen =
+        "SELECT text FROM system.rejected_rows UNION ALL SELECT name FROM system.sinks ORDER BY 1";
+    assert_eq!(
+        (root.run(seen), ada.run(seen)),
+        ("k secret".into(), String::new())
+    );
+    root.run("GRANT SELECT ON s TO ada");
+    assert_eq!(
+        (ada.run(seen), ada.run("SELECT * FROM s")),
+        ("secret".into(), "1".into())
+    );
 }

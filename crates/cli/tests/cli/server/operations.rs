@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use sluicedb_harness::has_programs;
+use sluicedb_harness::{Postgres, has_programs};
 use tempfile::TempDir;
 
 use super::raw::{Raw, query};
@@ -102,6 +102,44 @@ fn metrics_follow_what_happens() {
         assert_has(&metrics, &format!("\n{line}\n"));
     }
     assert!(!metrics.contains(&format!("sluicedb_view_state_bytes{view} 0\n")));
+}
+
+#[test]
+fn metrics_show_retained_log_late_rows_and_a_sink_that_is_down() {
+    if !Postgres::available() {
+        return;
+    }
+    let (mut upstream, server) = (
+        Postgres::start_with(&["wal_level=logical"]),
+        Server::start(),
+    );
+    let (url, mut client) = (upstream.url(), server.root());
+    postgres::Client::connect(&url, postgres::NoTls)
+        .unwrap()
+        .batch_execute("CREATE PUBLICATION p")
+        .unwrap();
+    fs::write(server.path("a.csv"), "2026-01-02\n2026-01-01\n").unwrap();
+    client.run(&format!(
+        "CREATE SOURCE pg WITH (connector = 'postgres', url = '{url}', publication = 'p')"
+    ));
+    client.run("CREATE SOURCE s (ts TIMESTAMP, WATERMARK FOR ts AS ts) WITH (connector = 'file', path = 'a.csv')");
+    client.run(&format!(
+        "CREATE SINK k FROM s WITH (connector = 'postgres', url = '{url}')"
+    ));
+    upstream.kill();
+    fs::write(server.path("a.csv"), "2026-01-02\n2026-01-01\n2026-01-03\n").unwrap();
+    client.refusal("FLUSH");
+    let (_, metrics) = server.request("/metrics", &[], None);
+    for start in [
+        "source_retained_bytes{name=\"pg\"} ",
+        "source_error{name=\"pg\"} 1",
+        "late_rows{namespace=\"public\",name=\"s\"} 1",
+        "sink_error{name=\"k\"} 1",
+        "sink_lag_bytes{name=\"k\"} 10",
+        "views_lag_versions 0",
+    ] {
+        assert_has(&metrics, &format!("\nsluicedb_{start}"));
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use sluicedb_catalog::Sink;
 use super::views::Planned;
 use super::{NewView, Transaction, already_exists};
 use crate::error::refuse;
-use crate::{Result, connecting, sink};
+use crate::{Cancellation, Result, connecting, sink};
 
 impl Transaction {
     /// The outcome of creating a sink, if that is decided by its name alone.
@@ -37,8 +37,10 @@ impl Transaction {
                 key
             },
         };
-        let setup = self.shared.sink_setup(&view, &sink, None);
-        sink::try_out(&**self.shared.settings.connector(connector)?, &setup)?;
+        let host = Arc::new(Cancellation::current().unwrap_or_default());
+        let setup = self.shared.sink_setup(&view, &sink, Some(host));
+        let tried = sink::try_out(&**self.shared.settings.connector(connector)?, &setup);
+        Cancellation::check_current().and(tried)?;
         self.edit(|_, draft| {
             draft.catalog_mut().sinks.insert(view.id, Arc::new(sink));
             draft.add_view(Arc::new(view), Arc::new(job))?;
