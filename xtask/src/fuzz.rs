@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::Result;
 use crate::cargo::{Workspace, capture, cargo, run};
 
-const PACKAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fuzz");
+const PACKAGE: &str = "../tests/fuzz";
 const TARGETS: [&str; 5] = ["file", "payload", "msgpack", "tarantool", "stored"];
 const DEFAULT_SECONDS: u32 = 60;
 
@@ -66,9 +66,11 @@ pub(crate) fn lint(workspace: &Workspace) -> Result {
 }
 
 fn in_package(arguments: &[&str], target_dir: &Path) -> Command {
+    // Asked for now, since checkouts that share a target directory also share this program.
+    let xtask = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     let mut command = cargo(arguments);
     command
-        .current_dir(PACKAGE)
+        .current_dir(Path::new(&xtask).join(PACKAGE))
         .env("CARGO_TARGET_DIR", target_dir);
     command
 }
