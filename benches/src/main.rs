@@ -8,6 +8,7 @@ mod commit;
 mod log;
 mod machine;
 mod measure;
+mod nexmark;
 mod postgres;
 mod replace;
 mod serve;
@@ -35,6 +36,10 @@ enum Benchmark {
     Commit(commit::Options),
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
+    /// Nexmark's q0 to q22 over CSV files, beside Flink
+    Nexmark(nexmark::Options),
+    #[command(hide = true)]
+    NexmarkRun(nexmark::Run),
     /// The first copy of pgbench's tables and a backlog of its transactions, beside a native subscriber
     Postgres(postgres::Options),
     /// Replacing a view beside building it anew, and planning large graphs
@@ -51,6 +56,8 @@ fn main() -> ExitCode {
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Log(options) => log::run(&options),
+        Benchmark::Nexmark(options) => nexmark::run(&options),
+        Benchmark::NexmarkRun(run) => run.here(),
         Benchmark::Postgres(options) => postgres::run(&options),
         Benchmark::Replace(options) => replace::run(&options),
         Benchmark::Serve(options) => serve::run(&options),
