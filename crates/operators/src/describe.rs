@@ -18,6 +18,10 @@ fn columns(positions: &[usize]) -> String {
     list(positions.iter().map(|at| format!("#{at}")))
 }
 
+fn appends(is_append_only: bool) -> &'static str {
+    if is_append_only { ", append-only" } else { "" }
+}
+
 fn order(keys: &[SortKey]) -> String {
     list(keys.iter().map(|key| {
         let direction = if key.descending { " desc" } else { "" };
@@ -84,7 +88,8 @@ impl fmt::Display for Operator {
                     "Top {limit} after {} in order ({order}) by ({groups})",
                     top.offset
                 )?;
-                (top.ranking.iter()).try_for_each(|ranking| write!(f, " with {ranking:?}"))
+                (top.ranking.iter()).try_for_each(|ranking| write!(f, " with {ranking:?}"))?;
+                f.write_str(appends(top.is_append_only))
             }
             Self::Unit => f.write_str("Unit"),
             Self::Expand(rows) => {
@@ -145,9 +150,10 @@ impl fmt::Display for Operator {
                 });
                 write!(
                     f,
-                    "Aggregate ({}) by ({})",
+                    "Aggregate ({}) by ({}){}",
                     list(calls),
-                    columns(&aggregate.group_by)
+                    columns(&aggregate.group_by),
+                    appends(aggregate.is_append_only)
                 )
             }
         }

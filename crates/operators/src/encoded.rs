@@ -1,8 +1,6 @@
 //! Working on rows in their stored form.
 
-use sluicedb_rows::{
-    ChangeBatch, ColumnType, DamagedRow, RowDecoder, Value, fills_batch, value_length,
-};
+use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, RowDecoder, fills_batch, value_length};
 
 use crate::Result;
 use crate::stage::Output;
@@ -18,16 +16,6 @@ pub(crate) fn value_at<'a>(
         row = &row[value_length(skipped, row)?..];
     }
     Ok(&row[..value_length(types[column], row)?])
-}
-
-/// Appends a `BIGINT`.
-pub(crate) fn write_number(number: i64, out: &mut Vec<u8>) {
-    (Value::from(number).write(ColumnType::BigInt, out)).expect("it is of that type");
-}
-
-pub(crate) fn read_number(input: &mut &[u8]) -> Result<i64> {
-    let value = Value::read(ColumnType::BigInt, input)?;
-    Ok(value.as_i64().ok_or(DamagedRow)?)
 }
 
 /// Emits encoded rows, in batches of a handy size.

@@ -12,6 +12,7 @@ mod describe;
 mod encoded;
 mod error;
 mod expiring;
+mod groups;
 mod inline;
 mod job;
 mod join;

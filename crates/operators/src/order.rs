@@ -26,13 +26,19 @@ impl<'a> SortKeys<'a> {
         Self(parts.collect())
     }
 
+    /// Appends a row's sort key.
+    #[inline]
+    pub(crate) fn write(&self, row: usize, out: &mut Vec<u8>) {
+        for (key, encoder) in &self.0 {
+            write_part(key, out, |out| encoder.encode(row, out));
+        }
+    }
+
     /// Appends an ordered row, whose columns are those of `columns`.
     #[inline]
     pub(crate) fn write_ordered(&self, columns: &RowEncoder<'_>, row: usize, out: &mut Vec<u8>) {
         let start = out.len();
-        for (key, encoder) in &self.0 {
-            write_part(key, out, |out| encoder.encode(row, out));
-        }
+        self.write(row, out);
         let key_length = (out.len() - start) as u32;
         columns.encode(row, out);
         out.extend(key_length.to_be_bytes());

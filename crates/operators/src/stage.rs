@@ -30,3 +30,12 @@ pub(crate) trait Stage: Send {
         Ok(())
     }
 }
+
+/// For an operator that has not kept what a removal needs. The failure is never cancelled.
+pub(crate) fn refuse_removals(batch: &ChangeBatch, output: &mut dyn Output) {
+    if batch.weights().iter().any(|&weight| weight < 0) {
+        let message =
+            "a row has gone from an append-only input; drop the view, since it can't recover";
+        output.failures().add(message.to_owned(), 1);
+    }
+}

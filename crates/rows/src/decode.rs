@@ -12,7 +12,7 @@ use arrow_array::{
 use arrow_buffer::{IntervalMonthDayNano, NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::Field;
 
-use crate::encode::{ARRAY_END, NULL, PRESENT, STRING_END, STRING_ESCAPE, interval_span};
+use crate::encode::{ARRAY_END, NULL, PRESENT, STRING_END, find_string_mark, interval_span};
 use crate::{ColumnType, varint};
 
 /// Stored bytes that are not a row of the expected types.
@@ -32,10 +32,9 @@ pub fn value_length(column_type: ColumnType, input: &[u8]) -> Result<usize, Dama
         _ if input.first() == Some(&NULL) => Some(1),
         ColumnType::Real | ColumnType::Double => Some(9),
         ColumnType::Uuid => Some(17),
-        ColumnType::Text | ColumnType::Json | ColumnType::Jsonb | ColumnType::Bytea => input
-            .iter()
-            .position(|&byte| byte == STRING_END)
-            .map(|end| end + 1),
+        ColumnType::Text | ColumnType::Json | ColumnType::Jsonb | ColumnType::Bytea => {
+            string_length(input)
+        }
         ColumnType::Interval => integers(3),
         ColumnType::Array(element) => array_length(element.into(), input),
         _ => integers(1),
@@ -43,6 +42,17 @@ pub fn value_length(column_type: ColumnType, input: &[u8]) -> Result<usize, Dama
     length
         .filter(|&length| length <= input.len())
         .ok_or(DamagedRow)
+}
+
+#[inline]
+fn string_length(input: &[u8]) -> Option<usize> {
+    let mut length = 0;
+    loop {
+        length += find_string_mark(&input[length..])? + 1;
+        if input[length - 1] == STRING_END {
+            return Some(length);
+        }
+    }
 }
 
 fn array_length(element: ColumnType, input: &[u8]) -> Option<usize> {
@@ -298,7 +308,7 @@ pub(crate) fn read_string(input: &mut &[u8], out: &mut Vec<u8>) -> Option<usize>
     let start = out.len();
     let mut rest = input.strip_prefix(&[PRESENT])?;
     loop {
-        let at = rest.iter().position(|&byte| byte <= STRING_ESCAPE)?;
+        let at = find_string_mark(rest)?;
         out.extend_from_slice(&rest[..at]);
         if rest[at] == STRING_END {
             *input = &rest[at + 1..];

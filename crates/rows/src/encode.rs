@@ -269,10 +269,27 @@ pub(crate) fn interval_span(months: i128, days: i128) -> i128 {
     (months * DAYS_PER_MONTH + days) * NANOS_PER_DAY
 }
 
+/// Where the first end or escape is. It looks at eight bytes at a time.
+#[inline]
+pub(crate) fn find_string_mark(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (number, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // A borrow only disturbs the bytes after the first mark.
+        let marks = word.wrapping_sub(ONES * (STRING_ESCAPE as u64 + 1)) & !word & ONES << 7;
+        if marks != 0 {
+            return Some(8 * number + marks.trailing_zeros() as usize / 8);
+        }
+    }
+    let at = tail.iter().position(|&byte| byte <= STRING_ESCAPE)?;
+    Some(8 * words.len() + at)
+}
+
 #[inline]
 pub(crate) fn write_string(mut bytes: &[u8], out: &mut Vec<u8>) {
     out.push(PRESENT);
-    while let Some(at) = bytes.iter().position(|&byte| byte <= STRING_ESCAPE) {
+    while let Some(at) = find_string_mark(bytes) {
         out.extend_from_slice(&bytes[..at]);
         out.extend_from_slice(&[STRING_ESCAPE, bytes[at] + 1]);
         bytes = &bytes[at + 1..];

@@ -26,4 +26,5 @@ pub use packed::{Decoded, PackedRows};
 pub use span::KeySpan;
 pub use types::{Column, ColumnType, ElementType, UnknownType};
 pub use value::{Value, WrongType};
+pub use varint::{read_integer, write_integer};
 pub use writes::{Changed, Conflicts, Inserted, OnConflict};

@@ -3,8 +3,24 @@
 //! The first byte is `SMALL + n` for 0 to 127. Otherwise it gives the number of big-endian bytes
 //! that follow, counting up from `LAST_SMALL` for positive values and down from `SMALL` for negative.
 
+use crate::DamagedRow;
+
 const SMALL: u8 = 0x40;
 const LAST_SMALL: u8 = SMALL + 127;
+
+/// Appends a `BIGINT` that is not NULL.
+#[inline]
+pub fn write_integer(value: i64, out: &mut Vec<u8>) {
+    write_i64(value, out);
+}
+
+/// Takes such a value off the start of `input`.
+#[inline]
+pub fn read_integer(input: &mut &[u8]) -> Result<i64, DamagedRow> {
+    read(input)
+        .and_then(|own| own.try_into().ok())
+        .ok_or(DamagedRow)
+}
 
 #[inline]
 pub(crate) fn write_i64(value: i64, out: &mut Vec<u8>) {
@@ -50,9 +66,17 @@ pub(crate) fn read(input: &mut &[u8]) -> Option<i128> {
         0xc0..=0xcf => (tag - LAST_SMALL, 0),
         _ => return None,
     };
-    let (digits, rest) = rest.split_at_checked(usize::from(width))?;
+    let (word, (digits, rest)) = (
+        rest.first_chunk(),
+        rest.split_at_checked(usize::from(width))?,
+    );
     *input = rest;
     if width < 8 {
+        if let Some(&word) = word {
+            let bits = 8 * u32::from(width);
+            let low = (u64::from_be_bytes(word) >> (64 - bits)).cast_signed();
+            return Some(((sign as i64) << bits | low).into());
+        }
         return Some(
             digits
                 .iter()

@@ -69,8 +69,16 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
         }
         TimeFunction::ToChar => {
             let (micros, pattern) = (exact(0), Pattern::parse(literal(1))?);
+            // Rows mostly come in the order of time.
+            let (mut span, mut text) = (0..0, String::new());
             call.texts(|row, out| {
-                pattern.write(call.zone.local(micros(row)), out);
+                let local = call.zone.local(micros(row));
+                if !span.contains(&local) {
+                    span = pattern.same_text_as(local);
+                    text.clear();
+                    pattern.write(local, &mut text);
+                }
+                out.push_str(&text);
                 Ok(())
             })
         }

@@ -60,8 +60,15 @@ pub(super) fn compute(function: TextFunction, call: &Call) -> Result<ArrayRef> {
         Lower | Upper | Reverse => {
             let text = text(0);
             call.texts(|row, out| {
-                let characters = text(row).chars();
+                let (characters, start) = (text(row).chars(), out.len());
                 match function {
+                    Lower | Upper if text(row).is_ascii() => {
+                        out.push_str(text(row));
+                        match function {
+                            Lower => out[start..].make_ascii_lowercase(),
+                            _ => out[start..].make_ascii_uppercase(),
+                        }
+                    }
                     Lower => out.extend(characters.map(lower)),
                     Upper => out.extend(characters.map(upper)),
                     _ => out.extend(characters.rev()),
@@ -217,10 +224,25 @@ pub(super) fn grown(pieces: i128, bytes_each: usize) -> Result<usize> {
     Ok(pieces as usize)
 }
 
+/// Where a part, which is not empty, starts in a text. They do not overlap.
+fn occurrences<'a>(text: &'a str, part: &'a str) -> impl Iterator<Item = usize> + 'a {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        // Setting up a search for a string takes longer than all of one for a byte.
+        let start = from
+            + match part.as_bytes() {
+                [byte] => text.as_bytes()[from..].iter().position(|own| own == byte)?,
+                _ => text[from..].find(part)?,
+            };
+        from = start + part.len();
+        Some(start)
+    })
+}
+
 fn replace(text: &str, from: &str, to: &str, out: &mut String) -> Result<()> {
     let mut copied = 0;
     if !from.is_empty() {
-        for (count, (start, _)) in (1..).zip(text.match_indices(from)) {
+        for (count, start) in (1..).zip(occurrences(text, from)) {
             grown(count, to.len())?;
             out.extend([&text[copied..start], to]);
             copied = start + from.len();
@@ -235,9 +257,16 @@ fn split_part<'a>(text: &'a str, separator: &str, place: i128) -> Result<&'a str
         0 => return Err(Error::new("field position must not be zero")),
         _ if separator.is_empty() => return Ok(if place.abs() == 1 { text } else { "" }),
         1.. => place - 1,
-        _ => text.split(separator).count() as i128 + place,
+        _ => occurrences(text, separator).count() as i128 + 1 + place,
     };
-    let part = |index| text.split(separator).nth(index);
+    let part = |index: usize| {
+        let mut ends = occurrences(text, separator);
+        let start = match index.checked_sub(1) {
+            Some(before) => ends.nth(before)? + separator.len(),
+            None => 0,
+        };
+        Some(&text[start..ends.next().unwrap_or(text.len())])
+    };
     Ok(usize::try_from(index).ok().and_then(part).unwrap_or(""))
 }
 

@@ -1,8 +1,9 @@
 //! The everyday patterns of `to_char` for timestamps. Any other letter outside quotes is refused.
 
 use std::fmt::Write;
+use std::ops::Range;
 
-use crate::calendar::{self, Date, common_year, iso_week, iso_weekday};
+use crate::calendar::{self, Date, MICROS_PER_SECOND, common_year, iso_week, iso_weekday};
 use crate::text::parse::quoted;
 use crate::{Error, Result};
 
@@ -136,6 +137,26 @@ impl<'a> Pattern<'a> {
             pieces.push(piece);
         }
         Ok(Self(pieces))
+    }
+
+    /// The span of microseconds around a time in which its text stays the same, or a part of that.
+    pub(super) fn same_text_as(&self, micros: i128) -> Range<i128> {
+        let has_fraction = |own: &Piece<'_>| {
+            matches!(
+                own,
+                Piece::Field {
+                    field: Field::Fraction(..),
+                    ..
+                }
+            )
+        };
+        let step = if self.0.iter().any(has_fraction) {
+            1
+        } else {
+            MICROS_PER_SECOND
+        };
+        let start = micros - micros.rem_euclid(step);
+        start..start + step
     }
 
     pub(super) fn write(&self, micros: i128, out: &mut String) {

@@ -2,20 +2,17 @@
 //! updated and written once. A group's state is its totals, then its current `min` and `max` values.
 
 mod extreme;
-mod groups;
 mod results;
 
 use sluicedb_expr::{AggregateFunction, Totals};
-use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, SortedDelta, StateTable};
-use sluicedb_rows::{
-    ChangeBatch, ColumnType, DamagedRow, PackedRows, RowDecoder, RowEncoder, value_length,
-};
+use sluicedb_flow::{Delta, FlowTransaction, Merge, SortedDelta, StateTable};
+use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, PackedRows, RowDecoder, value_length};
 use sluicedb_store::Snapshot;
 
-use self::extreme::Extreme;
-use self::groups::Groups;
+use self::extreme::{Best, Change, Extreme};
 use self::results::{Results, Source, TotalCall};
-use crate::stage::{Output, Stage};
+use crate::groups::Groups;
+use crate::stage::{Output, Stage, refuse_removals};
 use crate::state::StateTables;
 use crate::{Aggregate, Error, Result};
 
@@ -28,6 +25,7 @@ pub(crate) struct HashAggregate {
     total_calls: Vec<TotalCall>,
     extremes: Vec<Extreme>,
     sources: Vec<Source>,
+    is_append_only: bool,
     tables: StateTables,
     step: Step,
 }
@@ -37,6 +35,8 @@ struct Step {
     groups: Groups,
     totals: Vec<Totals>,
     values: Delta,
+    /// In place of `values` if the input is append-only: at `group * extremes + number`.
+    bests: Vec<Best>,
 }
 
 impl Step {
@@ -45,6 +45,7 @@ impl Step {
             groups: Groups::default(),
             totals: TotalCall::start(total_calls)?,
             values: Delta::new(tables.layout(VALUES_TABLE, Merge::Sum)?),
+            bests: Vec::new(),
         })
     }
 }
@@ -104,6 +105,7 @@ impl HashAggregate {
             total_calls,
             extremes,
             sources,
+            is_append_only: aggregate.is_append_only,
             tables,
             step,
         })
@@ -154,15 +156,19 @@ impl HashAggregate {
     fn best_changes<'a>(
         &self,
         values: &'a SortedDelta,
+        bests: &'a [Best],
         groups: &mut Groups,
-    ) -> Result<Vec<Option<Entry<'a>>>> {
+    ) -> Result<Vec<Option<Change<'a>>>> {
         let mut best = vec![None; groups.len() * self.extremes.len()];
+        for (slot, value) in best.iter_mut().zip(bests).filter(|own| !own.1.is_empty()) {
+            *slot = Some((&value[..], 1));
+        }
         let mut last_key = None;
         for entry in values.vnodes().flat_map(|vnode| values.entries(vnode)) {
             if last_key.replace(entry.key) != Some(entry.key) {
                 let (group_key, number) = Extreme::split_key(entry.key).ok_or(DamagedRow)?;
                 best[groups.intern(group_key) as usize * self.extremes.len() + number] =
-                    Some(entry);
+                    Some((entry.value, entry.weight));
             }
         }
         Ok(best)
@@ -177,7 +183,7 @@ impl HashAggregate {
     ) -> Result<()> {
         let value_changes = step.values.sort();
         values.apply(transaction, &value_changes)?;
-        let best_changes = self.best_changes(&value_changes, &mut step.groups)?;
+        let best_changes = self.best_changes(&value_changes, &step.bests, &mut step.groups)?;
         let (groups, count) = (&step.groups, step.groups.len());
 
         let extreme_types = self.extreme_types();
@@ -252,21 +258,14 @@ impl HashAggregate {
 }
 
 impl Stage for HashAggregate {
-    fn push(&mut self, _: usize, batch: ChangeBatch, _: &mut dyn Output) -> Result<()> {
+    fn push(&mut self, _: usize, batch: ChangeBatch, output: &mut dyn Output) -> Result<()> {
         let Step {
             groups,
             totals,
             values,
+            bests,
         } = &mut self.step;
-        let key_columns = batch.select(&self.group_by);
-        let (keys, mut key) = (RowEncoder::canonical(&key_columns), Vec::new());
-        let group_of_row: Vec<u32> = (0..batch.len())
-            .map(|row| {
-                key.clear();
-                keys.encode(row, &mut key);
-                groups.intern(&key)
-            })
-            .collect();
+        let group_of_row = groups.of_rows(&batch, &self.group_by);
         for (total, call) in totals.iter_mut().zip(&self.total_calls) {
             total.resize(groups.len());
             total.add(
@@ -276,7 +275,13 @@ impl Stage for HashAggregate {
             );
         }
         for extreme in &self.extremes {
-            extreme.record(&batch, &group_of_row, groups, &self.tables, values);
+            if self.is_append_only {
+                refuse_removals(&batch, output);
+                bests.resize(groups.len() * self.extremes.len(), Best::new());
+                extreme.keep_best(&batch, &group_of_row, bests, self.extremes.len());
+            } else {
+                extreme.record(&batch, &group_of_row, groups, &self.tables, values);
+            }
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The stream plan. Its serde form is stored in the catalog, so it only ever gains variants.
 
+mod appends;
 mod window;
 
 use serde::{Deserialize, Serialize};
@@ -120,6 +121,9 @@ pub struct Aggregate {
     pub group_by: Vec<usize>,
     /// The aggregates; with none, this is `DISTINCT`.
     pub calls: Vec<AggregateCall>,
+    /// Whether the input never takes a row back. `min` and `max` then keep only their results.
+    #[serde(default)]
+    pub is_append_only: bool,
 }
 
 /// `LIMIT` and `OFFSET` within each group. Rows that tie go by the order of all their columns.
@@ -135,6 +139,9 @@ pub struct Top {
     pub limit: Option<i64>,
     /// Gives each row a `BIGINT` from 1 on, which is then its place.
     pub ranking: Option<Ranking>,
+    /// Whether the input never takes a row back. Rows beyond the limit are then not kept.
+    #[serde(default)]
+    pub is_append_only: bool,
 }
 
 /// One key of an order.

@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::slice;
 
 use sluicedb_expr::Totals;
-use sluicedb_rows::{ColumnType, NULL_VALUE, PackedRows, RowDecoder, RowEncoder};
+use sluicedb_rows::{
+    ColumnType, NULL_VALUE, PackedRows, RowDecoder, RowEncoder, read_integer, write_integer,
+};
 
 use super::calls::{Aggregation, Fold};
 use super::stored::{StoredRow, write_failure};
-use crate::encoded::{read_number, value_at, write_number};
+use crate::encoded::value_at;
 use crate::{Ranking, Result};
 
 /// The argument of a call in some rows.
@@ -124,7 +126,7 @@ impl<'a> Folder<'a> {
             Fold::Nth(place) => match next_number(&mut &*state)? {
                 passed if passed == *place => out.extend_from_slice(state),
                 passed => {
-                    write_number(passed + 1, out);
+                    write_integer(passed + 1, out);
                     if passed + 1 == *place {
                         out.extend_from_slice(value);
                     }
@@ -136,12 +138,12 @@ impl<'a> Folder<'a> {
                     !state.is_empty() && self.rows[row - 1].sort_key == self.rows[row].sort_key;
                 let last = next_number(&mut state)?;
                 match ranking {
-                    Ranking::RowNumber => write_number(last + 1, out),
-                    Ranking::DenseRank => write_number(last + i64::from(!is_peer), out),
+                    Ranking::RowNumber => write_integer(last + 1, out),
+                    Ranking::DenseRank => write_integer(last + i64::from(!is_peer), out),
                     Ranking::Rank => {
                         let number = next_number(&mut state)? + 1;
-                        write_number(if is_peer { last } else { number }, out);
-                        write_number(number, out);
+                        write_integer(if is_peer { last } else { number }, out);
+                        write_integer(number, out);
                     }
                 }
             }
@@ -153,7 +155,7 @@ impl<'a> Folder<'a> {
 fn next_number(state: &mut &[u8]) -> Result<i64> {
     match state {
         [] => Ok(0),
-        _ => read_number(state),
+        _ => Ok(read_integer(state)?),
     }
 }
 

@@ -4,10 +4,10 @@
 //! A cell is some bytes after their length. The first cells are the results of the calls, and the others
 //! running state. A result is an encoded value, or else NULL's encoding and the message of a failure.
 
-use sluicedb_rows::{DamagedRow, NULL_VALUE};
+use sluicedb_rows::{DamagedRow, NULL_VALUE, read_integer, write_integer};
 
 use crate::Result;
-use crate::encoded::{RowOutput, read_number, write_number};
+use crate::encoded::RowOutput;
 use crate::order::{split, split_at_stored_length};
 
 /// Put after an ordered row, this sorts above all its copies and below the next row.
@@ -42,7 +42,7 @@ impl<'a> StoredRow<'a> {
 
     pub(super) fn parse(bytes: &'a [u8]) -> Result<Self> {
         let (ordered, mut cells) = split_at_stored_length(bytes)?;
-        let copy = read_number(&mut cells)?;
+        let copy = read_integer(&mut cells)?;
         Ok(Self {
             bytes,
             cells,
@@ -67,7 +67,7 @@ impl<'a> StoredRow<'a> {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         out.extend_from_slice(self.ordered);
-        write_number(self.copy, out);
+        write_integer(self.copy, out);
         let mut rest = self.cells;
         for cell in cells {
             let old = (!self.is_new()).then(|| read_cell(&mut rest)).transpose()?;

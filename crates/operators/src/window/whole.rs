@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 
 use sluicedb_flow::{Entry, Shard};
-use sluicedb_rows::NULL_VALUE;
+use sluicedb_rows::{NULL_VALUE, read_integer, write_integer};
 
 use super::calls::{Aggregation, Calls, Method};
 use super::folds::{Arguments, is_better, total_results};
 use super::stored::{StoredRow, read_cell, write_cell};
 use crate::Result;
-use crate::encoded::{read_number, value_at, write_number};
+use crate::encoded::value_at;
 use crate::order::split;
 
 /// A partition after a step.
@@ -36,7 +36,7 @@ impl Summary {
         let weights: Vec<i64> = changes.iter().map(|change| change.weight).collect();
         let columns = changes.iter().map(|change| Ok(split(change.value)?.1));
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        let count = old.as_mut().map_or(Ok(0), read_number)?;
+        let count = old.as_mut().map_or(Ok(0), read_integer)?;
         let count = weights
             .iter()
             .fold(count, |count, own| count.wrapping_add(*own));
@@ -44,7 +44,7 @@ impl Summary {
             has_rows: count > 0,
             ..Self::default()
         };
-        write_number(count, &mut summary.stored);
+        write_integer(count, &mut summary.stored);
         for call in &calls.calls {
             let Method::Whole(aggregation) = &call.method else {
                 continue;
@@ -70,7 +70,7 @@ impl Summary {
                             .copied()
                             .zip(weights.iter().copied())
                     };
-                    let copies = old_state.as_mut().map_or(Ok(0), read_number)?;
+                    let copies = old_state.as_mut().map_or(Ok(0), read_integer)?;
                     let old = (old_result.unwrap_or(NULL_VALUE), copies);
                     let (mut best, mut copies) = best_of(*is_max, old, changed());
                     let mut all = BTreeMap::new();
@@ -91,7 +91,7 @@ impl Summary {
                         (best, copies) =
                             best_of(*is_max, (NULL_VALUE, 0), left.filter(|own| own.1 > 0));
                     }
-                    write_number(copies, &mut state);
+                    write_integer(copies, &mut state);
                     best.to_vec()
                 }
             };

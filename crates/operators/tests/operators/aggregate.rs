@@ -21,6 +21,7 @@ fn start(calls: &[(AggregateFunction, usize)]) -> Run {
         argument: Some(at),
     };
     let aggregate = Aggregate {
+        is_append_only: false,
         group_by: vec![0],
         calls: calls.iter().map(call).collect(),
     };

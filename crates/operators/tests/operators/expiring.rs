@@ -20,6 +20,7 @@ const BOUNDS: u32 = 3;
 fn plans() -> Vec<Plan> {
     let group_by = vec![0, TIME];
     let aggregate = Operator::Aggregate(Aggregate {
+        is_append_only: false,
         group_by: group_by.clone(),
         calls: vec![AggregateCall {
             function: AggregateFunction::Max,
@@ -27,6 +28,7 @@ fn plans() -> Vec<Plan> {
         }],
     });
     let top = Operator::Top(Top {
+        is_append_only: false,
         group_by: group_by.clone(),
         order: vec![SortKey {
             column: 2,

@@ -1,6 +1,7 @@
 //! Each operator against a computation from scratch, and the gates of a view's rows.
 
 mod aggregate;
+mod appends;
 mod collect;
 mod expand;
 mod expiring;

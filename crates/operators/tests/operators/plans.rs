@@ -31,6 +31,7 @@ pub(crate) fn group(input: Plan, group_by: &[usize]) -> Plan {
         (AggregateFunction::Max, Some(input.types.len() - 1)),
     ];
     let aggregate = Aggregate {
+        is_append_only: false,
         group_by: group_by.to_vec(),
         calls: (calls.map(|(function, argument)| AggregateCall { function, argument })).into(),
     };

@@ -43,23 +43,28 @@ fn from_scratch(top: &Top, table: &Rows) -> Rows {
     rows
 }
 
-#[test]
-fn the_first_rows_equal_those_from_scratch() {
+fn random_top(random: &mut StdRng, seed: u64, is_append_only: bool) -> Top {
     use Ranking::{DenseRank, Rank, RowNumber};
 
+    Top {
+        group_by: Vec::from_iter(random.random_bool(0.5).then_some(0)),
+        order: vec![SortKey {
+            column: 1,
+            descending: random.random(),
+            nulls_first: false,
+        }],
+        offset: random.random_range(0..3),
+        limit: random.random_bool(0.8).then(|| random.random_range(0..4)),
+        ranking: [None, Some(RowNumber), Some(Rank), Some(DenseRank)][seed as usize % 4],
+        is_append_only,
+    }
+}
+
+#[test]
+fn the_first_rows_equal_those_from_scratch() {
     for seed in 0..crate::seeds(200) {
         let mut random = StdRng::seed_from_u64(seed);
-        let top = Top {
-            group_by: Vec::from_iter(random.random_bool(0.5).then_some(0)),
-            order: vec![SortKey {
-                column: 1,
-                descending: random.random(),
-                nulls_first: false,
-            }],
-            offset: random.random_range(0..3),
-            limit: random.random_bool(0.8).then(|| random.random_range(0..4)),
-            ranking: [None, Some(RowNumber), Some(Rank), Some(DenseRank)][seed as usize % 4],
-        };
+        let top = random_top(&mut random, seed, false);
         let width = 2 + usize::from(top.ranking.is_some());
         let plan = plan(Operator::Top(top.clone()), vec![scan(1)], width);
         let (mut view, mut table) = (View::new(&plan, None), Rows::new());
@@ -79,6 +84,7 @@ fn the_first_rows_equal_those_from_scratch() {
 fn a_change_to_a_long_group_reads_only_its_first_rows() {
     for limit in [Some(10), None] {
         let top = Top {
+            is_append_only: false,
             group_by: Vec::new(),
             order: Vec::new(),
             offset: 5,
@@ -90,5 +96,34 @@ fn a_change_to_a_long_group_reads_only_its_first_rows() {
         run.step(&Vec::from_iter((0..20_000).map(|value| change(value, 1))));
         let reads = run.reads_of(&[change(7, -1), change(-1, 2), change(15_000, -1)]);
         assert!(reads <= 3, "{reads} reads");
+    }
+}
+
+#[test]
+fn the_first_rows_of_an_append_only_input_equal_those_from_scratch() {
+    for seed in 0..crate::seeds(200) {
+        let mut random = StdRng::seed_from_u64(seed);
+        let top = random_top(&mut random, seed, true);
+        let width = 2 + usize::from(top.ranking.is_some());
+        let plan = plan(Operator::Top(top.clone()), vec![scan(1)], width);
+        let (mut view, mut table) = (View::new(&plan, None), Rows::new());
+        for step in 0..8 {
+            let mut input = Vec::new();
+            for _ in 0..random.random_range(0..14) {
+                let row = [
+                    random.random_range(0..3),
+                    random.random_range(-step - 2..step + 2),
+                ];
+                let copies = random.random_range(1..3);
+                add(&mut table, row.to_vec(), copies);
+                input.push((1, row, copies));
+            }
+            let expected = from_scratch(&top, &table);
+            assert_eq!(view.step(&input), expected, "seed {seed}: {top:?}");
+            assert_eq!(view.operator_output(), expected, "seed {seed}: {top:?}");
+            if random.random_bool(0.2) {
+                view.restart(None);
+            }
+        }
     }
 }

@@ -21,11 +21,15 @@ fn check<T: PartialOrd + Debug>(values: &[Option<T>], array: impl Array + 'stati
     let rows: Vec<_> = (0..values.len()).map(|row| encode(&encoder, row)).collect();
     let mut decoder = RowDecoder::new(&[column_type]);
     for (row, value) in rows.iter().zip(values) {
-        let followed = [row.as_slice(), b"\0rest"].concat();
+        let followed = [row.as_slice(), b"\0rest of it"].concat();
+        assert_eq!(
+            Value::read(column_type, &mut &row[..]).map(|own| format!("{own:?}")),
+            Value::read(column_type, &mut &followed[..]).map(|own| format!("{own:?}"))
+        );
         assert_eq!(value_length(column_type, &followed), Ok(row.len()));
         let mut input = followed.as_slice();
         decoder.push(&mut input).unwrap();
-        assert_eq!(input, b"\0rest");
+        assert_eq!(input, b"\0rest of it");
         for cut in 0..row.len() {
             assert!(
                 RowDecoder::new(&[column_type])
@@ -40,6 +44,22 @@ fn check<T: PartialOrd + Debug>(values: &[Option<T>], array: impl Array + 'stati
         }
     }
     assert_eq!(decoder.finish().unwrap(), columns);
+}
+
+#[test]
+fn a_byte_that_needs_an_escape_is_found_at_any_place_among_any_others() {
+    for filler in [2, 0x7f, 0x80, 0x81, 0xff] {
+        let one = |(place, byte)| {
+            let mut bytes = vec![filler; 19];
+            bytes[place] = byte;
+            Some(bytes)
+        };
+        let all: Vec<_> = (0..19)
+            .flat_map(|place| [(place, 0), (place, 1)])
+            .map(one)
+            .collect();
+        check(&all, BinaryArray::from_iter(&all));
+    }
 }
 
 fn values<T: Debug>(value: impl Strategy<Value = T>) -> impl Strategy<Value = Vec<Option<T>>> {

@@ -136,26 +136,26 @@ impl Coordinator {
         &mut self,
         inputs: Vec<(u32, Input)>,
         levels: Vec<Vec<u32>>,
-        mut watched: Vec<u32>,
+        watched: Vec<u32>,
     ) -> Result<Vec<(u32, Input)>> {
-        let (mut changes, catalog) = (Vec::new(), self.definitions.catalog.clone());
-        watched.extend(catalog.sinks.keys());
+        let mut changes = Vec::new();
         for result in self.workers.step(Step {
             inputs,
             levels,
             watched,
+            logged: self.definitions.catalog.sinks.keys().copied().collect(),
         })? {
             // A row's insert and its delete may fail on different workers, so they meet here.
             for (view, failed) in &result.failures {
                 let view = &self.definitions.catalog.views[view];
                 failures::record(&mut self.transaction, view, failed)?;
             }
-            for (id, batch) in result.changes {
-                match catalog.sinks.contains_key(&id) {
-                    true => Log::of(id).append(&mut self.transaction, &batch)?,
-                    false => changes.push((id, Input::Computed(batch))),
-                }
+            for (sink, chunks) in result.logged {
+                Log::of(sink).append(&mut self.transaction, chunks)?;
             }
+            changes.extend(
+                (result.changes.into_iter()).map(|(id, batch)| (id, Input::Computed(batch))),
+            );
             self.writes.push(result.writes);
         }
         Ok(changes)

@@ -151,9 +151,10 @@ impl<'a> Delivery<'a> {
             versions,
             &self.types,
             memory_bytes,
-            &mut |mut row, weight| {
-                bytes += row.len();
-                decoder.push(&mut row)?;
+            &mut |rows, weight| {
+                let before = rows.len();
+                decoder.push(rows)?;
+                bytes += before - rows.len();
                 diffs.push(weight);
                 if fills_batch(diffs.len(), bytes) {
                     bytes = 0;

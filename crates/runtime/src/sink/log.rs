@@ -5,7 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 use sluicedb_flow::{FlowNodeId, FlowTransaction, Params};
-use sluicedb_rows::{ChangeBatch, ColumnType, DamagedRow, RowEncoder, Value, value_length};
+use sluicedb_rows::{
+    ChangeBatch, ColumnType, DamagedRow, RowEncoder, read_integer, value_length, write_integer,
+};
 use sluicedb_store::{Bytes, KeyRange, Snapshot};
 
 use crate::Result;
@@ -65,19 +67,12 @@ impl Log {
     }
 
     /// Adds changes to the version that is open.
-    pub(crate) fn append(self, flow: &mut FlowTransaction, batch: &ChangeBatch) -> Result<()> {
-        let (mut head, encoder) = (self.head(flow)?, RowEncoder::exact(batch.columns()));
-        let mut chunk = vec![0];
-        for (row, &weight) in batch.weights().iter().enumerate() {
-            chunk[0] |= HAS_REMOVALS * u8::from(weight < 0);
-            write_weight(weight, &mut chunk);
-            encoder.encode(row, &mut chunk);
-            if chunk.len() >= CHUNK_BYTES || row + 1 == batch.len() {
-                head.bytes += chunk.len() as u64;
-                let key = self.key(CHUNK, &[head.sealed + 1, head.chunks]);
-                flow.set(key, std::mem::replace(&mut chunk, vec![0]));
-                head.chunks += 1;
-            }
+    pub(crate) fn append(self, flow: &mut FlowTransaction, chunks: Vec<Chunk>) -> Result<()> {
+        let mut head = self.head(flow)?;
+        for Chunk(bytes) in chunks {
+            head.bytes += bytes.len() as u64;
+            flow.set(self.key(CHUNK, &[head.sealed + 1, head.chunks]), bytes);
+            head.chunks += 1;
         }
         self.set_head(flow, head)
     }
@@ -156,9 +151,31 @@ impl Published {
     }
 }
 
-pub(super) struct Chunk(Bytes);
+pub(crate) struct Chunk(Bytes);
 
 impl Chunk {
+    /// Some changes in their logged form.
+    pub(crate) fn all_of(batches: &[ChangeBatch]) -> Vec<Self> {
+        let (mut chunks, mut chunk) = (Vec::new(), vec![0]);
+        for batch in batches {
+            let encoder = RowEncoder::exact(batch.columns());
+            for (row, &weight) in batch.weights().iter().enumerate() {
+                chunk[0] |= HAS_REMOVALS * u8::from(weight < 0);
+                write_integer(weight, &mut chunk);
+                encoder.encode(row, &mut chunk);
+                if chunk.len() >= CHUNK_BYTES {
+                    let mut next = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 16);
+                    next.push(0);
+                    chunks.push(Self(std::mem::replace(&mut chunk, next).into()));
+                }
+            }
+        }
+        if chunk.len() > 1 {
+            chunk.shrink_to_fit();
+            chunks.push(Self(chunk.into()));
+        }
+        chunks
+    }
     pub(super) fn has_removals(&self) -> bool {
         self.0.first() == Some(&HAS_REMOVALS)
     }
@@ -167,10 +184,6 @@ impl Chunk {
     pub(super) fn rows(&self) -> &[u8] {
         self.0.get(1..).unwrap_or_default()
     }
-}
-
-pub(super) fn write_weight(weight: i64, out: &mut Vec<u8>) {
-    (Value::Integer(weight).write(ColumnType::BigInt, out)).expect("it is of that type");
 }
 
 /// Takes a row and its weight off the start of some. None at their end.
@@ -182,9 +195,7 @@ pub(super) fn next_row<'a>(
     if rows.is_empty() {
         return Ok(None);
     }
-    let weight = Value::read(ColumnType::BigInt, rows)?
-        .as_i64()
-        .ok_or(DamagedRow)?;
+    let weight = read_integer(rows)?;
     let mut length = 0;
     for &own in types {
         length += value_length(own, &rows[length..])?;

@@ -4,16 +4,17 @@ use std::fs::File;
 use std::io::{BufWriter, Read, Seek, Write};
 
 use hashbrown::HashMap;
-use sluicedb_rows::ColumnType;
+use sluicedb_rows::{ColumnType, read_integer, write_integer};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::log::{Published, next_row, write_weight};
+use super::log::{Published, next_row};
 use crate::Result;
 
 /// Each is an open file.
 const MOST_PARTS: u64 = 128;
 
-pub(super) type Visit<'a> = &'a mut dyn FnMut(&[u8], i64) -> Result<()>;
+/// It must move its first argument past the row that starts there.
+pub(super) type Visit<'a> = &'a mut dyn FnMut(&mut &[u8], i64) -> Result<()>;
 
 /// Visits the net changes of the versions after the first, up to the second: all removals, then all
 /// additions. About `memory_bytes` of them are in memory at a time, and the rest in temporary files.
@@ -24,9 +25,6 @@ pub(super) fn visit_net(
     memory_bytes: u64,
     visit: Visit<'_>,
 ) -> Result<()> {
-    let visit_logged = |visit: Visit<'_>| {
-        (log.chunks(versions)).try_for_each(|chunk| visit_rows(chunk?.rows(), types, visit))
-    };
     let mut has_removals = false;
     for chunk in log.chunks(versions) {
         has_removals = chunk?.has_removals();
@@ -35,7 +33,7 @@ pub(super) fn visit_net(
         }
     }
     if !has_removals {
-        return visit_logged(visit);
+        return (log.chunks(versions)).try_for_each(|chunk| visit_rows(chunk?.rows(), visit));
     }
     let bytes = log.bytes_up_to(versions[1])? - log.bytes_up_to(versions[0])?;
     let count = bytes.div_ceil(memory_bytes.max(1)).min(MOST_PARTS);
@@ -44,17 +42,22 @@ pub(super) fn visit_net(
         for chunk in log.chunks(versions) {
             all.extend_from_slice(chunk?.rows());
         }
-        return (net(&all, types)?.into_iter()).try_for_each(|(row, weight)| visit(row, weight));
+        return (net(&all, types)?.into_iter())
+            .try_for_each(|(mut row, weight)| visit(&mut row, weight));
     }
     let parts = (0..count).map(|_| tempfile::tempfile().map(BufWriter::new));
     let mut parts: Vec<BufWriter<File>> = parts.collect::<std::io::Result<_>>()?;
     let mut bytes = Vec::new();
-    visit_logged(&mut |row, weight| {
-        bytes.clear();
-        write_weight(weight, &mut bytes);
-        bytes.extend_from_slice(row);
-        Ok(parts[(xxh3_64(row) % count) as usize].write_all(&bytes)?)
-    })?;
+    for chunk in log.chunks(versions) {
+        let chunk = chunk?;
+        let mut rows = chunk.rows();
+        while let Some((row, weight)) = next_row(&mut rows, types)? {
+            bytes.clear();
+            write_integer(weight, &mut bytes);
+            bytes.extend_from_slice(row);
+            parts[(xxh3_64(row) % count) as usize].write_all(&bytes)?;
+        }
+    }
     for wants_removals in [true, false] {
         for part in &mut parts {
             bytes.clear();
@@ -62,15 +65,16 @@ pub(super) fn visit_net(
             part.get_mut().read_to_end(&mut bytes)?;
             (net(&bytes, types)?.into_iter())
                 .filter(|(_, weight)| (*weight < 0) == wants_removals)
-                .try_for_each(|(row, weight)| visit(row, weight))?;
+                .try_for_each(|(mut row, weight)| visit(&mut row, weight))?;
         }
     }
     Ok(())
 }
 
-fn visit_rows(mut rows: &[u8], types: &[ColumnType], visit: Visit<'_>) -> Result<()> {
-    while let Some((row, weight)) = next_row(&mut rows, types)? {
-        visit(row, weight)?;
+fn visit_rows(mut rows: &[u8], visit: Visit<'_>) -> Result<()> {
+    while !rows.is_empty() {
+        let weight = read_integer(&mut rows)?;
+        visit(&mut rows, weight)?;
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ use timely::communication::{Allocator, WorkerGuards, initialize};
 use crate::definitions::Definitions;
 use crate::input::Input;
 use crate::shared::{FAULT_CHECK, Shared};
+use crate::sink::Chunk;
 use crate::{Error, Result};
 
 /// Changes to run through some views.
@@ -26,6 +27,8 @@ pub(crate) struct Step {
     pub(crate) levels: Vec<Vec<u32>>,
     /// The views and operators whose changes are wanted back.
     pub(crate) watched: Vec<u32>,
+    /// The sinks, whose changes are wanted in the form of their logs.
+    pub(crate) logged: Vec<u32>,
 }
 
 /// What one worker made of a step.
@@ -35,6 +38,8 @@ pub(crate) struct StepResult {
     pub(crate) failures: Vec<(u32, Failures)>,
     /// Of what is watched.
     pub(crate) changes: Vec<(u32, ChangeBatch)>,
+    /// By sink. None is empty.
+    pub(crate) logged: Vec<(u32, Vec<Chunk>)>,
 }
 
 /// Every worker gets every order, since timely needs all to build the same dataflows in the same order.

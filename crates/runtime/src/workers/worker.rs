@@ -20,6 +20,7 @@ use crate::Result;
 use crate::definitions::Definitions;
 use crate::input::Input;
 use crate::shared::{FAULT_CHECK, Shared};
+use crate::sink::Chunk;
 
 pub(super) fn run(
     shared: Arc<Shared>,
@@ -132,6 +133,10 @@ impl Worker {
             }
         }
         let writes = self.state.borrow_mut().transaction.hand_off()?;
+        let logged = (view_changes.extract_if(.., |view, _| step.logged.contains(view)))
+            .map(|(sink, batches)| (sink, Chunk::all_of(&batches)))
+            .filter(|(_, chunks)| !chunks.is_empty())
+            .collect();
         let watched = view_changes
             .into_iter()
             .filter(|(view, _)| step.watched.contains(view));
@@ -141,6 +146,7 @@ impl Worker {
             writes,
             failures,
             changes: changes.chain(observed).collect(),
+            logged,
         })
     }
 
@@ -152,7 +158,8 @@ impl Worker {
             .dataflows
             .get_mut(&view)
             .expect("steps name only running views");
-        let keeps_changes = dataflow.is_read || step.watched.contains(&view);
+        let keeps_changes =
+            dataflow.is_read || step.watched.contains(&view) || step.logged.contains(&view);
         dataflow.results.borrow_mut().changes = keeps_changes.then(Vec::new);
         dataflow
             .results

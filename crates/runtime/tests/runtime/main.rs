@@ -118,6 +118,7 @@ fn summary(view: &str, relation: u32, mode: Mode) -> NewView {
         .into();
     let plan = Plan {
         operator: Operator::Aggregate(Aggregate {
+            is_append_only: false,
             group_by: vec![0],
             calls,
         }),

@@ -76,6 +76,7 @@ fn count_by(input: Plan, group_by: &[usize]) -> Plan {
         argument: None,
     };
     let aggregate = Aggregate {
+        is_append_only: false,
         group_by: group_by.to_vec(),
         calls: vec![count],
     };

@@ -170,6 +170,7 @@ impl Emitter<'_> {
                         argument: call.argument.as_ref().map(&mut place),
                     })
                     .collect(),
+                is_append_only: false,
             }),
         };
         let (mut input, limits) = (self.project(input, &values)?, [by_key(limit, groups)]);
@@ -178,6 +179,7 @@ impl Emitter<'_> {
                 operator: Operator::Aggregate(Aggregate {
                     group_by: (0..values.len()).collect(),
                     calls: Vec::new(),
+                    is_append_only: false,
                 }),
                 types: input.types.clone(),
                 inputs: vec![input],

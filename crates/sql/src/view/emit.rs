@@ -186,6 +186,7 @@ impl Emitter<'_> {
             offset: top.offset,
             limit: top.limit,
             ranking: top.rank.map(|(_, ranking)| ranking),
+            is_append_only: false,
         });
         let limit = limit.map(|(value, bound)| (place(value), bound));
         let input = self.project(input, &values)?;

@@ -58,10 +58,15 @@ pub(crate) fn plan(
     clock::with_thresholds(&mut tree, &mut columns)?;
     expiry::with_expiry(&mut tree, relations, session, &mut columns)?;
     let plan = Emitter { columns: &columns }.project(&tree, &outputs);
-    let plan = plan.map_err(|error| match error.to_string().starts_with(CLOCK_REFUSAL) {
+    let mut plan = plan.map_err(|error| match error.to_string().starts_with(CLOCK_REFUSAL) {
         true => error.at(bound.statement.clock),
         false => error,
     })?;
+    plan.mark_append_only(&|id| {
+        relations
+            .iter()
+            .any(|own| own.id == id && own.watermark.is_some())
+    });
     check_storable(&plan)?;
 
     let columns = (0..).zip(column_names).zip(&plan.types);

@@ -74,11 +74,20 @@ impl Compiled {
         let Some(found) = self.first.search(&Input::new(text).range(from..)) else {
             return Ok(None);
         };
-        let regex = self.longest.as_ref().unwrap_or(&self.first);
-        let mut groups = regex.create_captures();
         let there = Input::new(text)
             .range(found.start()..)
             .anchored(Anchored::Yes);
+        // The longest match is slow to tell its groups, and mostly the same as the first.
+        let is_longer = |own: &&Regex| {
+            own.search_half(&there)
+                .is_some_and(|end| end.offset() > found.end())
+        };
+        let regex = self
+            .longest
+            .as_ref()
+            .filter(is_longer)
+            .unwrap_or(&self.first);
+        let mut groups = regex.create_captures();
         regex.search_captures(&there, &mut groups);
         Ok(Some(groups))
     }

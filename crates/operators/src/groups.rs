@@ -1,17 +1,28 @@
 use hashbrown::HashTable;
-use sluicedb_rows::PackedRows;
+use sluicedb_rows::{ChangeBatch, PackedRows, RowEncoder};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The groups that a step touches, numbered from 0 as they appear.
 #[derive(Default)]
-pub(super) struct Groups {
+pub(crate) struct Groups {
     keys: PackedRows,
     numbers: HashTable<u32>,
 }
 
 impl Groups {
+    /// The group of each row.
+    pub(crate) fn of_rows(&mut self, batch: &ChangeBatch, group_by: &[usize]) -> Vec<u32> {
+        let key_columns = batch.select(group_by);
+        let (keys, mut key) = (RowEncoder::canonical(&key_columns), Vec::new());
+        let group_of = |row: usize| {
+            key.clear();
+            keys.encode(row, &mut key);
+            self.intern(&key)
+        };
+        (0..batch.len()).map(group_of).collect()
+    }
     #[inline]
-    pub(super) fn intern(&mut self, key: &[u8]) -> u32 {
+    pub(crate) fn intern(&mut self, key: &[u8]) -> u32 {
         let hash = xxh3_64(key);
         if let Some(&group) = self
             .numbers
@@ -27,11 +38,11 @@ impl Groups {
     }
 
     #[inline]
-    pub(super) fn key(&self, group: usize) -> &[u8] {
+    pub(crate) fn key(&self, group: usize) -> &[u8] {
         self.keys.row(group)
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.keys.len()
     }
 }

@@ -1,15 +1,20 @@
 //! The first rows of each group. All rows are kept as ordered rows. A step goes once through each group that
 //! it touches, and compares each row's places before and after its changes, until no later row's can differ.
+//!
+//! Over an append-only input a row that is beyond the limit never comes back, and is not kept.
+
+mod contenders;
 
 use std::ops::Range;
 
 use sluicedb_flow::{Delta, Entry, FlowTransaction, Merge, Shard, StateTable, TableLayout};
-use sluicedb_rows::{ChangeBatch, ColumnType};
+use sluicedb_rows::{ChangeBatch, ColumnType, write_integer};
 use sluicedb_store::Snapshot;
 
-use crate::encoded::{RowOutput, write_number};
+use self::contenders::contenders;
+use crate::encoded::RowOutput;
 use crate::order::{push_ordered, split};
-use crate::stage::{Output, Stage};
+use crate::stage::{Output, Stage, refuse_removals};
 use crate::state::StateTables;
 use crate::{Ranking, Result, Top};
 
@@ -57,17 +62,32 @@ impl TopRows {
         outcome.and_then(|()| output.flush())
     }
 
-    /// Emits what some changes do to their group. `shard` does not have them yet.
+    /// How many places there are up to the limit, if later rows are forgotten.
+    fn kept_places(&self) -> Option<usize> {
+        let limit = self.top.limit.filter(|_| self.top.is_append_only)?;
+        usize::try_from(
+            self.top
+                .offset
+                .checked_add(limit)
+                .filter(|own| *own < i64::MAX)?,
+        )
+        .ok()
+    }
+
+    /// Emits what some changes do to their group. `shard` does not have them yet. `keep` gets the changes
+    /// that leave just the rows up to the limit stored, if the input is append-only.
     fn compare(
         &self,
         shard: Shard<'_>,
         mut changes: &[Entry<'_>],
         output: &mut RowOutput<'_>,
+        mut keep: impl FnMut(&[u8], i64),
     ) -> Result<()> {
         let (mut before, mut after) = (Walk::new(&self.top), Walk::new(&self.top));
         let mut entries = shard.values(changes[0].key, &[])?;
         let mut stored = entries.next_entry()?;
-        while !(before.is_over && after.is_over || changes.is_empty() && before == after) {
+        while !(before.is_over && after.is_over || changes.is_empty() && before.goes_on_as(&after))
+        {
             if before.takes_the_rest() && after.takes_the_rest() {
                 return (changes.iter())
                     .try_for_each(|own| output.push(split(own.value)?.1, own.weight));
@@ -85,6 +105,10 @@ impl TopRows {
                 before.take(sort_key, old),
                 after.take(sort_key, old.wrapping_add(gained)),
             );
+            match if after.is_beyond { -old } else { gained } {
+                0 => {}
+                weight => keep(least, weight),
+            }
             if was != is {
                 was.emit(row, -1, output)?;
                 is.emit(row, 1, output)?;
@@ -101,7 +125,11 @@ impl TopRows {
 }
 
 impl Stage for TopRows {
-    fn push(&mut self, _: usize, batch: ChangeBatch, _: &mut dyn Output) -> Result<()> {
+    fn push(&mut self, _: usize, mut batch: ChangeBatch, output: &mut dyn Output) -> Result<()> {
+        if let Some(places) = self.kept_places() {
+            refuse_removals(&batch, output);
+            batch = contenders(&batch, &self.top, places);
+        }
         let (group_by, order) = (&self.top.group_by, &self.top.order);
         push_ordered(&batch, group_by, order, &self.tables, &mut self.changes);
         Ok(())
@@ -114,14 +142,19 @@ impl Stage for TopRows {
         }
         let mut rows = StateTable::take(transaction, self.layout)?;
         let mut output = RowOutput::new(&self.output, output);
+        let mut kept = self.kept_places().map(|_| Delta::new(self.layout));
         for vnode in changes.vnodes() {
             let entries: Vec<Entry<'_>> = changes.entries(vnode).collect();
             let shard = rows.shard(transaction, vnode)?;
             for own in entries.chunk_by(|a, b| a.key == b.key) {
-                self.compare(shard, own, &mut output)?;
+                self.compare(shard, own, &mut output, |row, weight| {
+                    if let Some(kept) = &mut kept {
+                        kept.push(vnode, own[0].key, row, weight);
+                    }
+                })?;
             }
         }
-        rows.apply(transaction, &changes)?;
+        rows.apply(transaction, &kept.map_or(changes, |mut own| own.sort()))?;
         rows.put_back(transaction);
         output.flush()
     }
@@ -145,7 +178,7 @@ impl Kept {
                 let mut ranked = row.to_vec();
                 places.try_for_each(|place| {
                     ranked.truncate(row.len());
-                    write_number(place + 1, &mut ranked);
+                    write_integer(place + 1, &mut ranked);
                     output.push(&ranked, sign * copies)
                 })
             }
@@ -154,7 +187,6 @@ impl Kept {
 }
 
 /// Goes through one group's rows in order.
-#[derive(PartialEq, Eq)]
 struct Walk {
     ranking: Option<Ranking>,
     /// The places that are emitted, from 0.
@@ -165,6 +197,8 @@ struct Walk {
     sort_key: Vec<u8>,
     /// No later row is kept.
     is_over: bool,
+    /// Nor is any copy of the last.
+    is_beyond: bool,
 }
 
 impl Walk {
@@ -176,7 +210,14 @@ impl Walk {
             shared_place: None,
             sort_key: Vec::new(),
             is_over: false,
+            is_beyond: false,
         }
+    }
+
+    /// Whether both give every later row the same place.
+    fn goes_on_as(&self, other: &Self) -> bool {
+        (self.passed, self.shared_place, &self.sort_key)
+            == (other.passed, other.shared_place, &other.sort_key)
     }
 
     /// Whether every later row is kept as it is.
@@ -197,13 +238,14 @@ impl Walk {
                 _ => first,
             };
             (self.shared_place, self.is_over) = (Some(place), place >= self.places.end);
+            self.is_beyond = self.is_over;
             sort_key.clone_into(&mut self.sort_key);
             return match self.places.contains(&place) {
                 true => Kept::Ranked(copies, place..place + 1),
                 false => Kept::None,
             };
         }
-        self.is_over = self.passed >= self.places.end;
+        (self.is_beyond, self.is_over) = (first >= self.places.end, self.passed >= self.places.end);
         match first.max(self.places.start)..self.passed.min(self.places.end) {
             places if places.is_empty() => Kept::None,
             places if self.ranking.is_some() => Kept::Ranked(1, places),
