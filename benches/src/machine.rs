@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -83,6 +83,19 @@ pub(crate) fn cached_input(name: &str, workload: &str) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     workload.hash(&mut hasher);
     Ok(data_dir()?.join(format!("{name}-{:016x}", hasher.finish())))
+}
+
+/// The blocks that a folder takes, which for sparse files is less than their length.
+pub(crate) fn disk_bytes(folder: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in fs::read_dir(folder)? {
+        let (entry, blocks) = (entry?, std::os::unix::fs::MetadataExt::blocks);
+        bytes += match entry.file_type()?.is_dir() {
+            true => disk_bytes(&entry.path())?,
+            false => 512 * blocks(&entry.metadata()?),
+        };
+    }
+    Ok(bytes)
 }
 
 /// The first line that a program prints, if it runs.

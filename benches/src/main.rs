@@ -5,6 +5,7 @@
 mod archive;
 mod catch_up;
 mod commit;
+mod idle;
 mod log;
 mod machine;
 mod measure;
@@ -12,6 +13,7 @@ mod nexmark;
 mod postgres;
 mod replace;
 mod serve;
+mod state;
 mod store;
 
 use std::process::ExitCode;
@@ -34,6 +36,8 @@ enum Benchmark {
     CatchUp(catch_up::Options),
     /// One-row transactions under a view, beside SQLite, and how soon a subscriber has them
     Commit(commit::Options),
+    /// The CPU time of 100 views while nothing happens
+    Idle,
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
     /// Nexmark's q0 to q22 over CSV files, beside Flink
@@ -46,6 +50,8 @@ enum Benchmark {
     Replace(replace::Options),
     /// Prepared lookups in a view beside PostgreSQL, and among 500 connections
     Serve(serve::Options),
+    /// A join with ten times as much state as its memory limit, beside one without a limit, and a restart
+    State(state::Options),
     /// Writes, reads and scans beside plain fjall, and offset commits that share a sync
     Store(store::Options),
 }
@@ -55,12 +61,14 @@ fn main() -> ExitCode {
         Benchmark::Archive(options) => archive::run(&options),
         Benchmark::CatchUp(options) => catch_up::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
+        Benchmark::Idle => idle::run(),
         Benchmark::Log(options) => log::run(&options),
         Benchmark::Nexmark(options) => nexmark::run(&options),
         Benchmark::NexmarkRun(run) => run.here(),
         Benchmark::Postgres(options) => postgres::run(&options),
         Benchmark::Replace(options) => replace::run(&options),
         Benchmark::Serve(options) => serve::run(&options),
+        Benchmark::State(options) => state::run(&options),
         Benchmark::Store(options) => store::run(&options),
     };
     if let Err(error) = outcome {

@@ -1,6 +1,5 @@
 //! The PostgreSQL source beside a native subscriber, on pgbench's tables and transactions.
 
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
@@ -82,7 +81,8 @@ pub(crate) fn run(options: &Options) -> Result {
         ours.add(1, Usage::of(&mut sluicedb(data.path(), "FLUSH")?)?);
         check(&mut upstream, &mut native, data.path())?;
 
-        (theirs.disk_bytes, ours.disk_bytes) = (native.table_bytes()?, folder_bytes(data.path())?);
+        (theirs.disk_bytes, ours.disk_bytes) =
+            (native.table_bytes()?, machine::disk_bytes(data.path())?);
         Usage::of(&mut sluicedb(data.path(), "DROP SOURCE pg")?)?;
         native.client.batch_execute("DROP SUBSCRIPTION s")?;
         let last = |own: &Figures| own.times.each_ref().map(|times| times[times.len() - 1]);
@@ -260,16 +260,4 @@ fn check(upstream: &mut Client, native: &mut Native, data: &Path) -> Result {
         )
         .into()),
     }
-}
-
-fn folder_bytes(folder: &Path) -> Result<u64> {
-    let mut bytes = 0;
-    for entry in fs::read_dir(folder)? {
-        let (entry, blocks) = (entry?, std::os::unix::fs::MetadataExt::blocks);
-        bytes += match entry.file_type()?.is_dir() {
-            true => folder_bytes(&entry.path())?,
-            false => 512 * blocks(&entry.metadata()?),
-        };
-    }
-    Ok(bytes)
 }

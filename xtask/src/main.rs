@@ -4,6 +4,7 @@
 //! shared dependencies, and Cargo would then build DataFusion a second time.
 
 mod cargo;
+mod chart;
 mod fuzz;
 mod layers;
 mod lint;
@@ -29,7 +30,8 @@ usage: cargo xtask COMMAND
                      compare random SQL with PostgreSQL; `--help` has more
   build              make the optimised binary
   bench NAME [ARGS]  run a benchmark; `bench --help` lists them
-  bench codec [ARGS] run the journal codec's criterion benchmarks";
+  bench codec [ARGS] run the journal codec's criterion benchmarks
+  chart JSON SVG     draw the figures of `bench nexmark`";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
             run(cargo(&["bench", "--workspace", "--bench", "xlog", "--"]).args(rest))
         }
         ["bench", rest @ ..] if !rest.is_empty() => bench(rest),
+        ["chart", json, svg] => chart::run(json, svg),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
