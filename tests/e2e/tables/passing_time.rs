@@ -17,17 +17,19 @@ fn queries() -> Vec<(String, bool)> {
         "b.k = a.k AND b.ts BETWEEN a.ts - INTERVAL '9 seconds' AND a.ts + INTERVAL '5 seconds'";
     vec![
         (format!("SELECT window_start, min(v), count(DISTINCT k), string_agg(k::text, '') FROM {TUMBLE} GROUP BY 1"), true),
-        ("SELECT window_end, max(v) FROM hop(a, ts, '10 seconds', '35 seconds') GROUP BY 1".into(), true),
-        ("SELECT date_trunc('minute', ts), max(v) FROM (SELECT * FROM a UNION ALL SELECT * FROM b) s GROUP BY 1".into(), true),
+        ("SELECT window_end, max(v), count(DISTINCT v) FROM hop(a, ts, '10 seconds', '35 seconds') GROUP BY 1".into(), true),
+        ("SELECT date_trunc('minute', ts), max(v), count(DISTINCT v) FROM (SELECT * FROM a UNION ALL SELECT * FROM b) s GROUP BY 1".into(), true),
         (format!("SELECT DISTINCT ON (window_start) window_start, v FROM {TUMBLE} ORDER BY window_start, v DESC"), true),
         (format!("SELECT * FROM ({per_key}) p WHERE n = (SELECT max(n) FROM ({per_key}) q WHERE q.window_end = p.window_end)"), true),
         (format!("SELECT a.v, b.v AS w FROM a JOIN b ON {near}"), true),
         (format!("SELECT a.v, b.v AS w FROM a FULL JOIN b ON {near}"), true),
         (format!("SELECT date_trunc('minute', b.ts), count(*), max(a.v) FROM a LEFT JOIN b ON {near} GROUP BY 1"), true),
         (format!("SELECT v FROM a WHERE NOT EXISTS (SELECT FROM b WHERE {near})"), true),
+        // No row leaves, so only the greatest is kept.
+        ("SELECT k, max(v) FROM a GROUP BY k".into(), true),
         // A late row can still meet any of these.
-        ("SELECT k, max(v) FROM a GROUP BY k".into(), false),
-        ("SELECT extract(second FROM ts), max(v) FROM a GROUP BY 1".into(), false),
+        ("SELECT k, max(v), count(DISTINCT v) FROM a GROUP BY k".into(), false),
+        ("SELECT extract(second FROM ts), max(v), count(DISTINCT v) FROM a GROUP BY 1".into(), false),
         ("SELECT a.k, count(*) FROM a JOIN b ON a.v = b.v AND b.ts >= a.ts GROUP BY 1".into(), false),
         ("SELECT last, count(*) FROM (SELECT max(ts) AS last FROM a GROUP BY v) s GROUP BY last".into(), false),
         ("SELECT k, window_start, window_end, count(*) FROM session(a, ts, '12 seconds', k) GROUP BY 1, 2, 3".into(), false),
