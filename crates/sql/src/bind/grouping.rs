@@ -29,13 +29,22 @@ impl Binder<'_> {
             (keys.iter())
                 .any(|key| matches!(unparenthesized(key), Expr::Identifier(own) if own == name))
         };
+        // It is NULL in the sets that lack it, whatever it depends on.
+        let is_in_a_set = |column: &Expr| {
+            keys.iter().any(|key| match key {
+                Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => {
+                    (sets.iter().flatten()).any(|own| unparenthesized(own) == column)
+                }
+                _ => false,
+            })
+        };
         let (mut dependent, mut loose) = (Vec::new(), Loose::default());
         for reader in readers {
             let ControlFlow::Continue(()) = reader.visit(&mut loose);
         }
         for name in loose.names {
             let column = Expr::Identifier(name.clone());
-            if is_key(&name) || dependent.contains(&column) {
+            if is_key(&name) || is_in_a_set(&column) || dependent.contains(&column) {
                 continue;
             }
             let table = self.keyed.iter().find(|own| own.columns.contains(&name));

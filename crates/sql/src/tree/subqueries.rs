@@ -77,7 +77,10 @@ fn outer_value(name: &str, outer: Outer<'_>, domain: &[Expr]) -> Result<Expr> {
     let place = outer.and_then(|own| own.names.iter().position(|known| known == name));
     let value = place.and_then(|place| domain.get(place).cloned());
     value.ok_or_else(|| {
-        Error::invalid("a subquery uses a column that the outer query has not grouped by")
+        // The binder has refused any column that is in no key at all.
+        Error::unsupported(
+            "using a computed key of GROUP BY in a subquery, or in a row before IN with a subquery,",
+        )
     })
 }
 

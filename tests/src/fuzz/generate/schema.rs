@@ -74,6 +74,7 @@ impl Generator {
         let table = self.tables.last().expect("a table was made").clone();
         let mut fields = table.fields.clone();
         fields.retain(|field| field.of.is_comparable() && self.chance(0.3));
+        fields.retain(|field| table.kind != TableKind::View || field.of != Type::Interval);
         if fields.is_empty() {
             return Sql::empty();
         }
