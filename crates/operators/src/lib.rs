@@ -8,6 +8,7 @@
 mod aggregate;
 mod collect;
 mod collection;
+mod combiner;
 mod describe;
 mod encoded;
 mod error;
@@ -31,6 +32,7 @@ mod unit;
 mod unnest;
 mod window;
 
+pub use combiner::Combiner;
 pub use error::{Error, Result};
 pub use inline::InlineJob;
 pub use job::{Job, JobOperator, Parallelism};

@@ -26,6 +26,8 @@ pub(crate) struct HashAggregate {
     extremes: Vec<Extreme>,
     sources: Vec<Source>,
     is_append_only: bool,
+    /// Whether the number of a group's rows is among its results.
+    shows_rows: bool,
     tables: StateTables,
     step: Step,
 }
@@ -104,6 +106,7 @@ impl HashAggregate {
             key_types,
             total_calls,
             extremes,
+            shows_rows: sources.iter().any(|own| matches!(own, Source::Total(0))),
             sources,
             is_append_only: aggregate.is_append_only,
             tables,
@@ -215,10 +218,12 @@ impl HashAggregate {
             before.push_extremes(old_extremes)?;
 
             state.clear();
-            after
-                .totals
-                .iter()
-                .for_each(|total| total.write(group, &mut state));
+            before.totals[0].write(group, &mut state);
+            let old_results = old_state.and_then(|old| old.get(state.len()..));
+            state.clear();
+            after.totals[0].write(group, &mut state);
+            let rows_end = state.len();
+            (after.totals[1..].iter()).for_each(|total| total.write(group, &mut state));
             let totals_end = state.len();
             for (extreme, &change) in self
                 .extremes
@@ -239,14 +244,17 @@ impl HashAggregate {
             after.push_extremes(&state[totals_end..])?;
 
             let new_state = (row_counts[group] > 0 || self.group_by.is_empty()).then_some(&*state);
-            if new_state != old_state {
+            let looks_the_same = match self.shows_rows {
+                true => new_state == old_state,
+                false => new_state.map(|new| &new[rows_end..]) == old_results,
+            };
+            if !looks_the_same {
                 (retracted[group], added[group]) = (old_state.is_some(), new_state.is_some());
-                changes.push(
-                    vnode,
-                    key,
-                    new_state.unwrap_or_default(),
-                    added[group].into(),
-                );
+            }
+            // Where no row ever goes, it need only be known that there are some.
+            if !looks_the_same || !self.is_append_only && new_state != old_state {
+                let weight = new_state.is_some().into();
+                changes.push(vnode, key, new_state.unwrap_or_default(), weight);
             }
         }
         states.apply(transaction, &changes.sort())?;
@@ -274,9 +282,11 @@ impl Stage for HashAggregate {
                 batch.weights(),
             );
         }
+        if self.is_append_only && !(self.shows_rows && self.extremes.is_empty()) {
+            refuse_removals(&batch, output);
+        }
         for extreme in &self.extremes {
             if self.is_append_only {
-                refuse_removals(&batch, output);
                 bests.resize(groups.len() * self.extremes.len(), Best::new());
                 extreme.keep_best(&batch, &group_of_row, bests, self.extremes.len());
             } else {

@@ -75,7 +75,7 @@ impl Actor {
         let WorkerState { transaction, error } = &mut *self.state.borrow_mut();
         if error.is_none() {
             let mut output = ActorOutput {
-                route: self.route.as_ref(),
+                route: self.route.as_mut(),
                 results: &mut self.results.borrow_mut(),
                 send,
             };
@@ -85,16 +85,16 @@ impl Actor {
 }
 
 struct ActorOutput<'a> {
-    route: Option<&'a Route>,
+    route: Option<&'a mut Route>,
     results: &'a mut Results,
     send: Post<'a>,
 }
 
 impl Output for ActorOutput<'_> {
     fn emit(&mut self, batch: ChangeBatch) -> sluicedb_operators::Result<()> {
-        if let Some(route) = self.route {
+        if let Some(route) = &mut self.route {
             let mut parcels = Vec::new();
-            route.split(&batch, &mut parcels);
+            route.split(batch, &mut parcels);
             (self.send)(&mut parcels);
         } else if let Some(changes) = &mut self.results.changes {
             changes.push(batch);

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use sluicedb_graph::{Dispatcher, Exchange, Placement};
+use sluicedb_operators::Combiner;
 use sluicedb_rows::{ChangeBatch, RowEncoder};
 
 /// Rows for one worker.
@@ -17,6 +18,7 @@ pub(super) struct Route {
     downstream: Placement,
     receivers: Vec<usize>,
     sender: usize,
+    combiner: Combiner,
 }
 
 impl Route {
@@ -26,10 +28,15 @@ impl Route {
             receivers: downstream.workers().into_iter().collect(),
             downstream,
             sender,
+            combiner: Combiner::default(),
         }
     }
 
-    pub(super) fn split(&self, batch: &ChangeBatch, parcels: &mut Vec<Parcel>) {
+    pub(super) fn split(&mut self, batch: ChangeBatch, parcels: &mut Vec<Parcel>) {
+        let batch = &self.combiner.combine(batch);
+        if batch.is_empty() {
+            return;
+        }
         let sent = match &self.exchange.output_columns {
             Some(columns) => ChangeBatch::new(batch.select(columns), batch.weights().clone()),
             None => batch.clone(),

@@ -14,7 +14,8 @@ struct Call {
     id: Id,
     function: AggregateFunction,
     argument: Option<Expr>,
-    distinct: bool,
+    /// For a `DISTINCT` call, the value whose repeats are dropped. The argument is that or NULL.
+    distinct: Option<Expr>,
     /// Only for a function that collects its values.
     collected: Option<Collected>,
 }
@@ -73,10 +74,17 @@ impl Call {
             && !matches!(function, AggregateFunction::Min | AggregateFunction::Max);
         let argument = filtered_argument(function, written, filter);
         let guarded = |value: &Expr| filtered_argument(function, value, filter).unwrap_or_default();
+        let argument = argument.or_else(|| distinct.then(|| written.clone()));
+        // A column can't fail in the rows that a filter leaves out, so counts of it can share it.
+        let is_shared = function == AggregateFunction::Count && Id::of_expr(written).is_some();
+        let distinct = match is_shared {
+            true => distinct.then(|| written.clone()),
+            false => argument.clone().filter(|_| distinct),
+        };
         Ok(Self {
             id: *id,
             function,
-            argument: argument.or_else(|| distinct.then(|| written.clone())),
+            argument,
             distinct,
             collected: collects(function).then(|| Collected {
                 separator: parameters.args.get(1).map(guarded),
@@ -89,10 +97,7 @@ impl Call {
     }
 
     fn shares_state_with(&self, other: &Self) -> bool {
-        self.collected.is_none()
-            && other.collected.is_none()
-            && self.distinct == other.distinct
-            && (!self.distinct || self.argument == other.argument)
+        self.collected.is_none() && other.collected.is_none() && self.distinct == other.distinct
     }
 }
 
@@ -144,6 +149,11 @@ impl Emitter<'_> {
         limit: Option<&Limit>,
     ) -> Result<Emitted> {
         let mut values: Vec<_> = groups.iter().map(|(_, value)| value.clone()).collect();
+        let distinct = calls.first().and_then(|call| call.distinct.as_ref());
+        let key_count = distinct.map(|value| {
+            position_in(&mut values, value.clone());
+            values.len()
+        });
         let mut place = |value: &Expr| position_in(&mut values, value.clone());
         let group_by = (0..groups.len()).collect();
         let operator = match calls {
@@ -174,11 +184,24 @@ impl Emitter<'_> {
             }),
         };
         let (mut input, limits) = (self.project(input, &values)?, [by_key(limit, groups)]);
-        if calls.iter().any(|call| call.distinct) {
+        if let Some(key_count) = key_count {
+            // Any further value is a filtered argument, which counts if some row has passed its filter.
+            let key_count = match calls {
+                [
+                    Call {
+                        collected: Some(_), ..
+                    },
+                ] => values.len(),
+                _ => key_count,
+            };
+            let unless_filtered = |column: usize| AggregateCall {
+                function: AggregateFunction::Max,
+                argument: Some(column),
+            };
             let distinct = Plan {
                 operator: Operator::Aggregate(Aggregate {
-                    group_by: (0..values.len()).collect(),
-                    calls: Vec::new(),
+                    group_by: (0..key_count).collect(),
+                    calls: (key_count..values.len()).map(unless_filtered).collect(),
                     is_append_only: false,
                 }),
                 types: input.types.clone(),
