@@ -10,6 +10,16 @@ use std::{env, fs, thread};
 use crate::Result;
 use crate::measure::{median, millis};
 
+/// So that figures do not depend on how much memory the machine has.
+const MEMORY_LIMIT: u64 = 1 << 30;
+pub(crate) const MEMORY_LIMIT_FLAG: &str = "--memory-limit=1GiB";
+
+/// A durable database with that limit.
+pub(crate) fn database(dir: &Path) -> sluicedb::Builder {
+    let builder = sluicedb::Database::builder().data_dir(dir);
+    builder.memory_limit(MEMORY_LIMIT)
+}
+
 /// The `sluicedb` binary that was built along with this one.
 pub(crate) fn binary() -> Result<PathBuf> {
     let binary = env::current_exe()?.with_file_name("sluicedb");

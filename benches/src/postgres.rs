@@ -235,6 +235,7 @@ fn sluicedb(data: &Path, script: &str) -> Result<Command> {
         "sql",
         "--format",
         "csv",
+        machine::MEMORY_LIMIT_FLAG,
         "--workers",
         "2",
         "-c",

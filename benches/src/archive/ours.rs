@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use chrono::DateTime;
+use sluicedb::Connection;
 use sluicedb::arrow::array::RecordBatch;
-use sluicedb::{Connection, Database};
 use sluicedb_archive::{
     AggregateQuery, Aggregation, Archives, Bins, Buckets, Column, ColumnType, Definition, Function,
     Repository, Rollup, Scope,
@@ -100,7 +100,7 @@ fn listed(form: impl Fn(String) -> String) -> String {
 impl Sql {
     /// Closing moves the last rows into Parquet files.
     pub(super) fn ingest(directory: &Path, points: &Path) -> Result {
-        let mut connection = Database::open(directory)?.connect();
+        let mut connection = crate::machine::database(directory).open()?.connect();
         connection.execute(format!(
             "CREATE ARCHIVE m ({})",
             listed(|own| own + " DOUBLE PRECISION")
@@ -112,7 +112,7 @@ impl Sql {
     }
 
     pub(super) fn compact(directory: &Path) -> Result<Self> {
-        let mut connection = Database::open(directory)?.connect();
+        let mut connection = crate::machine::database(directory).open()?.connect();
         connection.execute("VACUUM m")?;
         Ok(Self(connection))
     }

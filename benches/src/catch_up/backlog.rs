@@ -84,6 +84,7 @@ fn catch_up(journal: &Journal, workers: usize) -> Result<Usage> {
             "sql",
             "--format",
             "csv",
+            machine::MEMORY_LIMIT_FLAG,
             "--workers",
             &workers.to_string(),
             "-c",

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use sluicedb::Database;
 use tempfile::TempDir;
 
 use super::{Options, shop};
@@ -47,8 +46,7 @@ fn measure(rows: u32, options: &Options) -> Result<Cost> {
     let scratch = TempDir::new_in(machine::data_dir()?)?;
     let server = shop::open(&scratch.path().join("journal"));
     shop::write(&server, rows);
-    let database = Database::builder()
-        .data_dir(scratch.path().join("data"))
+    let database = machine::database(&scratch.path().join("data"))
         .workers(options.workers)
         .open()?;
     let mut connection = database.connect();

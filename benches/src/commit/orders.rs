@@ -34,7 +34,7 @@ pub(super) fn order(id: i64) -> Order {
 
 /// A new database with the table and, if a mode is given, the view `totals`.
 pub(super) fn create(dir: &Path, mode: Option<&str>) -> Result<Database> {
-    let database = Database::open(dir)?;
+    let database = crate::machine::database(dir).open()?;
     let mut connection = database.connect();
     connection.execute("CREATE TABLE orders (id BIGINT PRIMARY KEY, region INTEGER NOT NULL, amount INTEGER NOT NULL)")?;
     if let Some(mode) = mode {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
-use sluicedb::{Connection, Database};
+use sluicedb::Connection;
 use tempfile::TempDir;
 
 use crate::measure::median;
@@ -58,7 +58,7 @@ pub(crate) fn run(options: &Options) -> Result {
     machine::describe()?;
     planning::run()?;
     let dir = TempDir::new_in(machine::data_dir()?)?;
-    let database = Database::open(dir.path())?;
+    let database = machine::database(dir.path()).open()?;
     let db = &mut database.connect();
     let totals = load(db, options.rows)?;
     let mut times: [[Vec<Duration>; 2]; 2] = Default::default();

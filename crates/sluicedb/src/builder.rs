@@ -12,9 +12,8 @@ use crate::archives::ArchiveSinks;
 use crate::backend::Opened;
 use crate::connector::Connector;
 use crate::hooks::Interceptors;
-use crate::{Database, Error, Result, directory, threads};
+use crate::{Database, Error, Result, directory, memory, threads};
 
-const DEFAULT_MEMORY_LIMIT: u64 = 1 << 30;
 const LEAST_MEMORY_LIMIT: u64 = 1 << 20;
 const MOST_DEFAULT_WORKERS: usize = 8;
 /// A view has this many vnodes, so more workers would have nothing to do.
@@ -48,8 +47,9 @@ impl Builder {
         self
     }
 
-    /// The bytes from which caches, buffers and one-off queries get their sizes: at least 1 MiB, and
-    /// 1 GiB by default. It is no hard cap, and does not bound a database without a directory.
+    /// The bytes from which caches, buffers and one-off queries get their sizes: at least 1 MiB. The
+    /// default is a quarter of the machine's or the container's memory, and at least 64 MiB. It is no
+    /// hard cap, and does not bound a database without a directory.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
         self
@@ -91,7 +91,7 @@ impl Builder {
         let workers = self
             .workers
             .unwrap_or_else(|| cores().min(MOST_DEFAULT_WORKERS));
-        let memory = self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT);
+        let memory = self.memory_limit.unwrap_or_else(memory::default_limit);
         if !(1..=MOST_WORKERS).contains(&workers) {
             return Err(Error::invalid(format_args!(
                 "the number of workers must be 1 to {MOST_WORKERS}, not {workers}"

@@ -21,6 +21,8 @@ const OLD_STORE: &str = "store";
 
 /// With less, a store does little but merge tiny files.
 const WRITE_BUFFER_BYTES_MIN: u64 = 1 << 20;
+/// What it holds is replayed at a restart.
+const WRITE_BUFFER_BYTES_MAX: u64 = 64 << 20;
 
 /// Opens or creates the stores in `dir`, and has `start` open the journal.
 pub(crate) fn open(
@@ -31,7 +33,9 @@ pub(crate) fn open(
     let open_store = |part: &str| {
         let options = FjallStore::options()
             .cache_bytes(memory_limit / 64)
-            .write_buffer_bytes((memory_limit / 32).max(WRITE_BUFFER_BYTES_MIN));
+            .write_buffer_bytes(
+                (memory_limit / 32).clamp(WRITE_BUFFER_BYTES_MIN, WRITE_BUFFER_BYTES_MAX),
+            );
         let store = options.open(dir.join(part));
         store.map_err(|error| Error::new(ErrorKind::Storage, error))
     };

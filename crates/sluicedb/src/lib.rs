@@ -51,6 +51,7 @@ mod deserialize;
 mod directory;
 mod error;
 mod lease;
+mod memory;
 mod outcome;
 mod params;
 mod relations;
