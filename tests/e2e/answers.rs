@@ -4,5 +4,6 @@ mod comparing;
 mod fuzzing;
 mod nexmark;
 mod scripts;
+mod subqueries;
 mod suite;
 mod tpch;

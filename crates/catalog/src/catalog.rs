@@ -106,9 +106,19 @@ impl<'a> Relation<'a> {
     pub fn key(&self) -> &'a [usize] {
         match self.holder {
             Holder::Table(table) => table.key(),
-            Holder::Source(_) | Holder::PlainView(_) => &[],
+            Holder::Source(_) => self.source_key().map_or(&[], |own| &own.columns),
+            Holder::PlainView(_) => &[],
             Holder::View(view) => &view.key,
         }
+    }
+
+    /// None unless it is a source's table that has one.
+    pub fn source_key(&self) -> Option<&'a crate::SourceKey> {
+        let Holder::Source(source) = self.holder else {
+            return None;
+        };
+        let table = source.tables.values().find(|own| own.id == self.id)?;
+        table.declaration.as_ref()?.key.as_ref()
     }
 
     /// The kind by which statements name it. That of a source's table is `Source`.

@@ -110,6 +110,18 @@ pub struct Declaration {
     pub columns: Vec<Column>,
     /// Why it can't be read.
     pub stopped: Option<String>,
+    /// Its key, if the connector can tell from that where a row is stored.
+    #[serde(default)]
+    pub key: Option<SourceKey>,
+}
+
+/// The key of a source's table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceKey {
+    /// The positions of its columns.
+    pub columns: Vec<usize>,
+    /// What else the connector needs to make stored keys.
+    pub form: String,
 }
 
 /// When a view takes a change.

@@ -22,7 +22,7 @@ pub use ddl::{
     NewTable, ObjectKind, Privileges,
 };
 pub use definitions::{
-    Building, Declaration, Mode, Named, Namespace, PlainView, SavedQuery, Sink, Source,
+    Building, Declaration, Mode, Named, Namespace, PlainView, SavedQuery, Sink, Source, SourceKey,
     SourceTable, View,
 };
 pub use indexes::Index;

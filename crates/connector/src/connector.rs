@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use async_trait::async_trait;
 use sluicedb_rows::{Column, RowFormat};
 
@@ -55,6 +56,15 @@ pub trait Connector: Send + Sync {
     #[doc(hidden)]
     fn row_format(&self, table: &str, columns: &[Column]) -> Arc<dyn RowFormat> {
         Arc::new(ValueFormat::new(table, columns))
+    }
+
+    /// Not promised. All keys under which the rows with some values of a
+    /// [declared key](crate::SourceTables::declare_key) may be stored. `values` has a column, without NULLs,
+    /// for each of the key's. None if it can't tell.
+    #[doc(hidden)]
+    fn stored_keys(&self, form: &str, values: &[ArrayRef]) -> Option<Vec<Vec<u8>>> {
+        let _ = (form, values);
+        None
     }
 
     /// Not promised. Whether its sources write through [`crate::BatchTables`], and heed a watermark.

@@ -55,6 +55,13 @@ pub trait SourceTables: Send {
         Err(Error::Engine("these tables can't start afresh".to_owned()))
     }
 
+    /// Not promised. Follows a [`declare`](Self::declare), and names by id the columns from whose values
+    /// [`Connector::stored_keys`](crate::Connector::stored_keys) can make a row's key, given `form`.
+    #[doc(hidden)]
+    fn declare_key(&mut self, table: SourceTableId, columns: &[u32], form: String) {
+        let _ = (table, columns, form);
+    }
+
     /// Not promised.
     #[doc(hidden)]
     fn batches(&mut self) -> Option<&mut dyn BatchTables> {

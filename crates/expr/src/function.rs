@@ -40,6 +40,8 @@ pub(crate) enum Function {
     Parameter(u16, Option<ColumnType>),
     /// The number of a scalar subquery's rows, and its value, which it gives unless there are several.
     OnlyRow,
+    /// A computed `LIMIT` or `OFFSET`, which it gives unless that is negative.
+    RowCount,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -211,6 +213,7 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("least", F::Least),
         ("negate", F::Negate),
         ("only row", F::OnlyRow),
+        ("row count", F::RowCount),
         ("mod", F::Arithmetic(Arithmetic::Remainder)),
         ("round", F::Rounding(Rounding::Round)),
         ("trunc", F::Rounding(Rounding::Trunc)),

@@ -104,6 +104,12 @@ impl fmt::Display for Operator {
                 order(&window.order),
                 columns(&window.partition_by)
             ),
+            Self::Session(session) => write!(
+                f,
+                "Session with a gap of {} µs by ({})",
+                session.gap_micros,
+                columns(&session.partition_by)
+            ),
             Self::Threshold(threshold) => {
                 let sign = match threshold.comparison {
                     Comparison::Less => "<",

@@ -6,6 +6,7 @@ use sluicedb_flow::{FlowTransaction, Merge, StateTable, TableLayout};
 use sluicedb_rows::{ChangeBatch, ColumnType, RowEncoder, write_canonical};
 
 use crate::encoded::value_at;
+use crate::session;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::{Error, Expiring, Operator, Result};
@@ -74,6 +75,15 @@ impl Sweep {
             Operator::Aggregate(own) => (&own.group_by, &[Merge::Latest, Merge::Sum]),
             Operator::Top(own) => (&own.group_by, &[Merge::Sum]),
             Operator::Collect(own) => (&own.group_by, &[Merge::Sum]),
+            Operator::Session(_) if column == 0 && !types.is_empty() => {
+                return Ok(Self {
+                    tables: vec![tables.layout(0, Merge::Sum)?],
+                    is_in_key: false,
+                    types: vec![types[0]; session::END_COLUMN + 1],
+                    column: session::END_COLUMN,
+                    bounds: Vec::new(),
+                });
+            }
             // Its tables are for the left and the right by turns.
             Operator::Join(_) if column < types.len() => {
                 let own = (input..tables.ids.len()).step_by(2);

@@ -22,6 +22,7 @@ mod order;
 mod pipeline;
 mod plan;
 mod reuse;
+mod session;
 mod spread;
 mod stage;
 mod state;
@@ -40,7 +41,8 @@ pub use materialize::RowGate;
 pub use pipeline::{Pipeline, PipelineInput};
 pub use plan::{
     Aggregate, AggregateCall, Collect, Comparison, Expiring, Frame, FrameBound, FrameUnits, Join,
-    JoinKind, Operator, Plan, Ranking, SortKey, Threshold, Top, Window, WindowCall, WindowFunction,
+    JoinKind, Operator, Plan, Ranking, Session, SortKey, Threshold, Top, Window, WindowCall,
+    WindowFunction,
 };
 pub use reuse::StoredOutput;
 pub use stage::Output;

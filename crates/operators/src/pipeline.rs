@@ -14,6 +14,7 @@ use crate::expiring::ExpiringState;
 use crate::join::HashJoin;
 use crate::materialize::{Materialize, ViewShape};
 use crate::reuse::first_table;
+use crate::session::Sessions;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::stateless::{Expand, Filter, PassThrough, Project};
@@ -295,6 +296,7 @@ fn stage_of(
         (Operator::Top(top), [input]) => Box::new(TopRows::new(top, input, tables)?),
         (Operator::Unnest(arrays), [input]) => Box::new(Unnest::new(arrays, input)?),
         (Operator::Window(window), [input]) => Box::new(WindowRows::new(window, input, tables)?),
+        (Operator::Session(session), [input]) => Box::new(Sessions::new(session, input, tables)?),
         (Operator::Threshold(threshold), [rows, bound]) => {
             Box::new(ThresholdRows::new(*threshold, [rows, bound], &tables)?)
         }

@@ -17,6 +17,7 @@ use sluicedb_store::{MemoryStore, Snapshot, Store};
 use crate::aggregate::HashAggregate;
 use crate::collect::CollectValues;
 use crate::join::HashJoin;
+use crate::session::Sessions;
 use crate::stage::{Output, Stage};
 use crate::state::StateTables;
 use crate::threshold::ThresholdRows;
@@ -235,6 +236,10 @@ impl StoredOutput {
             Operator::Window(window) => {
                 let window = WindowRows::new(window, &self.inputs[0], self.tables.clone())?;
                 window.emit_stored(snapshot, vnode, &mut output)?;
+            }
+            Operator::Session(session) => {
+                let sessions = Sessions::new(session, &self.inputs[0], self.tables.clone())?;
+                sessions.emit_stored(snapshot, vnode, &mut output)?;
             }
             Operator::Collect(collect) => {
                 let collect = CollectValues::new(collect, &self.inputs[0], self.tables.clone())?;

@@ -162,6 +162,11 @@ impl Builder {
                 let inputs = vec![self.spread_by(input, &window.partition_by)];
                 (node, inputs, own_key, false)
             }
+            (Operator::Session(session), [input]) => {
+                let node = node.state_table("rows", layout(&plan.types));
+                let inputs = vec![self.spread_by(input, &session.partition_by)];
+                (node, inputs, own_key, false)
+            }
             (Operator::Threshold(_), [rows, bound]) => {
                 let node = node
                     .state_table("rows", input_layout(0))

@@ -14,6 +14,7 @@ mod source;
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use async_trait::async_trait;
 use sluicedb_connector::{Connector, Offset, Result, Setup, Sink, Source};
 use sluicedb_rows::{Column, RowFormat};
@@ -53,6 +54,10 @@ impl Connector for Postgres {
 
     fn sink(&self, setup: &Setup) -> Result<Box<dyn Sink>> {
         Ok(Box::new(sink::TableSink::new(setup)?))
+    }
+
+    fn stored_keys(&self, form: &str, values: &[ArrayRef]) -> Option<Vec<Vec<u8>>> {
+        source::stored_keys(form, values)
     }
 
     fn row_format(&self, table: &str, columns: &[Column]) -> Arc<dyn RowFormat> {

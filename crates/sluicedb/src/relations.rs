@@ -61,6 +61,7 @@ fn describe(catalog: &Catalog, relation: sluicedb_catalog::Relation<'_>) -> Rela
     };
     Relation {
         key: relation.key().to_vec(),
+        needs_whole_key: matches!(relation.holder, Holder::Source(_)),
         watermark: watermark.map(|own| own.0),
         watermark_holder: watermark.map_or(WATERMARKS, |own| own.1),
         indexes: catalog

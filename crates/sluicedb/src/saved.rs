@@ -129,6 +129,7 @@ impl<'a> Resolver<'a> {
             namespace: then.namespace.clone(),
             name: then.name.clone(),
             key: key(&now.key),
+            needs_whole_key: now.needs_whole_key,
             indexes: now.indexes.iter().map(index).collect(),
             watermark: now.watermark.as_ref().and_then(place),
             watermark_holder: now.watermark_holder,

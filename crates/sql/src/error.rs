@@ -97,6 +97,23 @@ impl Error {
         }
     }
 
+    /// Whether it could point at a place, and does not.
+    pub(crate) fn lacks_position(&self) -> bool {
+        matches!(
+            self,
+            Self::Invalid { position: None, .. } | Self::Unsupported { position: None, .. }
+        )
+    }
+
+    /// As [`Self::at`], unless it points somewhere already.
+    pub(crate) fn or_at(self, span: Span) -> Self {
+        if self.lacks_position() {
+            self.at(span)
+        } else {
+            self
+        }
+    }
+
     pub(crate) fn without_position(mut self) -> Self {
         if let Self::Unsupported { position, .. } | Self::Invalid { position, .. } = &mut self {
             *position = None;

@@ -16,6 +16,7 @@
 mod archive_statement;
 mod bind;
 mod client_statement;
+mod culprit;
 mod ddl_check;
 mod duration;
 mod error;
@@ -29,6 +30,7 @@ mod query;
 mod relations;
 mod script;
 mod series;
+mod session_bounds;
 mod statement;
 mod syntax;
 mod table;

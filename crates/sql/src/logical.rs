@@ -20,7 +20,7 @@ use sluicedb_rows::ColumnType;
 use crate::bind::TableUses;
 use crate::series::Series;
 use crate::table::Table;
-use crate::{Error, Result};
+use crate::{Error, Result, session_bounds};
 
 /// The query as DataFusion first plans it, before types are coerced. It needs a deep stack.
 pub(crate) fn plan(
@@ -46,10 +46,7 @@ pub(crate) fn located(
     tables: &TableUses,
     parameters: &[Option<ColumnType>],
 ) -> Error {
-    if !matches!(
-        error,
-        Error::Invalid { position: None, .. } | Error::Unsupported { position: None, .. }
-    ) {
+    if !error.lacks_position() {
         return error;
     }
     let statement = ast::Statement::Query(Box::new(query.clone()));
@@ -118,7 +115,8 @@ impl ContextProvider for Names<'_> {
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.session.window_functions().get(name).cloned()
+        let known = self.session.window_functions().get(name).cloned();
+        known.or_else(|| session_bounds::function(name))
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {

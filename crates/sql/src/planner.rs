@@ -78,7 +78,7 @@ impl Planner {
 
     /// Plans the query of a materialized view. No rows are read.
     pub fn plan_view(&self, query: &Query, relations: &[Relation]) -> Result<ViewPlan> {
-        on_deep_stack(|| view::plan(&self.session, query, relations))
+        on_deep_stack(|| query.planned(|query| view::plan(&self.session, query, relations)))
     }
 
     /// Plans a query or a write. No rows are read.

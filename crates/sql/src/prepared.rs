@@ -110,7 +110,7 @@ impl Prepared {
         query: &Query,
         relations: &[Relation],
     ) -> Result<Self> {
-        on_deep_stack(|| {
+        let prepare = |query: &Query| {
             let bound = bind(query, relations, Purpose::OneOff)?;
             let (query, tables) = (bound.statement, &bound.tables);
             let plan = |types: &[_]| logical::plan(session, &query.query, tables, types);
@@ -123,7 +123,8 @@ impl Prepared {
                 evident_types: query.column_types.clone(),
                 ..Self::new(Plan::Query(selection), types, tables)
             })
-        })
+        };
+        on_deep_stack(|| query.planned(prepare))
     }
 
     pub(crate) fn write(
@@ -132,7 +133,7 @@ impl Prepared {
         write: &Write,
         relations: &[Relation],
     ) -> Result<Self> {
-        let prepare = || {
+        let prepare = |write: &Write| {
             let bound = bind_write(write, relations)?;
             check_append_only(&bound.statement)?;
             let (plan, types) = WritePlan::new(session, defaults, &bound)?;
@@ -149,8 +150,8 @@ impl Prepared {
             })
         };
         match is_shallow_insert(&write.ast) {
-            true => prepare(),
-            false => on_deep_stack(prepare),
+            true => write.planned(prepare),
+            false => on_deep_stack(|| write.planned(prepare)),
         }
     }
 

@@ -21,6 +21,8 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// The positions of the columns by which a scan can find rows; perhaps none.
     pub key: Vec<usize>,
+    /// Whether a part or a range of that key is of no help.
+    pub needs_whole_key: bool,
     /// Its definition, if statements can write to it.
     pub table: Option<Arc<Table>>,
     /// Its query, if it is an ordinary view. It then has no rows of its own.
@@ -69,6 +71,7 @@ impl Relation {
             name: name.to_owned(),
             columns,
             key: Vec::new(),
+            needs_whole_key: false,
             table: None,
             view: None,
             watermark: None,

@@ -6,6 +6,8 @@ use datafusion::sql::sqlparser::ast;
 use sluicedb_catalog::{Ddl, Mode, Name, NewColumn};
 use sluicedb_rows::ColumnType;
 
+use crate::Result;
+use crate::culprit::plan_and_point;
 use crate::{ArchiveStatement, ClientStatement, CopyOptions, CopyTable};
 
 /// One parsed statement.
@@ -223,5 +225,31 @@ impl fmt::Display for Query {
 impl fmt::Debug for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Query({:?}, {self})", self.column_names)
+    }
+}
+
+impl Query {
+    /// Runs `plan`, and points any error at its cause. It needs a deep stack.
+    pub(crate) fn planned<T>(&self, plan: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        plan_and_point(&*self.ast, |changed| match changed.map(Arc::new) {
+            Some(ast) => plan(&Self {
+                ast,
+                ..self.clone()
+            }),
+            None => plan(self),
+        })
+    }
+}
+
+impl Write {
+    /// As [`Query::planned`].
+    pub(crate) fn planned<T>(&self, plan: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        plan_and_point(&*self.ast, |changed| match changed.map(Arc::new) {
+            Some(ast) => plan(&Self {
+                ast,
+                ..self.clone()
+            }),
+            None => plan(self),
+        })
     }
 }

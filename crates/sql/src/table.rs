@@ -45,6 +45,7 @@ pub(crate) struct Table {
     source: Source,
     pub(crate) columns: Vec<Column>,
     key: Vec<usize>,
+    needs_whole_key: bool,
     indexes: Vec<Index>,
     is_archive: bool,
     schema: SchemaRef,
@@ -67,6 +68,7 @@ impl Table {
         }
         let mut table = Self::new(Source::Relation(relation.id), columns, names);
         table.key.clone_from(&relation.key);
+        table.needs_whole_key = relation.needs_whole_key;
         table.indexes.clone_from(&relation.indexes);
         table.is_archive = relation.is_archive();
         table
@@ -91,6 +93,7 @@ impl Table {
             source,
             columns,
             key: Vec::new(),
+            needs_whole_key: false,
             indexes: Vec::new(),
             is_archive: false,
             schema: Arc::new(Schema::new(fields)),
@@ -132,6 +135,7 @@ impl Table {
         }
         Ok(Lookups {
             by_key: self.key_filter(&self.key, conditions, arguments, places)?,
+            needs_whole_key: self.needs_whole_key,
             by_index,
         })
     }

@@ -27,6 +27,7 @@ mod update;
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use sluicedb_connector::{Connector, Offset, Result, Setup, Source};
 use sluicedb_rows::{Column, RowFormat};
 
@@ -50,6 +51,10 @@ impl Connector for Tarantool {
     fn source(&self, setup: &Setup, offset: Option<Offset>) -> Result<Box<dyn Source>> {
         let settings = options::Settings::parse(&setup.options)?;
         Ok(Box::new(source::JournalSource::new(settings, offset)?))
+    }
+
+    fn stored_keys(&self, form: &str, values: &[ArrayRef]) -> Option<Vec<Vec<u8>>> {
+        key::stored_keys(form, values)
     }
 
     fn row_format(&self, table: &str, columns: &[Column]) -> Arc<dyn RowFormat> {

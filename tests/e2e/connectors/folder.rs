@@ -53,6 +53,13 @@ impl Folder {
         self.database.connect()
     }
 
+    /// How many stored rows a query reads.
+    pub(super) fn reads(&mut self, query: &str) -> u64 {
+        let before = self.database.statistics().rows_read;
+        self.text(query);
+        self.database.statistics().rows_read - before
+    }
+
     pub(super) fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }

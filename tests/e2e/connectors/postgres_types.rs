@@ -185,3 +185,36 @@ fn a_value_that_its_type_lacks_fails_only_its_readers_and_names_the_fix() {
         "1,1,-,-; 2,NaN,infinity,{{1},{2}}"
     );
 }
+
+#[test]
+fn a_primary_key_finds_its_rows() {
+    let Some(mut server) = upstream(
+        "CREATE TABLE t (n INT, s TEXT, u UUID, b BYTEA, d DATE, ts TIMESTAMP, tz TIMESTAMPTZ, PRIMARY KEY (tz, ts, d, b, u, s, n));
+        INSERT INTO t SELECT -n, 'é ' || n, md5(n::text)::uuid, '\\x00ff', DATE '0099-01-01' + n, '2026-01-02 03:04:05.250', '2026-01-02 03:04+01'
+        FROM generate_series(1, 20) n;
+        CREATE TABLE parted (id BIGINT PRIMARY KEY) PARTITION BY HASH (id);
+        CREATE TABLE even PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE odd PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        INSERT INTO parted SELECT generate_series(1, 20);
+        CREATE TABLE scaled (x NUMERIC PRIMARY KEY); INSERT INTO scaled VALUES (1.50), (2);
+        CREATE PUBLICATION p FOR TABLE t, parted, scaled WITH (publish_via_partition_root = true)",
+    ) else {
+        return;
+    };
+    let mut ours = Folder::new();
+    ours.run(&server.source(""));
+    server.must("UPDATE parted SET id = 30 WHERE id = 3");
+    let whole_key = "SELECT n FROM pg.t WHERE n = -2 AND s = 'é 2' AND u = 'C81E728D-9D4C-2F63-6F06-7F89CC14862C' AND b = '\\x00ff'
+        AND d = '0099-01-03' AND ts = '2026-01-02 03:04:05.25' AND tz = '2026-01-02 02:04Z'";
+    for (query, count) in [
+        (whole_key, 1),
+        (
+            "SELECT id FROM pg.parted WHERE id IN (1, 2, 3, 4, 5, 30)",
+            5,
+        ),
+        ("SELECT count(*) FROM pg.scaled WHERE x = 1.5", 2),
+    ] {
+        server.assert_same(&mut ours, query);
+        assert_eq!(ours.reads(query), count, "{query}");
+    }
+}

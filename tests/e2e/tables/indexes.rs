@@ -214,7 +214,7 @@ fn a_large_index_is_filled_whole_or_not_at_all() {
     // Their keys would take more memory than a lookup may hold.
     assert_eq!(
         reads(&database, &mut db, "SELECT a FROM t WHERE a >= 100"),
-        601
+        600
     );
 }
 
@@ -318,4 +318,55 @@ fn the_index_of_a_source_follows_it_and_gives_way_to_a_scan() {
     fixture.tarantool.eval("box.space.t:drop()");
     db.execute_script("FLUSH; DROP SOURCE shop").unwrap();
     assert_eq!(text(&mut db, "SELECT * FROM system.indexes"), "");
+}
+
+#[test]
+fn an_index_serves_more_rows_than_a_lookup_can_sort() {
+    let (database, mut db) = database(
+        "CREATE TABLE t (id TEXT PRIMARY KEY, a INTEGER); CREATE INDEX ON t (a);
+        INSERT INTO t SELECT n || repeat('x', 20000), n / 500 FROM generate_series(0, 1099) n",
+    );
+    let query = "SELECT count(*) FROM t WHERE a <= 1";
+    // Each of these rows then has two entries in the range.
+    for change in ["BEGIN", "UPDATE t SET a = -1 WHERE a = 0", "COMMIT"] {
+        db.run(change);
+        assert_eq!(
+            (&*text(&mut db, query), reads(&database, &mut db, query)),
+            ("1000", 1000)
+        );
+    }
+}
+
+#[test]
+fn the_primary_key_of_a_space_finds_its_rows() {
+    let rows = "space('t', 'id unsigned, a integer, b string')
+        box.atomic(function() for n = 0, 299 do box.space.t:insert{n, -n, 'b' .. n} end end)";
+    let Some(mut fixture) = Fixture::start(rows) else {
+        return;
+    };
+    fixture.close();
+    let database = Database::open(fixture.data.path()).unwrap();
+    let mut db = database.connect();
+    let by_others = "box.space.t.index.primary:alter{parts = {{3, 'string'}, {2, 'integer'}}}";
+    let strict = "box.space.t:format{{'id', 'unsigned'}, {'a', 'integer'}, {'b', 'string'}}";
+    let any_case =
+        "box.space.t.index.primary:alter{parts = {{3, 'string', collation = 'unicode_ci'}}}";
+    for (change, condition, answer, count) in [
+        ("", "id = 200", "200", 1),
+        ("box.space.t:delete(8)", "id IN (7, 8, 1000)", "7", 1),
+        (strict, "id > 298", "299", 299),
+        (by_others, "b = 'b200' AND a = -200", "200", 1),
+        ("", "b = 'b200'", "200", 299),
+        ("", "id = 200", "200", 299),
+        (any_case, "b = 'b200'", "200", 299),
+    ] {
+        fixture.tarantool.eval(change);
+        db.run("FLUSH");
+        let query = format!("SELECT id FROM shop.t WHERE {condition}");
+        assert_eq!(
+            (&*text(&mut db, &query), reads(&database, &mut db, &query)),
+            (answer, count),
+            "{query}"
+        );
+    }
 }

@@ -25,6 +25,8 @@ fn queries() -> Vec<(String, bool)> {
         (format!("SELECT a.v, b.v AS w FROM a FULL JOIN b ON {near}"), true),
         (format!("SELECT date_trunc('minute', b.ts), count(*), max(a.v) FROM a LEFT JOIN b ON {near} GROUP BY 1"), true),
         (format!("SELECT v FROM a WHERE NOT EXISTS (SELECT FROM b WHERE {near})"), true),
+        ("SELECT k, window_start, window_end, count(*) FROM session(a, ts, '6 seconds', k) GROUP BY 1, 2, 3".into(), true),
+        ("SELECT window_end, max(v) FROM session((SELECT v, ts + '1 day' AS ts FROM a), ts, '3 seconds') GROUP BY 1".into(), true),
         // No row leaves, so only the greatest is kept.
         ("SELECT k, max(v) FROM a GROUP BY k".into(), true),
         // A late row can still meet any of these.
@@ -32,7 +34,8 @@ fn queries() -> Vec<(String, bool)> {
         ("SELECT extract(second FROM ts), max(v), count(DISTINCT v) FROM a GROUP BY 1".into(), false),
         ("SELECT a.k, count(*) FROM a JOIN b ON a.v = b.v AND b.ts >= a.ts GROUP BY 1".into(), false),
         ("SELECT last, count(*) FROM (SELECT max(ts) AS last FROM a GROUP BY v) s GROUP BY last".into(), false),
-        ("SELECT k, window_start, window_end, count(*) FROM session(a, ts, '12 seconds', k) GROUP BY 1, 2, 3".into(), false),
+        // One session that never ends.
+        ("SELECT window_end - window_start AS length, v FROM session(a, ts, '10 minutes') WHERE v < 90".into(), false),
     ]
 }
 

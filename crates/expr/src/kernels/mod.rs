@@ -86,6 +86,7 @@ pub(crate) fn call(
         Function::Json(function) => json::compute(function, &call)?,
         Function::Regex(function) => regex::compute(function, &call)?,
         Function::OnlyRow => only_row(&call)?,
+        Function::RowCount => row_count(&call)?,
         Function::And
         | Function::Or
         | Function::Case
@@ -113,6 +114,14 @@ pub(crate) fn convert(
         std::slice::from_ref(value),
         rows,
     )
+}
+
+fn row_count(call: &Call) -> Result<ArrayRef> {
+    let count = call.values[0].exact();
+    call.exact(|row| match count(row) {
+        ..0 => Err(Error::new("LIMIT and OFFSET must not be negative")),
+        count => Ok(count),
+    })
 }
 
 fn only_row(call: &Call) -> Result<ArrayRef> {

@@ -115,6 +115,7 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
         (Function::Now(result) | Function::Parameter(_, Some(result)), []) => {
             Some(signature([], result))
         }
+        (Function::RowCount, [_]) => declared(operands, &[BigInt], 0, BigInt),
         (Function::OnlyRow, [_, value]) => {
             let own = value.column_type.unwrap_or(Text);
             declared(operands, &[BigInt, own], 0, own)

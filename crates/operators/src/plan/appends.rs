@@ -39,6 +39,7 @@ impl Plan {
             }
             Operator::Join(_)
             | Operator::Window(_)
+            | Operator::Session(_)
             | Operator::Threshold(_)
             | Operator::Collect(_)
             | Operator::Expiring(_) => false,

@@ -57,6 +57,8 @@ pub enum Operator {
     Collect(Collect),
     /// What another operator gives, which forgets state that a last input says is of no more use.
     Expiring(Expiring),
+    /// The input's first column, the start and the end of the row's session, and the other columns.
+    Session(Session),
 }
 
 impl Operator {
@@ -75,6 +77,10 @@ impl Operator {
             }),
             Self::Collect(collect) => Some((0..collect.group_by.len()).collect()),
             Self::Window(window) => Some(window.partition_by.clone()),
+            Self::Session(session) => {
+                let moved = |&at: &usize| if at == 0 { 0 } else { at + 2 };
+                Some(session.partition_by.iter().map(moved).collect())
+            }
             Self::Unit | Self::Threshold(_) => Some(Vec::new()),
             Self::Expiring(expiring) => expiring.operator.output_key(left_width),
             Self::Scan { .. }
@@ -218,6 +224,16 @@ pub struct Collect {
     pub filter: Option<usize>,
 }
 
+/// Runs of rows that are less than a gap apart. The input's first column is their time, and a row
+/// without one is dropped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Session {
+    /// The columns that the rows of a session share.
+    pub partition_by: Vec<usize>,
+    /// A session ends so long after its last row. It is above 0.
+    pub gap_micros: i64,
+}
+
 /// An operator whose old state may be deleted. It has that operator's inputs, and then one with at most
 /// one row: a *bound* for each of the columns, of its type.
 ///
@@ -225,8 +241,9 @@ pub struct Collect {
 /// added, removed or matched. NULL is below nothing, and nothing is below NULL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Expiring {
-    /// A join, an aggregate, a top or a collect.
+    /// A join, an aggregate, a top, a collect or a session.
     pub operator: Box<Operator>,
-    /// For each of its inputs, the column by which rows expire. Except in a join, it is a grouping column.
+    /// For each of its inputs, the column by which rows expire: any in a join, and otherwise a grouping
+    /// column. In a session it is the time, and rows expire once their session's end is below its bound.
     pub columns: Vec<Option<usize>>,
 }

@@ -8,6 +8,7 @@ mod expiring;
 mod gates;
 mod inline;
 mod plans;
+mod session;
 mod threshold;
 mod top;
 mod typed;

@@ -9,9 +9,12 @@ mod options;
 mod pgoutput;
 mod rows;
 mod server;
+mod sought;
 mod state;
 mod stream;
 mod types;
+
+pub(crate) use self::sought::stored_keys;
 
 use std::time::{Duration, Instant};
 

@@ -10,6 +10,7 @@ use super::catalog::{Attribute, Member};
 use super::changes::missing_fields;
 use super::copy::Scales;
 use super::rows::{self, Rows, counts_id, table_id};
+use super::sought::key_in_sql;
 use crate::lsn::Lsn;
 
 /// No table has the oid 0.
@@ -152,12 +153,10 @@ impl State {
 
     /// Declares all tables as they are now.
     pub(super) fn show(&mut self, tables: &mut dyn SourceTables) {
-        let members: BTreeMap<u32, &Member> = self
-            .members
-            .values()
-            .map(|own| (own.member.table, &own.member))
-            .collect();
-        for (oid, member) in members {
+        let mut members: Vec<&Member> = self.members.values().map(|own| &own.member).collect();
+        members.sort_by_key(|own| own.table);
+        for alike in members.chunk_by(|a, b| a.table == b.table) {
+            let (oid, member) = (alike[0].table, alike[alike.len() - 1]);
             let table = self.tables.entry(oid).or_default();
             let column = |own: &Attribute| {
                 let digits = table.scales.get(&own.id).filter(|_| own.has_open_scale);
@@ -170,6 +169,9 @@ impl State {
             let mut columns: Vec<Column> = member.kept().filter_map(column).collect();
             columns.sort_by_key(|own| own.id);
             tables.declare(table_id(oid), &member.table_name, columns);
+            if let Some((ids, form)) = key_in_sql(alike) {
+                tables.declare_key(table_id(oid), &ids, form);
+            }
             table.is_shown = true;
         }
         self.is_shown = true;

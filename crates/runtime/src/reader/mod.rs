@@ -2,6 +2,7 @@
 
 mod fragments;
 mod scan;
+mod source_keys;
 mod spans;
 mod stored;
 
@@ -155,6 +156,11 @@ impl Reader {
             && let Some(message) = self.failure(id)?
         {
             return Err(Error::FailingRow(message));
+        }
+        if let Some(spans) = spans
+            && let Some(keys) = self.source_keys(relation, spans)?
+        {
+            return Ok(StoredRows::of_keys(snapshot, definitions.layout(id)?, keys));
         }
         StoredRows::new(definitions, snapshot, id, spans)
     }

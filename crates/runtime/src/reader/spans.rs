@@ -11,7 +11,7 @@ use sluicedb_store::{KeyRange, Snapshot};
 use crate::Result;
 use crate::tables::{is_whole_key, range_of};
 
-/// One read of a view's table.
+/// One read of a state table.
 pub(crate) enum Probe {
     Key(Vec<u8>),
     /// The same keys in each of some vnodes, since a key's hash decides where it lies.

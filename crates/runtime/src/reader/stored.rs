@@ -72,6 +72,17 @@ impl StoredRows {
         })
     }
 
+    /// The rows of a source's table that are stored under some keys.
+    pub(super) fn of_keys(snapshot: &Snapshot, layout: TableLayout, keys: Vec<Vec<u8>>) -> Self {
+        Self::State {
+            snapshot: snapshot.clone(),
+            layout,
+            form: RowForm::Value,
+            vnodes: 0..0,
+            probes: keys.into_iter().rev().map(Probe::Key).collect(),
+        }
+    }
+
     pub(crate) fn of_vnodes(
         snapshot: &Snapshot,
         layout: TableLayout,

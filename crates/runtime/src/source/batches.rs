@@ -68,6 +68,7 @@ impl BatchTables for Copies {
             name,
             columns,
             stopped,
+            key: None,
         };
         self.set_declaration(own, declaration);
         self.put(own, &[], &row)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use hashbrown::HashMap;
-use sluicedb_catalog::{Declaration, Source, SourceTable};
+use sluicedb_catalog::{Declaration, Source, SourceKey, SourceTable};
 use sluicedb_connector::{
     BatchTables, Error, KeyedRow, Offset, Progress, Result, SourceTableId, SourceTables,
 };
@@ -366,11 +366,22 @@ impl SourceTables for Copies {
             name: self.table_name.as_deref().unwrap_or(name).to_owned(),
             columns,
             stopped: None,
+            key: None,
         };
         if let Some((source, column)) = &self.ingestion {
             add_column(&mut declaration, source, column);
         }
         self.set_declaration(table, declaration);
+    }
+
+    fn declare_key(&mut self, table: SourceTableId, columns: &[u32], form: String) {
+        if let Some(declaration) =
+            (self.tables.get_mut(&table.0)).and_then(|own| own.declaration.as_mut())
+        {
+            let place = |id: &u32| declaration.columns.iter().position(|own| own.id == *id);
+            let columns: Option<Vec<usize>> = columns.iter().map(place).collect();
+            declaration.key = columns.map(|columns| SourceKey { columns, form });
+        }
     }
 
     fn stop(&mut self, table: SourceTableId, message: String) {

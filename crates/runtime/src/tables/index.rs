@@ -13,7 +13,7 @@ use sluicedb_store::{Bytes, KeyRange, MAX_KEY_BYTES, Snapshot};
 use super::{Note, Shape, TableRows, range_of, read_numbers, row_key, write_numbers};
 use crate::{Error, Result};
 
-/// A lookup holds the keys that it finds. Beyond this many bytes of them, it reads the table.
+/// A lookup sorts the keys that it finds. Beyond this many bytes of them, it keeps the index's order.
 const FOUND_BYTES_MAX: usize = 16 << 20;
 
 /// What a key costs in memory beside its bytes.
@@ -52,7 +52,7 @@ pub(crate) fn filled_key(table: u32, index: u32) -> Bytes {
     Note::Filled.key(table, &index.to_be_bytes())
 }
 
-/// At least the rows in `spans`, in the table's order. None if the table has to be read whole.
+/// At least the rows in `spans`. None if the table has to be read whole.
 pub(crate) fn look_up(
     table: &Arc<Table>,
     index: u32,
@@ -62,21 +62,34 @@ pub(crate) fn look_up(
     if snapshot.get(&filled_key(table.id, index))?.is_none() {
         return Ok(None);
     }
-    let (start, mut keys, mut bytes) = (start_of(table.id, index), BTreeSet::new(), 0);
-    for entry in spans
-        .iter()
-        .flat_map(|span| snapshot.range(range_of(&start, span)))
-    {
+    let Some(place) = table.indexes.iter().position(|own| own.id == index) else {
+        return Ok(None);
+    };
+    let start = start_of(table.id, index);
+    let ranges = || spans.iter().map(|span| range_of(&start, span));
+    let (mut keys, mut bytes) = (BTreeSet::new(), 0);
+    for entry in ranges().flat_map(|range| snapshot.range(range)) {
         let (entry, value) = entry?;
-        let [length] = read_numbers(Some(value))?;
-        let end = entry.len().checked_sub(length as usize).ok_or(DamagedRow)?;
-        keys.insert(Bytes::from(row_key(table.id, &entry[end..])));
-        bytes += BYTES_PER_KEY + length as usize;
+        let key = key_in(table.id, &entry, value)?;
+        bytes += BYTES_PER_KEY + key.len();
         if bytes > FOUND_BYTES_MAX {
-            return Ok(None);
+            return Ok(Some(TableRows::of_entries(
+                table,
+                snapshot,
+                place,
+                ranges(),
+            )));
         }
+        keys.insert(key);
     }
     Ok(Some(TableRows::of_keys(table, snapshot, keys.into_iter())))
+}
+
+/// The key of the row that an entry was made for.
+pub(super) fn key_in(table: u32, entry: &[u8], value: Bytes) -> Result<Bytes> {
+    let [length] = read_numbers(Some(value))?;
+    let end = entry.len().checked_sub(length as usize).ok_or(DamagedRow)?;
+    Ok(row_key(table, &entry[end..]).into())
 }
 
 fn start_of(table: u32, index: u32) -> Bytes {

@@ -4,7 +4,7 @@ use sluicedb_catalog::{Table, TableKind};
 use sluicedb_rows::{ColumnType, KeySpan};
 use sluicedb_store::{Bytes, Direction, KeyRange, Scan, Snapshot};
 
-use super::{Shape, is_whole_key, range_of, row_key, rows_of};
+use super::{Shape, index, is_whole_key, range_of, row_key, rows_of};
 use crate::Result;
 
 enum Part {
@@ -20,6 +20,8 @@ pub(crate) struct TableRows {
     /// The next comes last.
     parts: Vec<Part>,
     scan: Option<Scan>,
+    /// The place of the index whose entries the ranges hold, in place of rows. It decides the order.
+    index: Option<usize>,
 }
 
 impl TableRows {
@@ -40,6 +42,19 @@ impl TableRows {
         Self::of_parts(table, snapshot, keys.map(Part::Key).collect())
     }
 
+    /// The rows of the entries in some ranges, which are in order, of the table's index at `place`.
+    pub(super) fn of_entries(
+        table: &Arc<Table>,
+        snapshot: &Snapshot,
+        place: usize,
+        ranges: impl Iterator<Item = KeyRange>,
+    ) -> Self {
+        Self {
+            index: Some(place),
+            ..Self::of_parts(table, snapshot, ranges.map(Part::Range).collect())
+        }
+    }
+
     fn of_parts(table: &Arc<Table>, snapshot: &Snapshot, mut parts: Vec<Part>) -> Self {
         let direction = match table.kind {
             TableKind::Series { .. } => Direction::Reverse,
@@ -54,6 +69,7 @@ impl TableRows {
             direction,
             parts,
             scan: None,
+            index: None,
         }
     }
 
@@ -61,7 +77,13 @@ impl TableRows {
     pub(crate) fn next_row(&mut self) -> Result<Option<(Bytes, Bytes)>> {
         let (key, stored) = loop {
             if let Some(entry) = self.scan.as_mut().and_then(Iterator::next) {
-                break entry?;
+                let Some(place) = self.index else {
+                    break entry?;
+                };
+                match self.row_of_entry(place, entry?)? {
+                    Some(found) => return Ok(Some(found)),
+                    None => continue,
+                }
             }
             match self.parts.pop() {
                 Some(Part::Key(key)) => {
@@ -76,6 +98,22 @@ impl TableRows {
             }
         };
         Ok(Some((key, self.shape.load(&stored, &self.snapshot)?)))
+    }
+
+    /// None for an entry that the transaction's own writes have outdated, or its row would come twice.
+    fn row_of_entry(
+        &self,
+        place: usize,
+        (entry, value): (Bytes, Bytes),
+    ) -> Result<Option<(Bytes, Bytes)>> {
+        let table = &self.shape.table;
+        let key = index::key_in(table.id, &entry, value)?;
+        let Some(stored) = self.snapshot.get(&key)? else {
+            return Ok(None);
+        };
+        let row = self.shape.load(&stored, &self.snapshot)?;
+        let (current, _) = index::entry(&self.shape, &table.indexes[place], &key, &row)?;
+        Ok((current == entry).then_some((key, row)))
     }
 }
 

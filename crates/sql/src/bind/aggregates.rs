@@ -2,13 +2,14 @@
 
 use std::ops::ControlFlow;
 
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Ident, Query, Spanned, Visit, Visitor, visit_expressions,
+    FunctionArguments, Ident, OrderByExpr, Query, Visit, VisitMut, Visitor, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-use super::scope::Scope;
+use super::select::has_subquery;
 use crate::syntax::fold;
 use crate::{Error, Result};
 
@@ -65,17 +66,42 @@ pub(super) fn refuse_aggregates(node: &impl Visit, place: &str) -> Result<()> {
     Err(Error::invalid(format!("{kind} functions are not allowed in {place}")).at(span))
 }
 
-/// PostgreSQL computes such a call in the outer query, and DataFusion in the subquery.
-pub(super) fn refuse_outer_aggregate(bound: &Expr, scopes: &[Scope]) -> Result<()> {
-    let (Some((own, outer)), Some(Found::Aggregate(span))) = (scopes.split_last(), found_at(bound))
-    else {
-        return Ok(());
-    };
-    if outer.iter().any(|scope| scope.is_read_by(bound)) && !own.is_read_by(bound) {
-        let feature = "an aggregate of only the outer query's columns";
-        return Err(Error::unsupported(feature).at(span));
+pub(super) fn is_window(expr: &Expr) -> bool {
+    matches!(found_at(expr), Some(Found::Window(_)))
+}
+
+/// Visits each such call, before any that are left in it.
+pub(super) fn calls_in(node: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
+    let ControlFlow::Continue(()) = node.visit(&mut Calls {
+        visit,
+        open_queries: 0,
+    });
+}
+
+struct Calls<F> {
+    visit: F,
+    open_queries: usize,
+}
+
+impl<F: FnMut(&mut Expr)> VisitorMut for Calls<F> {
+    type Break = std::convert::Infallible;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.open_queries += 1;
+        ControlFlow::Continue(())
     }
-    Ok(())
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.open_queries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        if self.open_queries == 0 && found_at(expr).is_some() {
+            (self.visit)(expr);
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 pub(super) fn is_rank(call: &Function) -> bool {
@@ -124,36 +150,42 @@ impl Visitor for Finder {
 }
 
 /// The order of a `DISTINCT` aggregate must be its argument, which two copies of a subquery no longer
-/// are once they are bound. Without an order, the values go up anyway.
-pub(super) fn settle_distinct_order(call: &mut Function) -> Result<()> {
-    let FunctionArguments::List(list) = &mut call.args else {
-        return Ok(());
-    };
-    let (
-        Some(DuplicateTreatment::Distinct),
-        [FunctionArgumentClause::OrderBy(keys)],
-        Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))),
-    ) = (
-        list.duplicate_treatment,
-        &list.clauses[..],
-        list.args.first(),
-    )
-    else {
-        return Ok(());
-    };
-    let subquery = visit_expressions(argument, |own| match own {
-        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    if subquery.is_continue() || keys.iter().any(|key| key.expr != *argument) {
-        return Ok(());
-    } else if keys
-        .iter()
-        .any(|key| key.options.asc == Some(false) || key.options.nulls_first == Some(true))
+/// are once they are bound. So such a key waits as `*`, until [`restore_distinct_order`].
+pub(super) fn hide_distinct_order(call: &mut Function) {
+    if let Some((argument, keys)) = distinct_order(call)
+        && has_subquery(argument)
     {
-        let feature = "a DISTINCT aggregate of a subquery in any order but the default";
-        return Err(Error::unsupported(feature).at(argument.span()));
+        for key in keys.iter_mut().filter(|key| key.expr == *argument) {
+            key.expr = Expr::Wildcard(AttachedToken::empty());
+        }
     }
-    list.clauses.clear();
-    Ok(())
+}
+
+pub(super) fn restore_distinct_order(call: &mut Function) {
+    if let Some((argument, keys)) = distinct_order(call) {
+        for key in keys
+            .iter_mut()
+            .filter(|key| matches!(key.expr, Expr::Wildcard(_)))
+        {
+            key.expr = argument.clone();
+        }
+    }
+}
+
+fn distinct_order(call: &mut Function) -> Option<(&Expr, &mut [OrderByExpr])> {
+    let FunctionArguments::List(list) = &mut call.args else {
+        return None;
+    };
+    match (
+        list.duplicate_treatment,
+        list.args.first(),
+        &mut list.clauses[..],
+    ) {
+        (
+            Some(DuplicateTreatment::Distinct),
+            Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))),
+            [FunctionArgumentClause::OrderBy(keys)],
+        ) => Some((argument, keys)),
+        _ => None,
+    }
 }

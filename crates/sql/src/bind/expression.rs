@@ -10,15 +10,13 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 use sluicedb_rows::ColumnType;
 
-use super::aggregates::{
-    has_aggregate, is_rank, refuse_aggregates, refuse_outer_aggregate, settle_distinct_order,
-};
+use super::aggregates::{has_aggregate, hide_distinct_order, is_rank, restore_distinct_order};
 use super::scope::{Scope, find_column};
 use super::select::unparenthesized;
 use super::table_functions::{plain_arguments, series_array};
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite, rows};
 use crate::limits::MAX_SUBQUERY_DEPTH;
-use crate::{Error, Result};
+use crate::{Error, Result, session_bounds};
 
 /// Where an expression stands, which decides what becomes of its subqueries.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -154,7 +152,7 @@ impl Visitor<'_, '_> {
     fn check(&mut self, expr: &mut Expr) -> Result<()> {
         self.mark_json_operands(expr);
         if let Expr::Function(call) = expr {
-            settle_distinct_order(call)?;
+            hide_distinct_order(call);
         }
         let (left, op, right, any) = match &*expr {
             Expr::Function(function) => return self.check_call(function),
@@ -231,6 +229,9 @@ impl Visitor<'_, '_> {
     fn check_call(&mut self, function: &Function) -> Result<()> {
         let path = names::parts(&function.name)?;
         let (name, span) = (names::dotted(&path), path[0].span);
+        if session_bounds::function(&name).is_some() {
+            return Err(Error::invalid(format!("function {name} does not exist")).at(span));
+        }
         let arguments = match &function.args {
             FunctionArguments::None => return Ok(()),
             FunctionArguments::List(list) => &list.args,
@@ -269,7 +270,10 @@ impl Visitor<'_, '_> {
             Expr::Function(call) if is_rank(call) => *expr = rewrite::as_bigint(expr),
             Expr::Function(call) => match self.stand_in(call)? {
                 Some(other) => *expr = other,
-                None => refuse_outer_aggregate(expr, &self.binder.scopes)?,
+                None => {
+                    restore_distinct_order(call);
+                    self.binder.lift_if_outer(expr);
+                }
             },
             Expr::Subquery(query) => {
                 let column = self.single_column(query)?;
@@ -336,7 +340,7 @@ impl Visitor<'_, '_> {
     /// Binds the subquery, and gives what stands for the test, unless that is as it was written.
     fn membership(
         &mut self,
-        operand: &Expr,
+        operand: &mut Expr,
         subquery: &mut Query,
         negated: bool,
     ) -> Result<Option<Expr>> {
@@ -350,10 +354,7 @@ impl Visitor<'_, '_> {
             let (values, alias) = ((&*subquery, &column.unique), self.binder.unique("subquery"));
             return Ok(Some(rewrite::membership(operand, values, negated, &alias)));
         };
-        if refuse_aggregates(operand, "a row").is_err() {
-            let feature = "an aggregate or window function in a row before IN with a subquery";
-            return Err(Error::unsupported(feature).at(operand.span()));
-        }
+        (row.iter_mut()).try_for_each(|value| self.binder.lift_calls(value))?;
         let outputs = self.binder.subquery(subquery)?;
         self.binder.add_parts(self.binder.parts - parts)?;
         let columns: Vec<_> = (outputs.into_iter())

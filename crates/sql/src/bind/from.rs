@@ -8,8 +8,12 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, TableWithJoins, Value,
 };
 
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::aggregates::refuse_aggregates;
 use super::expression::Clause;
 use super::names::{self, Match};
+use super::query::start_of_body;
 use super::scope::{Scope, ScopeColumn, find_column};
 use super::table_functions::Call;
 use super::{Binder, refuse_any, rewrite};
@@ -40,12 +44,14 @@ impl Binder<'_> {
         }
         let mut scope = Scope::default();
         for item in from {
-            let before = before.followed_by(&scope);
-            let mut joined = self.table_factor(&mut item.relation, &before)?;
+            let (before, start) = (before.followed_by(&scope), start_of(&item.relation));
+            let mut joined = (self.table_factor(&mut item.relation, &before))
+                .map_err(|error| error.or_at(start))?;
             for join in &mut item.joins {
-                joined = self.join(joined, join, &before)?;
+                let start = start_of(&join.relation);
+                joined = (self.join(joined, join, &before)).map_err(|error| error.or_at(start))?;
             }
-            scope.append(joined)?;
+            scope.append(joined).map_err(|error| error.or_at(start))?;
         }
         Ok(scope)
     }
@@ -73,6 +79,7 @@ impl Binder<'_> {
         let shared = match constraint {
             JoinConstraint::On(condition) => {
                 self.within(&scope, |binder| binder.expression(condition, Clause::Other))?;
+                refuse_aggregates(&*condition, "JOIN conditions")?;
                 return Ok(scope);
             }
             JoinConstraint::None => return Err(Error::invalid("JOIN needs ON or USING")),
@@ -164,6 +171,18 @@ impl Binder<'_> {
     }
 }
 
+/// Unlike its span, this takes no walk through all of it.
+fn start_of(factor: &TableFactor) -> Span {
+    match factor {
+        TableFactor::Table { name, .. } => name.span(),
+        TableFactor::Derived { subquery, .. } => start_of_body(&subquery.body),
+        TableFactor::NestedJoin {
+            table_with_joins, ..
+        } => start_of(&table_with_joins.relation),
+        other => other.span(),
+    }
+}
+
 pub(super) fn with_alias(mut scope: Scope, alias: Option<TableAlias>) -> Result<Scope> {
     let Some(alias) = alias else {
         return Ok(scope);
@@ -218,7 +237,7 @@ fn merge_columns(
         let value = match (merged, column_type) {
             (Merged::Left, Some(_)) => left.value.clone(),
             (Merged::Right, Some(_)) => right.value.clone(),
-            _ => rewrite::coalesce(&left.value, &right.value),
+            _ => rewrite::coalesce(name.span, &left.value, &right.value),
         };
         let column = ScopeColumn {
             name: left.name.clone(),

@@ -10,6 +10,7 @@ mod expression;
 mod from;
 mod grouping;
 mod insert;
+mod levels;
 mod names;
 mod privileges;
 mod query;
@@ -196,7 +197,7 @@ impl<'a> Binder<'a> {
 
     fn within<T>(&mut self, scope: &Scope, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.scopes.push(scope.clone());
-        let result = work(self);
+        let result = work(self).and_then(|done| self.refuse_lifted(0, "this place").map(|()| done));
         self.scopes.pop();
         result
     }

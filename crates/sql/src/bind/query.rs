@@ -3,11 +3,12 @@
 use std::mem;
 
 use datafusion::sql::sqlparser::ast::{
-    Cte, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
+    Cte, Expr, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
     Spanned, Values, With,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::aggregates::refuse_aggregates;
 use super::expression::Clause;
 use super::from::column_aliases;
 use super::scope::Scope;
@@ -21,13 +22,13 @@ impl Binder<'_> {
                 (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),
                 (query.for_clause.is_some(), "FOR XML or FOR JSON"),
             ],
-            Span::empty(),
+            start_of_body(&query.body),
         )?;
         let outer_with_queries = self.with_queries.len();
         if let Some(with) = &mut query.with {
             self.with(with)?;
         }
-        self.limit(query)?;
+        let computed_counts = self.limit(query)?;
 
         let order: &mut [OrderByExpr] = match query.order_by.as_mut().map(|order| &mut order.kind) {
             None => &mut [],
@@ -52,6 +53,15 @@ impl Binder<'_> {
                 &format!("SELECT {columns} FROM first AS {alias}"),
                 &[],
                 &[query],
+            );
+        }
+        if let Some(counts) = computed_counts {
+            self.add_parts(2)?;
+            *query = rewrite::limited(
+                query,
+                &outputs,
+                counts,
+                [(); 3].map(|()| self.unique("place")),
             );
         }
         Ok(outputs)
@@ -123,8 +133,9 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// Binds `LIMIT` and `OFFSET`, and turns `FETCH` into `LIMIT`.
-    fn limit(&mut self, query: &mut Query) -> Result<()> {
+    /// Binds `LIMIT` and `OFFSET`, and turns `FETCH` into `LIMIT`. If either reads rows, it takes both
+    /// out of the query and returns them.
+    fn limit(&mut self, query: &mut Query) -> Result<Option<[Option<Expr>; 2]>> {
         let (mut limit, mut offset) = match query.limit_clause.take() {
             None => (None, None),
             Some(LimitClause::LimitOffset {
@@ -148,8 +159,14 @@ impl Binder<'_> {
             limit = Some(fetch.quantity.unwrap_or_else(|| rewrite::number(1)));
         }
         let skipped = offset.as_mut().map(|offset| &mut offset.value);
+        let mut are_constant = true;
         for count in limit.iter_mut().chain(skipped) {
+            refuse_aggregates(&*count, "LIMIT or OFFSET")?;
             self.expression(count, Clause::Other)?;
+            are_constant &= rewrite::is_constant(count);
+        }
+        if !are_constant {
+            return Ok(Some([limit, offset.map(|own| own.value)]));
         }
         if limit.is_some() || offset.is_some() {
             query.limit_clause = Some(LimitClause::LimitOffset {
@@ -158,7 +175,7 @@ impl Binder<'_> {
                 limit_by: Vec::new(),
             });
         }
-        Ok(())
+        Ok(None)
     }
 
     fn set_expression(&mut self, body: &mut SetExpr) -> Result<Vec<Output>> {
@@ -177,6 +194,7 @@ impl Binder<'_> {
                 right,
             } => {
                 let (op, all) = (*op, *set_quantifier == SetQuantifier::All);
+                let second = start_of_body(right);
                 let plain = matches!(
                     set_quantifier,
                     SetQuantifier::None | SetQuantifier::Distinct
@@ -186,12 +204,12 @@ impl Binder<'_> {
                         (op == SetOperator::Minus, "MINUS"),
                         (!all && !plain, "BY NAME"),
                     ],
-                    Span::empty(),
+                    second,
                 )?;
                 let mut outputs = self.set_expression(left)?;
                 let parts = self.parts;
                 let others = self.set_expression(right)?;
-                combine(op, &mut outputs, &others)?;
+                combine(op, &mut outputs, &others).map_err(|error| error.at(second))?;
                 // DataFusion would keep the types of the left side.
                 if op != SetOperator::Union
                     && outputs.iter().any(|output| output.column_type.is_none())
@@ -225,6 +243,19 @@ impl Binder<'_> {
         }
         let output = |position| self.output(format!("column{position}"));
         Ok((1..=width).map(output).collect())
+    }
+}
+
+/// Where a query starts, after any `WITH`.
+pub(super) fn start_of_body(body: &SetExpr) -> Span {
+    match body {
+        SetExpr::Select(select) => select.select_token.0.span,
+        SetExpr::Query(query) => start_of_body(&query.body),
+        SetExpr::SetOperation { left, .. } => start_of_body(left),
+        SetExpr::Values(values) => {
+            (values.rows.first()).map_or(Span::empty(), |row| row.opening_token.0.span)
+        }
+        _ => Span::empty(),
     }
 }
 

@@ -12,6 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
+use datafusion::sql::sqlparser::tokenizer::{Span, TokenWithSpan, Tokenizer};
+
 use super::Output;
 
 pub(super) fn number(value: usize) -> Expr {
@@ -31,8 +33,9 @@ pub(super) fn table_alias(name: Ident, columns: &[Output]) -> TableAlias {
     }
 }
 
-pub(super) fn coalesce(first: &Expr, second: &Expr) -> Expr {
-    fill(
+pub(super) fn coalesce(span: Span, first: &Expr, second: &Expr) -> Expr {
+    fill_at(
+        span,
         "coalesce($1, $2)",
         Parser::parse_expr,
         &[first, second],
@@ -87,6 +90,30 @@ pub(super) fn only_row(subquery: &Query, column: &Ident, alias: &Ident) -> Expr 
     fill(&template, Parser::parse_expr, &[], &[subquery])
 }
 
+/// The query under a `LIMIT` and an `OFFSET` that are not constants, and so become conditions.
+pub(super) fn limited(
+    query: &mut Query,
+    outputs: &[Output],
+    [limit, offset]: [Option<Expr>; 2],
+    [place, inner, outer]: [Ident; 3],
+) -> Query {
+    let count = |written: Option<Expr>| match written {
+        Some(count) => expression("\"row count\"(CAST($1 AS BIGINT))", &[&count]),
+        None => as_bigint(&Expr::value(Value::Null)),
+    };
+    let (columns, with) = (column_list(outputs), query.with.take());
+    let template = format!(
+        "SELECT {columns} FROM (
+            SELECT {columns}, CAST(row_number() OVER () AS BIGINT) AS {place} FROM first AS {inner}
+        ) AS {outer}
+        WHERE {place} > coalesce($2, 0) AND ({place} - coalesce($2, 0) > $1) IS NOT TRUE ORDER BY {place}"
+    );
+    Query {
+        with,
+        ..self::query(&template, &[&count(limit), &count(offset)], &[query])
+    }
+}
+
 pub(super) fn as_bigint(value: &Expr) -> Expr {
     fill("CAST($1 AS BIGINT)", Parser::parse_expr, &[value], &[])
 }
@@ -108,6 +135,17 @@ pub(super) fn select(
         (select.projection, select.from, select.selection) = (items, from, condition);
     }
     *query
+}
+
+pub(super) fn derived(query: Query, alias: Ident) -> TableWithJoins {
+    let relation = TableFactor::Derived {
+        lateral: false,
+        subquery: Box::new(query),
+        alias: Some(table_alias(alias, &[])),
+        sample: None,
+    };
+    let joins = Vec::new();
+    TableWithJoins { relation, joins }
 }
 
 pub(super) fn table(name: impl Into<ObjectName>) -> TableWithJoins {
@@ -173,6 +211,11 @@ pub(super) fn query(template: &str, values: &[&Expr], queries: &[&Query]) -> Que
     *fill(template, Parser::parse_query, values, queries)
 }
 
+/// An error in the template's own text points at `span`.
+pub(super) fn query_at(span: Span, template: &str, values: &[&Expr], queries: &[&Query]) -> Query {
+    *fill_at(span, template, Parser::parse_query, values, queries)
+}
+
 pub(super) fn series_array(start_end_and_step: [&Expr; 3]) -> Expr {
     expression("\"series array\"($1, $2, $3)", &start_end_and_step)
 }
@@ -227,10 +270,24 @@ fn fill<T: VisitMut>(
     values: &[&Expr],
     queries: &[&Query],
 ) -> T {
-    let mut tree = Parser::new(&PostgreSqlDialect {})
-        .try_with_sql(template)
-        .and_then(|mut parser| parse(&mut parser))
-        .expect("templates are valid SQL");
+    fill_at(Span::empty(), template, parse, values, queries)
+}
+
+/// A place in a template would be taken for one in the statement, so all its tokens get `span`.
+fn fill_at<T: VisitMut>(
+    span: Span,
+    template: &str,
+    parse: fn(&mut Parser<'static>) -> Result<T, ParserError>,
+    values: &[&Expr],
+    queries: &[&Query],
+) -> T {
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, template).tokenize();
+    let tokens = tokens.expect("templates are valid SQL").into_iter();
+    let tokens = tokens
+        .map(|token| TokenWithSpan::new(token, span))
+        .collect();
+    let mut parser = Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(tokens);
+    let mut tree = parse(&mut parser).expect("templates are valid SQL");
     let _ = tree.visit(&mut Filler { values, queries });
     tree
 }

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, Visit, visit_expressions};
 use sluicedb_rows::ColumnType;
 
 use super::Output;
+use super::levels::Lifted;
 use super::names::{Match, best_matches, dotted};
 use crate::syntax::fold;
 use crate::{Error, Result};
@@ -16,6 +17,8 @@ pub(super) struct Scope {
     pub(super) tables: Vec<Rc<ScopeTable>>,
     /// What `*` and unqualified names see. Columns that `USING` merges are here once.
     pub(super) columns: Vec<Rc<ScopeColumn>>,
+    /// The calls that subqueries have left to its query.
+    pub(super) lifted: Vec<Lifted>,
 }
 
 pub(super) struct ScopeTable {
@@ -44,9 +47,19 @@ impl Scope {
             })
         };
         Self {
-            tables: Vec::new(),
             columns: outputs.iter().map(column).collect(),
+            ..Self::default()
         }
+    }
+
+    /// Columns that the user can't name.
+    pub(super) fn of_names<'a>(names: impl Iterator<Item = &'a Ident>) -> Self {
+        let output = |unique: &Ident| Output {
+            name: String::new(),
+            unique: unique.clone(),
+            column_type: None,
+        };
+        Self::of(&Vec::from_iter(names.map(output)))
     }
 
     /// The same columns as one table, which hides any others.
@@ -64,6 +77,7 @@ impl Scope {
         Self {
             tables: [&self.tables[..], &other.tables].concat(),
             columns: [&self.columns[..], &other.columns].concat(),
+            lifted: Vec::new(),
         }
     }
 

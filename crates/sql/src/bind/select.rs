@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, Spanned, Value, visit_expressions,
+    SelectItemQualifiedWildcardKind, Spanned, Value, Visit, visit_expressions,
 };
 use sluicedb_expr::cast_type;
 use sluicedb_rows::ColumnType;
@@ -12,6 +12,7 @@ use std::rc::Rc;
 
 use super::aggregates::{has_aggregate, refuse_aggregates};
 use super::expression::Clause;
+use super::levels::refuse_windows;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
 use super::{Binder, Output, refuse_any, rewrite};
@@ -43,6 +44,7 @@ impl Binder<'_> {
         self.add_parts(1)?;
         let scope = self.from(&mut select.from)?;
         self.within(&scope, |binder| binder.clauses(select, order, &scope))
+            .map_err(|error| error.or_at(span))
     }
 
     fn clauses(
@@ -64,13 +66,12 @@ impl Binder<'_> {
             }
             check_width(outputs.len())?;
         }
+        refuse_windows(&mut select.having)?;
+        let lifted = self.lifted().len();
+        self.expression(&mut select.selection, Clause::Filter)?;
         refuse_aggregates(&select.selection, "WHERE")?;
-        for condition in [&mut select.selection, &mut select.having]
-            .into_iter()
-            .flatten()
-        {
-            self.expression(condition, Clause::Filter)?;
-        }
+        self.refuse_lifted(lifted, "WHERE")?;
+        self.expression(&mut select.having, Clause::Filter)?;
         // DataFusion does not take `HAVING` alone to make one group.
         if let Some(condition) = &mut select.having
             && !has_aggregate(condition)
@@ -79,7 +80,9 @@ impl Binder<'_> {
             *condition = rewrite::expression("($1) AND count(*) >= 0", &[condition]);
         }
         self.expression(&mut select.named_window, Clause::Other)?;
+        let lifted = self.lifted().len();
         self.group_by(&mut select.group_by, scope, &outputs, &values)?;
+        self.refuse_lifted(lifted, "GROUP BY")?;
         if let Some(Distinct::On(keys)) = &mut select.distinct {
             for key in keys {
                 if let Some(position) = self.sort_key(key, "DISTINCT ON", &outputs, &values)? {
@@ -116,6 +119,7 @@ impl Binder<'_> {
                 .projection
                 .push(SelectItem::ExprWithAlias { expr, alias });
         }
+        self.split_levels(select, order, scope)?;
         Ok(outputs)
     }
 
@@ -183,8 +187,9 @@ impl Binder<'_> {
                 key => vec![key],
             })
             .collect();
+        refuse_aggregates(&*keys, "GROUP BY")?;
         for key in keys {
-            let is_expanded = matches!(key, Expr::Rollup(_) | Expr::Cube(_));
+            let expanded_at = matches!(key, Expr::Rollup(_) | Expr::Cube(_)).then(|| key.span());
             let sets = match key {
                 Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => sets,
                 Expr::Tuple(_) => return Err(Error::unsupported("GROUP BY ()")),
@@ -201,10 +206,12 @@ impl Binder<'_> {
                 }
             }
             // DataFusion drops the repeat, and with it some of the sets.
-            if is_expanded && (1..sets.len()).any(|at| sets[..at].contains(&sets[at])) {
-                return Err(Error::unsupported(
-                    "a key that is repeated in ROLLUP or CUBE",
-                ));
+            if let Some(span) = expanded_at
+                && (1..sets.len()).any(|at| sets[..at].contains(&sets[at]))
+            {
+                return Err(
+                    Error::unsupported("a key that is repeated in ROLLUP or CUBE").at(span),
+                );
             }
         }
         Ok(())
@@ -222,16 +229,17 @@ impl Binder<'_> {
             return Ok(());
         };
         let sorted = order.iter().map(|key| &key.expr);
-        let readers: Vec<_> = values.iter().chain(&select.having).chain(sorted).collect();
+        let lifted = self.lifted().iter().map(|own| &own.value);
+        let readers: Vec<_> = values
+            .iter()
+            .chain(&select.having)
+            .chain(sorted)
+            .chain(lifted)
+            .collect();
         if keys.is_empty() && !readers.iter().any(|own| has_aggregate(*own)) {
             return Ok(());
         }
-        let selected = |key: &Expr| match key {
-            Expr::Value(literal) if let Value::Number(position, _) = &literal.value => {
-                values.get(position.parse::<usize>().ok()?.checked_sub(1)?)
-            }
-            _ => None,
-        };
+        let selected = |key: &Expr| values.get(selected_position(key)?);
         let spelled: Vec<_> = keys
             .iter()
             .map(|key| selected(key).unwrap_or(key))
@@ -328,8 +336,18 @@ impl Binder<'_> {
     }
 }
 
-fn has_subquery(expr: &Expr) -> bool {
-    let found = visit_expressions(expr, |part| match part {
+/// The place in the select list, from 0, that a bound key stands for.
+pub(super) fn selected_position(key: &Expr) -> Option<usize> {
+    match key {
+        Expr::Value(literal) if let Value::Number(position, _) = &literal.value => {
+            position.parse::<usize>().ok()?.checked_sub(1)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn has_subquery(node: &impl Visit) -> bool {
+    let found = visit_expressions(node, |part| match part {
         Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     });

@@ -1,7 +1,8 @@
 //! Functions in `FROM`. All but a constant series become subqueries.
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, TableAlias, TableFactor, Value,
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor,
+    Value,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -49,7 +50,7 @@ impl Call {
                 ..
             } => Ok(Some(Self {
                 name: "unnest".to_owned(),
-                span: Span::empty(),
+                span: array_exprs.first().map_or(Span::empty(), Spanned::span),
                 arguments: array_exprs.clone(),
                 with_ordinality: *with_ordinality,
                 alias: alias.clone(),
@@ -128,7 +129,7 @@ impl Binder<'_> {
                     *factor = rewrite::series(call.arguments, alias);
                     return with_alias(Scope::of(&outputs).named(None, call.name), call.alias);
                 }
-                (elements(&arrays, &outputs), outputs, call.name)
+                (elements(call.span, &arrays, &outputs), outputs, call.name)
             }
             other => {
                 let feature = format_args!("the table function {other}()");
@@ -157,7 +158,7 @@ impl Binder<'_> {
 }
 
 /// The arrays' elements side by side. One more output is their place.
-fn elements(arrays: &[Expr], outputs: &[Output]) -> Query {
+fn elements(span: Span, arrays: &[Expr], outputs: &[Output]) -> Query {
     let names: Vec<&Ident> = outputs.iter().map(|output| &output.unique).collect();
     let numbers = 1..=arrays.len();
     let mut items: Vec<String> = (numbers.clone().zip(&names))
@@ -171,7 +172,7 @@ fn elements(arrays: &[Expr], outputs: &[Output]) -> Query {
         ));
     }
     let values: Vec<&Expr> = arrays.iter().collect();
-    rewrite::query(&format!("SELECT {}", items.join(", ")), &values, &[])
+    rewrite::query_at(span, &format!("SELECT {}", items.join(", ")), &values, &[])
 }
 
 /// Types are not known yet, but a series of times has a step that is no number.

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::IntervalMonthDayNanoType;
 use datafusion::sql::sqlparser::ast::{Expr, Query, Spanned};
-use sluicedb_expr::assign;
+use sluicedb_expr::{assign, type_name};
 use sluicedb_rows::ColumnType;
 
 use super::names::path_of;
 use super::scope::{Scope, find_column};
 use super::table_functions::Call;
-use super::{Binder, Output, rewrite};
+use super::{Binder, Output, Purpose, rewrite};
 use crate::limits::MAX_WINDOWS_OF_A_ROW;
+use crate::session_bounds::{END, START};
 use crate::syntax::fold;
 use crate::{Error, Result};
 
@@ -43,10 +44,24 @@ impl Binder<'_> {
             let path = path_of(written).ok_or_else(|| call.misused("columns by name"))?;
             find_column(slice::from_ref(&scope), path)
         };
-        let time = column(time)?;
+        let (place, time) = (time.span(), column(time)?);
         let time = match time.column_type {
             Some(ColumnType::Date) => format!("CAST({} AS TIMESTAMP)", time.value),
-            _ => time.value.to_string(),
+            Some(ColumnType::Timestamp | ColumnType::TimestampTz) => time.value.to_string(),
+            Some(other) => {
+                let message = format!(
+                    "{}() takes a timestamp or a date as its time, not {}",
+                    call.name,
+                    type_name(other)
+                );
+                return Err(Error::invalid(message).at(place));
+            }
+            // This changes no time, and takes the same types as the other windows do.
+            None if call.name == "session" => format!(
+                "date_bin(INTERVAL '1 microsecond', {}, {ORIGIN})",
+                time.value
+            ),
+            None => time.value.to_string(),
         };
         let keys = keys.iter().map(|key| Ok(column(key)?.value.to_string()));
         let keys = keys.collect::<Result<Vec<_>>>()?;
@@ -87,20 +102,27 @@ impl Binder<'_> {
                     false => format!("PARTITION BY {} ORDER BY {time}", keys.join(", ")),
                 };
                 let session = [keys, vec![start.to_string()]].concat().join(", ");
-                format!(
-                    "SELECT {columns}, {start}, max({time}) OVER (PARTITION BY {session}) + {gap} AS {end} FROM (
-                        SELECT {columns}, max({opens}) OVER ({by_time}) AS {start} FROM (
-                            SELECT {columns},
-                                CASE WHEN lag({time}) OVER ({by_time}) + {gap} > {time} THEN NULL
-                                ELSE {time} END AS {opens}
-                            FROM {rows}
-                        ) AS {inner}
-                    ) AS {outer}"
-                )
+                let call = format!("({time}, {}) OVER ({by_time})", micros[0]);
+                match self.purpose {
+                    // The condition fails the rows whose session would end out of range.
+                    Purpose::View => format!(
+                        "SELECT {columns}, \"{START}\"{call} AS {start}, \"{END}\"{call} AS {end}
+                        FROM {rows} AND {time} + {gap} IS NOT NULL"
+                    ),
+                    Purpose::OneOff => format!(
+                        "SELECT {columns}, {start}, max({time}) OVER (PARTITION BY {session}) + {gap} AS {end} FROM (
+                            SELECT {columns}, max({opens}) OVER ({by_time}) AS {start} FROM (
+                                SELECT {columns},
+                                    CASE WHEN lag({time}) OVER ({by_time}) + {gap} > {time} THEN NULL ELSE {time} END AS {opens}
+                                FROM {rows}
+                            ) AS {inner}
+                        ) AS {outer}"
+                    ),
+                }
             }
         };
         self.add_parts(3)?;
-        let mut query = rewrite::query(&template, &[], &[&input]);
+        let mut query = rewrite::query_at(place, &template, &[], &[&input]);
         // Windows of windows hide the bounds of the first.
         let hidden = outputs
             .extract_if(.., |own| BOUNDS.contains(&&*own.name))

@@ -49,7 +49,7 @@ pub(super) fn through_tree(plan: &LogicalPlan, session: &SessionState) -> Result
 
 fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
     let mut found = match plan {
-        LogicalPlan::Join(join) => is_lateral(join)?,
+        LogicalPlan::Join(join) => is_lateral(join)? || is_written_lateral(&join.right),
         LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(is_grouping),
         LogicalPlan::Distinct(Distinct::On(_)) => true,
         // DataFusion sorts by partition, and loses the order that the rows had.
@@ -75,6 +75,14 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
         found |= !is_scalar || !outer_names(&subquery)?.is_empty() || may_have_several(&subquery)?;
     }
     Ok(found)
+}
+
+/// It may read no outer column any more, once its constants have been folded.
+fn is_written_lateral(side: &LogicalPlan) -> bool {
+    match side {
+        LogicalPlan::SubqueryAlias(alias) => is_written_lateral(&alias.input),
+        other => matches!(other, LogicalPlan::Subquery(_)),
+    }
 }
 
 /// DataFusion would compute it first, and fail although no row may need its value.

@@ -8,6 +8,7 @@ use sluicedb_rows::KeySpan;
 #[derive(Debug, Default)]
 pub(crate) struct Lookups {
     pub(crate) by_key: Option<KeyFilter>,
+    pub(crate) needs_whole_key: bool,
     pub(crate) by_index: Vec<(u32, KeyFilter)>,
 }
 
@@ -30,6 +31,7 @@ impl Lookups {
         // Of equals, the last is taken.
         let (index, keys) = (by_index.chain(self.by_key.iter().map(|own| (None, own))))
             .filter_map(|(index, filter)| Some((index, filter.spans(arguments)?)))
+            .filter(|(index, keys)| index.is_some() || keys.are_whole_keys || !self.needs_whole_key)
             .max_by_key(|(index, keys)| {
                 (index.is_none() && keys.are_whole_keys, narrowness(keys))
             })?;

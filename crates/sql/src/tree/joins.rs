@@ -10,6 +10,7 @@ use sluicedb_operators::JoinKind;
 
 use super::Columns;
 use super::lower::{Lowered, lower};
+use super::matches::Matches;
 use super::subqueries::{
     Outer, Over, has_subquery, inline_columns, inline_with, outer_names, same, subquery_of,
 };
@@ -79,10 +80,25 @@ fn joined(
         is_lateral,
         answers: Vec::new(),
     };
-    let written = (written.iter())
+    let mut others = Vec::new();
+    for &condition in written {
+        others.extend((!sides.needs_pairs(condition)?).then_some(condition));
+    }
+    let needs_pairs = others.len() < written.len();
+    let written = (others.iter())
         .map(|own| sides.without_subqueries(own, columns))
         .collect::<Result<Vec<_>>>()?;
     let (mut left, mut right) = (sides.left.rows, sides.right.rows);
+    let mut conditions = match needs_pairs {
+        false => Vec::new(),
+        true => Matches::of(join, outer, columns)?.put_between(
+            [&mut left, &mut right],
+            kind,
+            is_lateral,
+            outer,
+            columns,
+        )?,
+    };
     if is_lateral {
         right.domain.clear();
     }
@@ -100,7 +116,7 @@ fn joined(
     let is_rights = left.domain.is_empty() || kind == JoinKind::Right;
     let mut domain = [&left, &right][usize::from(is_rights)].domain.clone();
     pairs.extend(iter::zip(left.domain.clone(), right.domain.clone()));
-    let mut conditions: Vec<Expr> = pairs.iter().map(|(a, b)| same((a, b))).collect();
+    conditions.extend(pairs.iter().map(|(a, b)| same((a, b))));
     let pair = [&left.outputs[..], &right.outputs[..]].concat();
     let value = |column: &Column| match answer_number(column) {
         Some(number) => Ok(sides.answers[number].clone()),
@@ -163,7 +179,38 @@ fn answer_number(column: &Column) -> Option<usize> {
     column.name.strip_prefix(ANSWER)?.parse().ok()
 }
 
+/// The columns that an expression reads, in its subqueries too.
+pub(super) fn names_read_by(expr: &Expr) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    expr.apply(|part| {
+        match (part, subquery_of(part)) {
+            (Expr::Column(column), _) => names.push(column.name.clone()),
+            (_, Some(subquery)) => names.extend(outer_names(subquery)?),
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(names)
+}
+
 impl Sides<'_> {
+    fn read_by(&self, expr: &Expr) -> Result<[bool; 2]> {
+        let names = names_read_by(expr)?;
+        Ok([&self.left, &self.right].map(|side| names.iter().any(|name| side.has_column(name))))
+    }
+
+    /// Whether a condition has a subquery that neither side can compute alone.
+    fn needs_pairs(&self, condition: &Expr) -> Result<bool> {
+        let mut tests = Vec::new();
+        condition.apply(|part| {
+            tests.extend(subquery_of(part).map(|_| part));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        tests.into_iter().try_fold(false, |found, test| {
+            let [left, right] = self.read_by(test)?;
+            Ok(found || right && (left || self.is_lateral))
+        })
+    }
     fn without_subqueries(&mut self, condition: &Expr, columns: &mut Columns) -> Result<Expr> {
         let mut found = Vec::new();
         let numbered = condition.clone().transform_down(|expr| {
@@ -176,23 +223,9 @@ impl Sides<'_> {
             Ok(Transformed::new(column, true, TreeNodeRecursion::Jump))
         })?;
         for test in found {
-            let mut names = Vec::new();
-            test.apply(|part| {
-                match (part, subquery_of(part)) {
-                    (Expr::Column(column), _) => names.push(column.name.clone()),
-                    (_, Some(subquery)) => names.extend(outer_names(subquery)?),
-                    _ => {}
-                }
-                Ok(TreeNodeRecursion::Continue)
-            })?;
-            let reads = |side: &Over| names.iter().any(|name| side.has_column(name));
-            let side = match (reads(&self.left), reads(&self.right)) {
-                (_, false) => &mut self.left,
-                (false, true) if !self.is_lateral => &mut self.right,
-                _ => {
-                    let feature = "a subquery over both sides in the ON of an outer join";
-                    return Err(Error::unsupported(feature));
-                }
+            let side = match self.read_by(&test)? {
+                [_, false] => &mut self.left,
+                [_, true] => &mut self.right,
             };
             self.answers.extend(side.inline_all([&test], columns)?);
         }

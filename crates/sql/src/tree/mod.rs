@@ -7,6 +7,7 @@ mod conditions;
 mod groups;
 mod joins;
 mod lower;
+mod matches;
 mod node;
 mod place;
 mod subqueries;

@@ -71,7 +71,7 @@ pub(crate) enum Node {
         comparison: Comparison,
         bound: Bound,
     },
-    /// Only in a view: a join, an aggregate or a top, which frees the rows of each input whose value is
+    /// Only in a view: a join, an aggregate, a top or a session, which frees the rows of each input whose value is
     /// below a bound.
     Expiring {
         input: Box<Node>,

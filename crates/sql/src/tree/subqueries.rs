@@ -76,12 +76,7 @@ pub(super) fn has_subquery(expr: &Expr) -> bool {
 fn outer_value(name: &str, outer: Outer<'_>, domain: &[Expr]) -> Result<Expr> {
     let place = outer.and_then(|own| own.names.iter().position(|known| known == name));
     let value = place.and_then(|place| domain.get(place).cloned());
-    value.ok_or_else(|| {
-        // The binder has refused any column that is in no key at all.
-        Error::unsupported(
-            "using a computed key of GROUP BY in a subquery, or in a row before IN with a subquery,",
-        )
-    })
+    value.ok_or_else(|| Error::invalid("a subquery uses an ungrouped column of its outer query"))
 }
 
 /// `expr` without aliases, with `values` in place of the columns of `schema`, and with `domain` in
@@ -179,6 +174,8 @@ pub(super) struct Over<'a> {
     outer: Outer<'a>,
     /// Those without subqueries that have been applied. They keep a domain small.
     conditions: Vec<&'a Expr>,
+    /// Each expression that is a subquery and has been joined in, with its value.
+    answers: Vec<(Expr, Expr)>,
     pub(super) rows: Lowered,
 }
 
@@ -192,11 +189,11 @@ impl<'a> Over<'a> {
     }
 
     pub(super) fn lowered(plan: &'a LogicalPlan, outer: Outer<'a>, rows: Lowered) -> Self {
-        let conditions = Vec::new();
         Self {
             plan,
             outer,
-            conditions,
+            conditions: Vec::new(),
+            answers: Vec::new(),
             rows,
         }
     }
@@ -248,23 +245,34 @@ impl<'a> Over<'a> {
             outputs, domain, ..
         } = &self.rows;
         let expr = inline_columns(expr, self.plan.schema(), outputs, self.outer, domain)?;
-        replaced(expr, |expr| {
-            Ok(match expr {
-                Expr::ScalarSubquery(own) => self.scalar(&own.subquery, columns)?,
-                Expr::Exists(test) => {
-                    self.exists(&test.subquery.subquery, None, test.negated, columns)?
-                }
-                // The binder leaves only those for which NULL and false are alike.
-                Expr::InSubquery(test) => self.exists(
-                    &test.subquery.subquery,
-                    Some(*test.expr),
-                    test.negated,
-                    columns,
-                )?,
-                Expr::SetComparison(test) => self.quantified(test, columns)?,
-                other => plain_rank(other),
-            })
+        replaced(expr, |expr| match subquery_of(&expr) {
+            Some(_) => self.answer(expr, columns),
+            None => Ok(plain_rank(expr)),
         })
+    }
+
+    /// A subquery that comes again is joined in once.
+    fn answer(&mut self, asked: Expr, columns: &mut Columns) -> Result<Expr> {
+        if let Some((_, known)) = self.answers.iter().find(|(own, _)| *own == asked) {
+            return Ok(known.clone());
+        }
+        let answer = match asked.clone() {
+            Expr::ScalarSubquery(own) => self.scalar(&own.subquery, columns)?,
+            Expr::Exists(test) => {
+                self.exists(&test.subquery.subquery, None, test.negated, columns)?
+            }
+            // The binder leaves only those for which NULL and false are alike.
+            Expr::InSubquery(test) => self.exists(
+                &test.subquery.subquery,
+                Some(*test.expr),
+                test.negated,
+                columns,
+            )?,
+            Expr::SetComparison(test) => self.quantified(test, columns)?,
+            other => other,
+        };
+        self.answers.push((asked, answer.clone()));
+        Ok(answer)
     }
 
     /// Columns by name, of the input or of the query around it.

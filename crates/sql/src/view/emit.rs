@@ -5,6 +5,7 @@ use sluicedb_operators::{Expiring, Join, Operator, Plan, SortKey, Threshold};
 use sluicedb_rows::ColumnType;
 
 use super::expiry::when_known;
+use super::sessions::SessionWindow;
 use crate::tree::{Bound, Columns, Id, Ids, Node, Top, all_of, ids, read_by};
 use crate::{Error, Result};
 
@@ -109,7 +110,10 @@ impl Emitter<'_> {
                 calls,
             } => self.aggregate(input, groups, calls, needed, limit),
             Node::Top { input, top } => self.first_rows(input, top, limit),
-            Node::Window { input, window } => self.window(input, window, needed),
+            Node::Window { input, window } => match SessionWindow::of(window) {
+                Some(session) => self.sessions(input, &session, needed, limit),
+                None => self.window(input, window, needed),
+            },
             Node::Union { inputs, ids } => {
                 let input = |(node, values): &(Node, Vec<Expr>)| {
                     let named: Vec<_> = ids.iter().copied().zip(values.clone()).collect();

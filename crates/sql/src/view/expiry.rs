@@ -17,6 +17,7 @@ use datafusion::logical_expr::{Expr, Operator, cast, lit};
 use sluicedb_expr::TimeZone;
 use sluicedb_rows::ColumnType;
 
+use super::sessions::SessionWindow;
 use crate::tree::{Bound, Columns, Id, Node, aggregated, only_when, read_by};
 use crate::{Relation, Result};
 
@@ -171,6 +172,13 @@ impl Expiry<'_> {
                             limits[side].get_or_insert((high.clone(), floor));
                         }
                     }
+                }
+            }
+            // A change reaches only sessions that end after its time, but those may have begun long before.
+            Node::Window { window, .. } if let Some(session) = SessionWindow::of(window) => {
+                if let Some(floor) = self.floor(session.time, &inputs[0]) {
+                    floors.insert(session.end, floor.clone());
+                    limits[0] = Some((session.time.clone(), floor));
                 }
             }
             // These take back rows of any age.

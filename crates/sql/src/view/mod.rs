@@ -10,6 +10,7 @@ mod clock;
 mod emit;
 mod expiry;
 mod joins;
+mod sessions;
 mod windows;
 
 use std::collections::HashSet;

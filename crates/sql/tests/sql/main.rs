@@ -3,6 +3,7 @@
 mod answers;
 mod fixture;
 mod limits;
+mod places;
 mod queries;
 mod script;
 mod statements;

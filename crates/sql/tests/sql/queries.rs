@@ -75,7 +75,6 @@ fn what_would_be_wrong_is_refused_by_name() {
              SELECT * FROM r",
             "of a recursive query",
         ),
-        ("SELECT (SELECT sum(a.x) FROM b) FROM a", "outer query"),
     ] {
         let error = answer(sql).unwrap_err();
         assert!(

@@ -183,15 +183,6 @@ fn columns_are_named_and_typed() {
 #[test]
 fn the_rest_is_refused_by_name() {
     for (sql, feature) in [
-        ("SELECT x FROM a LIMIT (SELECT max(x) FROM b)", "LIMIT"),
-        (
-            "SELECT (SELECT max(a.x) FROM b) FROM a",
-            "the outer query's columns",
-        ),
-        (
-            "SELECT 1 FROM a LEFT JOIN b ON EXISTS (SELECT 1 FROM c WHERE c.x = a.x + b.x)",
-            "ON of an outer join",
-        ),
         (
             "WITH RECURSIVE r AS (SELECT x FROM a) SELECT x FROM r",
             "WITH RECURSIVE",

@@ -5,6 +5,7 @@
 mod collation;
 mod disputed;
 mod loose;
+mod sought;
 mod value;
 
 use std::cmp::Ordering;
@@ -16,6 +17,7 @@ use sluicedb_xlog::msgpack::Token;
 pub(crate) use self::collation::Collation;
 use self::loose::Numbers;
 pub(crate) use self::loose::{Likeness, Wanted, family_of};
+pub(crate) use self::sought::stored_keys;
 use self::value::KeyValue;
 use crate::path::{Step, Steps};
 use crate::schema::{FieldType, PartDefinition};

@@ -121,7 +121,13 @@ impl Space {
             return;
         };
         let (table, name) = (table_id(self.definition.id, 0), &self.definition.name);
-        tables.declare(table, name, self.columns(selection));
+        let columns = self.columns(selection);
+        let primary = self.table.as_ref().zip(self.indexes.get(&0));
+        let key = primary.and_then(|(own, index)| own.primary.in_sql(&index.parts, &columns));
+        tables.declare(table, name, columns);
+        if let Some((fields, form)) = key {
+            tables.declare_key(table, &fields, form);
+        }
         let loss = state.loss.as_ref().map(|cause| {
             let older = match self.definition.is_vinyl() {
                 true => " with a snap_dir whose newest snapshot is older than the space",
