@@ -83,9 +83,23 @@ fn days_in_month(year: i64, month: i64) -> i64 {
 }
 
 /// A timestamp's day and its microseconds since midnight.
+#[inline]
 pub(crate) fn split(micros: i128) -> (i64, i128) {
-    let days = micros.div_euclid(MICROS_PER_DAY);
-    (days as i64, micros - days * MICROS_PER_DAY)
+    let days = match i64::try_from(micros) {
+        Ok(micros) => micros.div_euclid(MICROS_PER_DAY as i64),
+        Err(_) => micros.div_euclid(MICROS_PER_DAY) as i64,
+    };
+    (days, remainder(micros, MICROS_PER_DAY))
+}
+
+/// How far a time is into its period of some length above 0.
+#[inline]
+pub(crate) fn remainder(micros: i128, length: i128) -> i128 {
+    match (i64::try_from(micros), i64::try_from(length)) {
+        // Several times faster than in 128 bits.
+        (Ok(micros), Ok(length)) => micros.rem_euclid(length).into(),
+        _ => micros.rem_euclid(length),
+    }
 }
 
 pub(crate) fn midnight(days: i64) -> i128 {

@@ -29,8 +29,13 @@ impl Interval {
         }
     }
 
+    #[inline]
     pub(crate) fn micros(self) -> i128 {
-        self.nanos / NANOS_PER_MICRO
+        match i64::try_from(self.nanos) {
+            // Several times faster than in 128 bits.
+            Ok(nanos) => (nanos / NANOS_PER_MICRO as i64).into(),
+            Err(_) => self.nanos / NANOS_PER_MICRO,
+        }
     }
 
     pub(crate) fn narrow(self) -> Result<IntervalMonthDayNano> {
@@ -82,7 +87,15 @@ impl Interval {
     }
 
     /// Moves a timestamp by the months, then by the days, as a zone's calendar has them; then by the rest.
-    pub(crate) fn after(self, mut micros: i128, zone: TimeZone) -> i128 {
+    #[inline]
+    pub(crate) fn after(self, micros: i128, zone: TimeZone) -> i128 {
+        match (self.months, self.days) {
+            (0, 0) => micros + self.micros(),
+            _ => self.on_calendar(micros, zone) + self.micros(),
+        }
+    }
+
+    fn on_calendar(self, mut micros: i128, zone: TimeZone) -> i128 {
         if self.months != 0 {
             let (days, time) = calendar::split(zone.local(micros));
             let date = Date::from_days(days).add_months(self.months as i64);
@@ -91,7 +104,7 @@ impl Interval {
         if self.days != 0 {
             micros = zone.instant(zone.local(micros) + self.days * MICROS_PER_DAY);
         }
-        micros + self.micros()
+        micros
     }
 }
 

@@ -6,7 +6,8 @@ use xxhash_rust::xxh3::xxh3_64;
 #[derive(Default)]
 pub(crate) struct Groups {
     keys: PackedRows,
-    numbers: HashTable<u32>,
+    /// Each is half of a key's hash, which spares a growing table any look at the keys, and its group.
+    numbers: HashTable<(u32, u32)>,
 }
 
 impl Groups {
@@ -23,17 +24,16 @@ impl Groups {
     }
     #[inline]
     pub(crate) fn intern(&mut self, key: &[u8]) -> u32 {
-        let hash = xxh3_64(key);
-        if let Some(&group) = self
-            .numbers
-            .find(hash, |&group| self.keys.row(group as usize) == key)
-        {
+        let hash = xxh3_64(key) as u32;
+        let widened = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
+        let matches =
+            |&(own, group): &(u32, u32)| own == hash && self.keys.row(group as usize) == key;
+        if let Some(&(_, group)) = self.numbers.find(widened(hash), matches) {
             return group;
         }
         let group = self.keys.len() as u32;
         self.keys.push(key, 1);
-        self.numbers
-            .insert_unique(hash, group, |&group| xxh3_64(self.keys.row(group as usize)));
+        (self.numbers).insert_unique(widened(hash), (hash, group), |own| widened(own.0));
         group
     }
 

@@ -37,13 +37,7 @@ pub(super) fn compute(call: &Call) -> Result<ArrayRef> {
 
 fn floor(width: Interval, micros: i128, origin: i128) -> Result<i128> {
     match (width.months, width.days * MICROS_PER_DAY + width.micros()) {
-        (0, size @ 1..) => Ok(
-            match (i64::try_from(micros - origin), i64::try_from(size)) {
-                // Several times faster than in 128 bits.
-                (Ok(since), Ok(size)) => micros - i128::from(since.rem_euclid(size)),
-                _ => micros - (micros - origin).rem_euclid(size),
-            },
-        ),
+        (0, size @ 1..) => Ok(micros - calendar::remainder(micros - origin, size)),
         (months @ 1.., 0) => {
             let ((day, _), (first_day, time)) = (calendar::split(micros), calendar::split(origin));
             let (date, first) = (Date::from_days(day), Date::from_days(first_day));

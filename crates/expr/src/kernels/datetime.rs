@@ -238,6 +238,7 @@ fn truncate(unit: Unit, micros: i128) -> i128 {
     midnight(Date::first_of(year, month).days())
 }
 
+#[inline]
 fn bin(stride: Interval, micros: i128, origin: i128) -> Result<i128> {
     if stride.months != 0 {
         return Err(Error::new(
@@ -246,6 +247,6 @@ fn bin(stride: Interval, micros: i128, origin: i128) -> Result<i128> {
     }
     match stride.days * MICROS_PER_DAY + stride.micros() {
         ..=0 => Err(Error::new("stride must be greater than zero")),
-        stride => Ok(micros - (micros - origin).rem_euclid(stride)),
+        stride => Ok(micros - calendar::remainder(micros - origin, stride)),
     }
 }

@@ -4,9 +4,8 @@ use smallvec::SmallVec;
 
 use super::Entry;
 use super::block::{Block, Located};
-use super::filter::KeyHash;
 use super::keys::{Origin, Place};
-use super::run::Run;
+use super::run::{Run, Sought};
 use crate::Result;
 
 /// A position in one run.
@@ -58,8 +57,8 @@ impl<'a> EntriesBackward<'a> {
         key: &'a [u8],
         below_value: &[u8],
     ) -> Result<Self> {
-        let (hash, mut cursors) = (KeyHash::of(key), SmallVec::new());
-        for run in runs.iter().filter(|run| run.index.may_hold(hash)) {
+        let (sought, mut cursors) = (Sought::of(key), SmallVec::new());
+        for run in runs.iter().filter(|run| run.index.may_hold(sought)) {
             let (block_number, block, index) = run.seek(place, origin, key, below_value)?;
             cursors.push(Cursor {
                 run,

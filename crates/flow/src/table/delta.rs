@@ -1,7 +1,7 @@
 //! The changes that one batch of input makes to a state table.
 
 use super::block::Located;
-use super::{Entry, Merge, TableLayout};
+use super::{Entry, Head, Merge, TableLayout};
 
 /// The changes to one vnode.
 struct Part {
@@ -12,7 +12,7 @@ struct Part {
 
 impl Part {
     /// Orders the entries and combines those that belong together.
-    fn sort(&mut self, merge: Merge, order: &mut Vec<(u64, usize)>) {
+    fn sort(&mut self, merge: Merge, order: &mut Vec<(Head, usize)>) {
         if let [only] = self.entries[..] {
             self.entries
                 .truncate((only.weight != 0 || merge == Merge::Latest).into());
@@ -20,7 +20,7 @@ impl Part {
         }
         let entry = |at: usize| self.entries[at].entry(&self.bytes);
         order.clear();
-        order.extend((0..self.entries.len()).map(|at| (entry(at).head(), at)));
+        order.extend((0..self.entries.len()).map(|at| (entry(at).head(merge), at)));
         order.sort_unstable();
         let mut sorted: Vec<Located> = Vec::with_capacity(order.len());
         for same_head in order.chunk_by_mut(|a, b| a.0 == b.0) {

@@ -6,10 +6,9 @@ use sluicedb_store::Bytes;
 use smallvec::SmallVec;
 
 use super::block::{Block, Located};
-use super::filter::KeyHash;
 use super::keys::{Origin, Place};
-use super::run::Run;
-use super::{Entry, Merge};
+use super::run::{Run, Sought};
+use super::{Entry, Head, Merge};
 use crate::Result;
 
 /// A position in one run.
@@ -19,7 +18,7 @@ struct Cursor<'a> {
     block: Block,
     index: usize,
     current: Located,
-    head: u64,
+    head: Head,
     /// Its entry has been returned, so it moves on before the next.
     spent: bool,
 }
@@ -38,7 +37,7 @@ impl<'a> Cursor<'a> {
             block,
             index,
             current: Located::default(),
-            head: 0,
+            head: Head::default(),
             spent: false,
         }
     }
@@ -68,7 +67,7 @@ impl<'a> Cursor<'a> {
         match only_key {
             Some(key) => Ok(self.entry().key == key),
             None => {
-                self.head = self.entry().head();
+                self.head = self.entry().head(place.layout.merge);
                 Ok(true)
             }
         }
@@ -127,8 +126,8 @@ impl<'a> Entries<'a> {
         from_value: &[u8],
     ) -> Result<Self> {
         let mut entries = Self::empty(place, origin, Some(key));
-        let hash = KeyHash::of(key);
-        for run in runs.iter().filter(|run| run.index.may_hold(hash)) {
+        let sought = Sought::of(key);
+        for run in runs.iter().filter(|run| run.index.may_hold(sought)) {
             entries.add(Self::seek(place, origin, run, key, from_value)?)?;
         }
         Ok(entries)
@@ -142,8 +141,8 @@ impl<'a> Entries<'a> {
         runs: &'a [Run],
         key: &[u8],
     ) -> Result<Option<Bytes>> {
-        let hash = KeyHash::of(key);
-        for run in runs.iter().rev().filter(|run| run.index.may_hold(hash)) {
+        let sought = Sought::of(key);
+        for run in runs.iter().rev().filter(|run| run.index.may_hold(sought)) {
             let mut cursor = Self::seek(place, origin, run, key, &[])?;
             if cursor.settle(place, origin, Some(key))? {
                 let (mut bytes, value) = (cursor.block.bytes, cursor.current.value());

@@ -74,18 +74,37 @@ pub struct Entry<'a> {
     pub weight: i64,
 }
 
+/// Two numbers that settle most comparisons of entries: those that differ in them compare as they do.
+type Head = (u64, u64);
+
 impl Entry<'_> {
-    /// The first bytes of the key as a number, which settles most comparisons.
+    /// Seven bytes of the key and its length up to eight, then the bytes that are compared next.
     #[inline]
-    fn head(self) -> u64 {
-        match self.key.first_chunk() {
-            Some(bytes) => u64::from_be_bytes(*bytes),
-            None => self
-                .key
-                .iter()
-                .zip((8..=56).rev().step_by(8))
-                .fold(0, |head, (&byte, shift)| head | u64::from(byte) << shift),
+    fn head(self, merge: Merge) -> Head {
+        let start = first_bytes(self.key) & !0xff | self.key.len().min(8) as u64;
+        let next = match (self.key.len(), merge) {
+            (8.., _) => first_bytes(&self.key[7..]),
+            (_, Merge::Sum) => first_bytes(self.value),
+            (_, Merge::Latest) => 0,
+        };
+        (start, next)
+    }
+}
+
+/// Eight of them as a number, with zeros for any that are lacking.
+#[inline]
+fn first_bytes(bytes: &[u8]) -> u64 {
+    if let Some(word) = bytes.first_chunk() {
+        return u64::from_be_bytes(*word);
+    }
+    // Two reads that overlap are quicker than a loop.
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            let [first, last] = [first, last].map(|own| u64::from(u32::from_be_bytes(own)));
+            first << 32 | last << (64 - 8 * bytes.len())
         }
+        _ => (bytes.iter().zip([56, 48, 40]))
+            .fold(0, |word, (&byte, shift)| word | u64::from(byte) << shift),
     }
 }
 

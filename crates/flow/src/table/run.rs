@@ -7,8 +7,9 @@ use sluicedb_store::Bytes;
 use super::Entry;
 use super::block::{Block, BlockBuilder, Located};
 use super::cache::RunToken;
-use super::codec::{read_bytes, read_length, write_bytes, write_number};
+use super::codec::{read_bytes, read_length, read_number, write_bytes, write_number};
 use super::filter::{Filter, KeyHash};
+use super::first_bytes;
 use super::keys::{Origin, Place};
 use crate::Result;
 
@@ -107,10 +108,29 @@ impl Run {
     }
 }
 
+/// What an index needs of a key.
+#[derive(Clone, Copy)]
+pub(super) struct Sought {
+    start: u64,
+    hash: KeyHash,
+}
+
+impl Sought {
+    #[inline]
+    pub(super) fn of(key: &[u8]) -> Self {
+        Self {
+            start: first_bytes(key),
+            hash: KeyHash::of(key),
+        }
+    }
+}
+
 /// The default rules nothing out and points at the first block, which suits a scan or a single block.
 #[derive(Default)]
 pub(super) struct RunIndex {
     filter: Filter,
+    /// The first bytes of its least and its greatest key. Where keys rise, they rule a run out sooner than the filter.
+    span: Option<[u64; 2]>,
     /// For each block but the first, a key and value above the block before and not above this one.
     bounds: Vec<Located>,
     bound_bytes: Vec<u8>,
@@ -118,8 +138,10 @@ pub(super) struct RunIndex {
 
 impl RunIndex {
     #[inline]
-    pub(super) fn may_hold(&self, hash: KeyHash) -> bool {
-        self.filter.may_hold(hash)
+    pub(super) fn may_hold(&self, sought: Sought) -> bool {
+        self.span
+            .is_none_or(|[least, greatest]| (least..=greatest).contains(&sought.start))
+            && self.filter.may_hold(sought.hash)
     }
 
     /// The block in which to start looking for entries from the given key and value on.
@@ -148,6 +170,9 @@ impl RunIndex {
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         let mut out = Vec::new();
+        for end in self.span.unwrap_or([0, u64::MAX]) {
+            write_number(end, &mut out);
+        }
         write_number(self.bounds.len() as u64, &mut out);
         for bound in &self.bounds {
             let bound = bound.entry(&self.bound_bytes);
@@ -159,7 +184,11 @@ impl RunIndex {
     }
 
     pub(super) fn from_bytes(mut input: &[u8]) -> Option<Self> {
-        let mut index = Self::default();
+        let span = Some([read_number(&mut input)?, read_number(&mut input)?]);
+        let mut index = Self {
+            span,
+            ..Self::default()
+        };
         for _ in 0..read_length(&mut input)? {
             index.push_bound(read_bytes(&mut input)?, read_bytes(&mut input)?);
         }
@@ -183,6 +212,9 @@ impl RunBuilder {
     pub(super) fn push(&mut self, entry: Entry<'_>) {
         if self.block.is_full() {
             self.start_block(entry);
+        }
+        if self.size.entries == 0 {
+            self.index.span = Some([first_bytes(entry.key); 2]);
         }
         let hash = KeyHash::of(entry.key);
         if self.hashes.last() != Some(&hash) {
@@ -209,7 +241,8 @@ impl RunBuilder {
 
     /// `None` if there were no entries.
     pub(super) fn finish(&mut self) -> Option<Run> {
-        self.block.last()?;
+        let greatest = first_bytes(self.block.last()?.key);
+        self.index.span = self.index.span.map(|[least, _]| [least, greatest]);
         self.blocks.push(self.block.finish());
         self.size.bytes = self.blocks.iter().map(|block| block.len() as u64).sum();
         self.index.filter = Filter::of(&self.hashes);

@@ -195,13 +195,12 @@ impl HashAggregate {
         let mut stored = Vec::with_capacity(count);
         for group in 0..count {
             let key = groups.key(group);
-            let state = states
-                .shard(transaction, self.tables.vnode_of(key))?
-                .get(key)?;
+            let vnode = self.tables.vnode_of(key);
+            let state = states.shard(transaction, vnode)?.get(key)?;
             if let Some(state) = &state {
                 after.add_stored_totals(group, state)?;
             }
-            stored.push(state);
+            stored.push((vnode, state));
         }
 
         let (row_counts, no_extremes) = (after.row_counts(), after.no_extremes());
@@ -209,17 +208,19 @@ impl HashAggregate {
         let mut changes = Delta::new(self.tables.layout(GROUPS_TABLE, Merge::Latest)?);
         let (mut retracted, mut added, mut state) =
             (vec![false; count], vec![false; count], Vec::new());
-        for (group, old_state) in stored.iter().map(Option::as_deref).enumerate() {
-            let (key, vnode) = (groups.key(group), self.tables.vnode_of(groups.key(group)));
+        for (group, &(vnode, ref old_state)) in stored.iter().enumerate() {
+            let (key, old_state) = (groups.key(group), old_state.as_deref());
             keys.push(&mut &*key)?;
             let mut old_extremes = old_state.map_or(Ok(&*no_extremes), |old| {
                 before.add_stored_totals(group, old)
             })?;
             before.push_extremes(old_extremes)?;
 
-            state.clear();
-            before.totals[0].write(group, &mut state);
-            let old_results = old_state.and_then(|old| old.get(state.len()..));
+            let old_results = old_state.filter(|_| !self.shows_rows).and_then(|old| {
+                state.clear();
+                before.totals[0].write(group, &mut state);
+                old.get(state.len()..)
+            });
             state.clear();
             after.totals[0].write(group, &mut state);
             let rows_end = state.len();
@@ -282,7 +283,8 @@ impl Stage for HashAggregate {
                 batch.weights(),
             );
         }
-        if self.is_append_only && !(self.shows_rows && self.extremes.is_empty()) {
+        let keeps_all_that_removals_need = self.shows_rows && self.extremes.is_empty();
+        if self.is_append_only && !keeps_all_that_removals_need {
             refuse_removals(&batch, output);
         }
         for extreme in &self.extremes {

@@ -150,8 +150,8 @@ impl Coordinator {
                 let view = &self.definitions.catalog.views[view];
                 failures::record(&mut self.transaction, view, failed)?;
             }
-            for (sink, chunks) in result.logged {
-                Log::of(sink).append(&mut self.transaction, chunks)?;
+            for (sink, logged) in result.logged {
+                Log::of(sink).append(&mut self.transaction, logged)?;
             }
             changes.extend(
                 (result.changes.into_iter()).map(|(id, batch)| (id, Input::Computed(batch))),

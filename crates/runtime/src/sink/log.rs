@@ -1,7 +1,8 @@
 //! The changes that a sink has yet to commit, under the keys of its view.
 //!
 //! `h` is the [`Head`]. `c`, a version and a number are a chunk of that version: rows, each as its
-//! weight and then its values. `e` and a version say how many bytes had been logged when it ended.
+//! weight and then its values. `e` and a version say how many bytes had been logged when it ended, and
+//! then in a byte whether it has removals.
 
 use serde::{Deserialize, Serialize};
 use sluicedb_flow::{FlowNodeId, FlowTransaction, Params};
@@ -15,8 +16,6 @@ use crate::Result;
 const HEAD: &[u8] = b"h";
 const CHUNK: u8 = b'c';
 const END: u8 = b'e';
-/// A chunk starts with a byte that says whether it has removals.
-const HAS_REMOVALS: u8 = 1;
 const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -27,6 +26,7 @@ pub(crate) struct Head {
     pub(crate) trimmed: u64,
     /// Of the version after `sealed`.
     chunks: u64,
+    has_removals: bool,
     /// All that has ever been logged.
     bytes: u64,
     trimmed_bytes: u64,
@@ -67,9 +67,10 @@ impl Log {
     }
 
     /// Adds changes to the version that is open.
-    pub(crate) fn append(self, flow: &mut FlowTransaction, chunks: Vec<Chunk>) -> Result<()> {
+    pub(crate) fn append(self, flow: &mut FlowTransaction, changes: Logged) -> Result<()> {
         let mut head = self.head(flow)?;
-        for Chunk(bytes) in chunks {
+        head.has_removals |= changes.has_removals;
+        for bytes in changes.chunks {
             head.bytes += bytes.len() as u64;
             flow.set(self.key(CHUNK, &[head.sealed + 1, head.chunks]), bytes);
             head.chunks += 1;
@@ -86,10 +87,9 @@ impl Log {
     pub(super) fn seal(self, flow: &mut FlowTransaction) -> Result<()> {
         let mut head = self.head(flow)?;
         (head.sealed, head.chunks) = (head.sealed + 1, 0);
-        flow.set(
-            self.key(END, &[head.sealed]),
-            head.bytes.to_be_bytes().to_vec(),
-        );
+        let has_removals = std::mem::take(&mut head.has_removals);
+        let end = [&head.bytes.to_be_bytes()[..], &[has_removals.into()]].concat();
+        flow.set(self.key(END, &[head.sealed]), end);
         self.set_head(flow, head)
     }
 
@@ -144,45 +144,53 @@ impl Published {
         Ok(self.head.bytes - self.bytes_up_to(version.min(self.head.sealed))?)
     }
 
-    /// Those of the versions after the first, up to the second.
-    pub(super) fn chunks(&self, versions: [u64; 2]) -> impl Iterator<Item = Result<Chunk>> + use<> {
+    /// The chunks, for [`next_row`], of the versions after the first, up to the second.
+    pub(super) fn chunks(&self, versions: [u64; 2]) -> impl Iterator<Item = Result<Bytes>> + use<> {
         let entries = self.snapshot.range(self.log.keys(CHUNK, versions));
-        entries.map(|entry| Ok(Chunk(entry?.1)))
+        entries.map(|entry| Ok(entry?.1))
+    }
+
+    /// Whether any of those versions has some.
+    pub(super) fn has_removals(&self, versions: [u64; 2]) -> Result<bool> {
+        for entry in self.snapshot.range(self.log.keys(END, versions)) {
+            if entry?.1.last() != Some(&0) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
-pub(crate) struct Chunk(Bytes);
+/// Some changes in their logged form.
+pub(crate) struct Logged {
+    chunks: Vec<Bytes>,
+    has_removals: bool,
+}
 
-impl Chunk {
-    /// Some changes in their logged form.
-    pub(crate) fn all_of(batches: &[ChangeBatch]) -> Vec<Self> {
-        let (mut chunks, mut chunk) = (Vec::new(), vec![0]);
+impl Logged {
+    /// None if there are no rows.
+    pub(crate) fn of(batches: Vec<ChangeBatch>) -> Option<Self> {
+        let (mut chunks, mut chunk, mut has_removals) = (Vec::new(), Vec::new(), false);
         for batch in batches {
             let encoder = RowEncoder::exact(batch.columns());
             for (row, &weight) in batch.weights().iter().enumerate() {
-                chunk[0] |= HAS_REMOVALS * u8::from(weight < 0);
+                has_removals |= weight < 0;
                 write_integer(weight, &mut chunk);
                 encoder.encode(row, &mut chunk);
                 if chunk.len() >= CHUNK_BYTES {
-                    let mut next = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 16);
-                    next.push(0);
-                    chunks.push(Self(std::mem::replace(&mut chunk, next).into()));
+                    let next = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 16);
+                    chunks.push(std::mem::replace(&mut chunk, next).into());
                 }
             }
         }
-        if chunk.len() > 1 {
+        if !chunk.is_empty() {
             chunk.shrink_to_fit();
-            chunks.push(Self(chunk.into()));
+            chunks.push(chunk.into());
         }
-        chunks
-    }
-    pub(super) fn has_removals(&self) -> bool {
-        self.0.first() == Some(&HAS_REMOVALS)
-    }
-
-    /// For [`next_row`].
-    pub(super) fn rows(&self) -> &[u8] {
-        self.0.get(1..).unwrap_or_default()
+        (!chunks.is_empty()).then_some(Self {
+            chunks,
+            has_removals,
+        })
     }
 }
 

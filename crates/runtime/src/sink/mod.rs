@@ -15,7 +15,7 @@ use sluicedb_store::Snapshot;
 
 pub(crate) use self::courier::Courier;
 pub(crate) use self::delivery::try_out;
-pub(crate) use self::log::{Chunk, Log};
+pub(crate) use self::log::{Log, Logged};
 use crate::shared::{Shared, Thread};
 use crate::{Result, failures};
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Read, Seek, Write};
 
-use hashbrown::HashMap;
+use hashbrown::HashTable;
 use sluicedb_rows::{ColumnType, read_integer, write_integer};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -25,23 +25,13 @@ pub(super) fn visit_net(
     memory_bytes: u64,
     visit: Visit<'_>,
 ) -> Result<()> {
-    let mut has_removals = false;
-    for chunk in log.chunks(versions) {
-        has_removals = chunk?.has_removals();
-        if has_removals {
-            break;
-        }
-    }
-    if !has_removals {
-        return (log.chunks(versions)).try_for_each(|chunk| visit_rows(chunk?.rows(), visit));
+    if !log.has_removals(versions)? {
+        return (log.chunks(versions)).try_for_each(|chunk| visit_rows(&chunk?, visit));
     }
     let bytes = log.bytes_up_to(versions[1])? - log.bytes_up_to(versions[0])?;
     let count = bytes.div_ceil(memory_bytes.max(1)).min(MOST_PARTS);
     if count <= 1 {
-        let mut all = Vec::new();
-        for chunk in log.chunks(versions) {
-            all.extend_from_slice(chunk?.rows());
-        }
+        let all = log.chunks(versions).collect::<Result<Vec<_>>>()?;
         return (net(&all, types)?.into_iter())
             .try_for_each(|(mut row, weight)| visit(&mut row, weight));
     }
@@ -50,7 +40,7 @@ pub(super) fn visit_net(
     let mut bytes = Vec::new();
     for chunk in log.chunks(versions) {
         let chunk = chunk?;
-        let mut rows = chunk.rows();
+        let mut rows = &chunk[..];
         while let Some((row, weight)) = next_row(&mut rows, types)? {
             bytes.clear();
             write_integer(weight, &mut bytes);
@@ -63,7 +53,7 @@ pub(super) fn visit_net(
             bytes.clear();
             part.rewind()?;
             part.get_mut().read_to_end(&mut bytes)?;
-            (net(&bytes, types)?.into_iter())
+            (net(std::slice::from_ref(&bytes), types)?.into_iter())
                 .filter(|(_, weight)| (*weight < 0) == wants_removals)
                 .try_for_each(|(mut row, weight)| visit(&mut row, weight))?;
         }
@@ -79,13 +69,26 @@ fn visit_rows(mut rows: &[u8], visit: Visit<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Removals first, and each kind in the order of its rows.
-fn net<'a>(mut rows: &'a [u8], types: &[ColumnType]) -> Result<Vec<(&'a [u8], i64)>> {
-    let mut weights: HashMap<&[u8], i64> = HashMap::new();
-    while let Some((row, weight)) = next_row(&mut rows, types)? {
-        *weights.entry(row).or_default() += weight;
+/// Removals first, and each kind in the order in which its rows first came.
+fn net<'a>(chunks: &'a [impl AsRef<[u8]>], types: &[ColumnType]) -> Result<Vec<(&'a [u8], i64)>> {
+    let mut net: Vec<(&[u8], i64)> = Vec::new();
+    let mut places: HashTable<(u64, usize)> = HashTable::new();
+    for mut rows in chunks.iter().map(AsRef::as_ref) {
+        while let Some((row, weight)) = next_row(&mut rows, types)? {
+            // The rows of a part may all have the same low bits.
+            let hash = xxh3_64(row).rotate_left(29);
+            match places.find(hash, |&(own, at)| own == hash && net[at].0 == row) {
+                Some(&(_, at)) => net[at].1 += weight,
+                None => {
+                    places.insert_unique(hash, (hash, net.len()), |own| own.0);
+                    net.push((row, weight));
+                }
+            }
+        }
     }
-    let mut net: Vec<_> = weights.into_iter().filter(|own| own.1 != 0).collect();
-    net.sort_unstable_by_key(|&(row, weight)| (weight > 0, row));
-    Ok(net)
+    let removals = net.iter().filter(|own| own.1 < 0);
+    Ok(removals
+        .chain(net.iter().filter(|own| own.1 > 0))
+        .copied()
+        .collect())
 }

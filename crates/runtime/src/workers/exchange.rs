@@ -33,7 +33,10 @@ impl Route {
     }
 
     pub(super) fn split(&mut self, batch: ChangeBatch, parcels: &mut Vec<Parcel>) {
-        let batch = &self.combiner.combine(batch);
+        let batch = &match self.exchange.dispatcher {
+            Dispatcher::NoShuffle => batch,
+            _ => self.combiner.combine(batch),
+        };
         if batch.is_empty() {
             return;
         }

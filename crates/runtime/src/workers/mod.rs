@@ -17,7 +17,7 @@ use timely::communication::{Allocator, WorkerGuards, initialize};
 use crate::definitions::Definitions;
 use crate::input::Input;
 use crate::shared::{FAULT_CHECK, Shared};
-use crate::sink::Chunk;
+use crate::sink::Logged;
 use crate::{Error, Result};
 
 /// Changes to run through some views.
@@ -38,8 +38,8 @@ pub(crate) struct StepResult {
     pub(crate) failures: Vec<(u32, Failures)>,
     /// Of what is watched.
     pub(crate) changes: Vec<(u32, ChangeBatch)>,
-    /// By sink. None is empty.
-    pub(crate) logged: Vec<(u32, Vec<Chunk>)>,
+    /// By sink.
+    pub(crate) logged: Vec<(u32, Logged)>,
 }
 
 /// Every worker gets every order, since timely needs all to build the same dataflows in the same order.

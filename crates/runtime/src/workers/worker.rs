@@ -20,7 +20,7 @@ use crate::Result;
 use crate::definitions::Definitions;
 use crate::input::Input;
 use crate::shared::{FAULT_CHECK, Shared};
-use crate::sink::Chunk;
+use crate::sink::Logged;
 
 pub(super) fn run(
     shared: Arc<Shared>,
@@ -134,8 +134,7 @@ impl Worker {
         }
         let writes = self.state.borrow_mut().transaction.hand_off()?;
         let logged = (view_changes.extract_if(.., |view, _| step.logged.contains(view)))
-            .map(|(sink, batches)| (sink, Chunk::all_of(&batches)))
-            .filter(|(_, chunks)| !chunks.is_empty())
+            .filter_map(|(sink, batches)| Some((sink, Logged::of(batches)?)))
             .collect();
         let watched = view_changes
             .into_iter()

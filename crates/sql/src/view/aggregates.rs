@@ -150,10 +150,10 @@ impl Emitter<'_> {
     ) -> Result<Emitted> {
         let mut values: Vec<_> = groups.iter().map(|(_, value)| value.clone()).collect();
         let distinct = calls.first().and_then(|call| call.distinct.as_ref());
-        let key_count = distinct.map(|value| {
+        if let Some(value) = distinct {
             position_in(&mut values, value.clone());
-            values.len()
-        });
+        }
+        let distinct_keys = values.len();
         let mut place = |value: &Expr| position_in(&mut values, value.clone());
         let group_by = (0..groups.len()).collect();
         let operator = match calls {
@@ -184,30 +184,13 @@ impl Emitter<'_> {
             }),
         };
         let (mut input, limits) = (self.project(input, &values)?, [by_key(limit, groups)]);
-        if let Some(key_count) = key_count {
-            // Any further value is a filtered argument, which counts if some row has passed its filter.
-            let key_count = match calls {
-                [
-                    Call {
-                        collected: Some(_), ..
-                    },
-                ] => values.len(),
-                _ => key_count,
+        if distinct.is_some() {
+            let keys = if matches!(operator, Operator::Collect(_)) {
+                values.len()
+            } else {
+                distinct_keys
             };
-            let unless_filtered = |column: usize| AggregateCall {
-                function: AggregateFunction::Max,
-                argument: Some(column),
-            };
-            let distinct = Plan {
-                operator: Operator::Aggregate(Aggregate {
-                    group_by: (0..key_count).collect(),
-                    calls: (key_count..values.len()).map(unless_filtered).collect(),
-                    is_append_only: false,
-                }),
-                types: input.types.clone(),
-                inputs: vec![input],
-            };
-            input = self.expiring(distinct, &limits)?;
+            input = self.expiring(without_repeats(input, keys), &limits)?;
         }
         let outputs = (groups.iter().map(|(id, _)| *id)).chain(calls.iter().map(|call| call.id));
         let plan = Plan {
@@ -219,6 +202,24 @@ impl Emitter<'_> {
             plan: self.expiring(plan, &limits)?,
             layout: outputs.map(Some).collect(),
         })
+    }
+}
+
+/// One row for each value of the first `keys` columns. Any other is a filtered argument, which counts if
+/// some row has passed its filter.
+fn without_repeats(input: Plan, keys: usize) -> Plan {
+    let unless_filtered = |column: usize| AggregateCall {
+        function: AggregateFunction::Max,
+        argument: Some(column),
+    };
+    Plan {
+        operator: Operator::Aggregate(Aggregate {
+            group_by: (0..keys).collect(),
+            calls: (keys..input.types.len()).map(unless_filtered).collect(),
+            is_append_only: false,
+        }),
+        types: input.types.clone(),
+        inputs: vec![input],
     }
 }
 

@@ -31,7 +31,7 @@ fn an_error_points_at_its_cause() {
         "SELECT * FROM a JOIN (SELECT z AS x FROM c) s USING (^x)",
         "SELECT * FROM tumble(a, ^x, '1 second')",
         "SELECT * FROM session((SELECT x + 1 AS t FROM a), ^t, '1 second')",
-        "SELECT * FROM (VALUES (0, 1), (0, ^now())) v",
+        "SELECT * FROM (VALUES (0, ^1), (0, true)) v",
     ] {
         let (sql, place) = unmarked(marked);
         for error in [answer(&sql).unwrap_err(), view(&sql).unwrap_err()] {

@@ -75,6 +75,12 @@ fn disjoint(mut spans: Vec<Span>) -> Vec<Span> {
 }
 
 impl Changes<'_> {
+    pub(super) fn touches(&self, key: &[u8]) -> bool {
+        let covers =
+            |span: &Span| *span.start <= *key && span.end.as_deref().is_none_or(|end| key < end);
+        self.writes_to(key) || self.ranges.iter().any(covers)
+    }
+
     pub(super) fn writes_to(&self, key: &[u8]) -> bool {
         self.writes
             .binary_search_by(|write| write.key.cmp(key))

@@ -1,4 +1,4 @@
-//! The files beside fjall's: `lock`, `format` and `synced`.
+//! The files beside fjall's and the packs: `lock`, `format` and `synced`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -8,13 +8,14 @@ use std::sync::Arc;
 use super::layout::Step;
 use crate::{Error, Result, Version};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const FORMAT_LABEL: &str = "sluicedb-store format ";
 const FORMAT_FILE: &str = "format";
 /// Exists only while a store is being created, and becomes [`FORMAT_FILE`] at the end.
 const CREATING_FILE: &str = "format.new";
 const SYNCED_FILE: &str = "synced";
 const FJALL_DIRECTORY: &str = "fjall";
+const PACKS_DIRECTORY: &str = "packs";
 
 /// A store's directory, locked for as long as this value lives.
 pub(super) struct Directory {
@@ -59,6 +60,10 @@ impl Directory {
         self.path.join(FJALL_DIRECTORY)
     }
 
+    pub(super) fn packs_path(&self) -> PathBuf {
+        self.path.join(PACKS_DIRECTORY)
+    }
+
     fn check_format(&self, text: &[u8]) -> Result<()> {
         let line = str::from_utf8(text)
             .ok()
@@ -80,7 +85,7 @@ impl Directory {
     fn create(&self, create_fjall: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let (creating, fjall) = (self.path.join(CREATING_FILE), self.fjall_path());
         let synced = self.path.join(SYNCED_FILE);
-        if !creating.exists() && (fjall.exists() || synced.exists()) {
+        if !creating.exists() && (fjall.exists() || synced.exists() || self.packs_path().exists()) {
             let detail = "it is missing, though other files of a store are there";
             return Err(damaged(self.path.join(FORMAT_FILE), detail));
         }
@@ -186,7 +191,7 @@ fn write_synced(path: &Path, contents: &[u8]) -> Result<()> {
         .map_err(cannot("write", path))
 }
 
-fn sync_directory(path: &Path) -> Result<()> {
+pub(super) fn sync_directory(path: &Path) -> Result<()> {
     // Only Unix can open a directory as a file.
     if cfg!(unix) {
         File::open(path)

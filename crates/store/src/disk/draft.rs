@@ -3,8 +3,8 @@
 use fjall::Slice;
 
 use super::layout::{self, LogPosition, Step, user_key};
-use super::lsm::{Base, Records};
-use crate::Result;
+use super::lsm::Records;
+use super::packs::{Pointer, UsageChanges};
 
 /// What fjall spends on a record in memory, beside its key and value.
 pub(super) const RECORD_OVERHEAD_BYTES: u64 = 96;
@@ -19,6 +19,7 @@ pub(super) struct Draft {
     key_list: Vec<u8>,
     /// The last place in the log that is taken.
     logged: Option<LogPosition>,
+    pub(super) usage: UsageChanges,
 }
 
 impl Draft {
@@ -33,9 +34,19 @@ impl Draft {
         self.records.push((key, value));
     }
 
-    /// Records what `data_key` holds in `before` as its value before `step`.
-    pub(super) fn save_undo(&mut self, step: Step, data_key: &[u8], before: &Base) -> Result<()> {
-        let (key, old) = (user_key(data_key), before.get(data_key)?);
+    /// Notes what becomes of packs when `data_key` goes from one stored value to another.
+    pub(super) fn count_usage(&mut self, data_key: &[u8], [old, new]: [Option<&[u8]>; 2]) {
+        for (stored, sign) in [(old, -1), (new, 1)] {
+            if let Some(pointer) = stored.and_then(Pointer::of) {
+                *self.usage.entry(pointer.pack).or_default() +=
+                    sign * pointer.entry_bytes(user_key(data_key));
+            }
+        }
+    }
+
+    /// Records `old` as what `data_key` held before `step`.
+    pub(super) fn save_undo(&mut self, step: Step, data_key: &[u8], old: Option<&[u8]>) {
+        let key = user_key(data_key);
         if self.logged.is_none_or(|logged| logged.step != step) {
             self.end_key_list();
             self.logged = Some(LogPosition { step, part: 0 });
@@ -43,11 +54,7 @@ impl Draft {
             self.end_key_list();
         }
         layout::push_listed_key(&mut self.key_list, key);
-        self.push(
-            layout::undo_key(key, step),
-            Some(layout::undo_value(old.as_deref())),
-        );
-        Ok(())
+        self.push(layout::undo_key(key, step), Some(layout::undo_value(old)));
     }
 
     /// Takes the records and their size. Further undo for the same step continues its log.

@@ -6,7 +6,8 @@
 //! | 1, step, 0 | the retained version that the keys showed before that step |
 //! | 1, step, part from 1 | keys that have an undo record for that step |
 //! | 2, escaped key, 0, 0, step | the value before that step: 1 and its bytes, or 0 for none |
-//! | 3, key | the newest value |
+//! | 3, key | the newest value: 0 and its bytes, or 1 and its pack, position, length and checksum |
+//! | 4, pack | its length, the bytes in use, and the first and the last step that changed those |
 
 use std::ops::Bound;
 
@@ -18,6 +19,7 @@ const STATE: u8 = 0;
 const LOG: u8 = 1;
 const UNDO: u8 = 2;
 const DATA: u8 = 3;
+const PACK: u8 = 4;
 
 // fjall panics on a key that does not fit, and escaping can double one.
 const _: () = assert!(2 * MAX_KEY_BYTES + 16 < u16::MAX as usize);
@@ -70,6 +72,14 @@ impl State {
         };
         Some((decode_number(key.get(1..)?)?, state))
     }
+}
+
+pub(super) fn pack_key(pack: u64) -> Vec<u8> {
+    [&[PACK], &pack.to_be_bytes()[..]].concat()
+}
+
+pub(super) fn pack_keys() -> FjallRange {
+    vec![PACK]..vec![PACK + 1]
 }
 
 pub(super) fn decode_number(bytes: &[u8]) -> Option<u64> {

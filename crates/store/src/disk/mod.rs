@@ -17,6 +17,7 @@ mod hot_keys;
 mod layout;
 mod lsm;
 mod options;
+mod packs;
 mod readers;
 mod scan;
 mod undo;

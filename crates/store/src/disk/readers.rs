@@ -89,6 +89,14 @@ impl Readers {
             .any(|(_, view)| view.strong_count() > 0)
     }
 
+    pub(super) fn any_in(&self, steps: std::ops::Range<Step>) -> bool {
+        let mut views = self
+            .views
+            .range(steps.start..)
+            .take_while(|(step, _)| steps.contains(step));
+        views.any(|(_, view)| view.strong_count() > 0)
+    }
+
     pub(super) fn note(&mut self, change: Change) {
         self.pinned_bytes += change.bytes;
         self.pinned.push_back(change);

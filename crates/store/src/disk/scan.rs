@@ -33,6 +33,7 @@ pub(super) struct ChunkedScan {
     /// What has not been read yet.
     rest: Span,
     direction: Direction,
+    /// Its values are in their stored form.
     chunk: VecDeque<(Bytes, Bytes)>,
     chunk_bytes: usize,
     arena: BytesMut,
@@ -47,7 +48,15 @@ impl Iterator for ChunkedScan {
                 return Some(Err(error));
             }
         }
-        self.chunk.pop_front().map(Ok)
+        // Only now is the value surely the view's own, whose pack lasts as long as the view.
+        let (key, stored) = self.chunk.pop_front()?;
+        Some(
+            self.view
+                .common
+                .packs
+                .value_of(stored)
+                .map(|value| (key, value)),
+        )
     }
 }
 

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use super::hot_keys::HotKeys;
 use super::layout::{Span, Step, with_data_key};
 use super::lsm::Base;
+use super::packs::PackFiles;
 use super::scan::{ChunkedScan, Parked};
 use super::undo;
 use crate::{Direction, Entries, KeyRange, Result, View};
@@ -21,6 +22,7 @@ pub(super) struct Common {
     /// fjall after the last step.
     pub(super) latest: RwLock<Base>,
     pub(super) hot_keys: HotKeys,
+    pub(super) packs: PackFiles,
 }
 
 pub(super) struct StepView {
@@ -53,6 +55,7 @@ pub(super) struct Source<'a> {
 }
 
 impl Source<'_> {
+    /// The value in its stored form.
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         if let Some(step) = self.undo_to
             && let Some(old) = undo::value_after(self.base, key, step)?
@@ -94,7 +97,10 @@ impl StepView {
 
 impl View for StepView {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.read(|source| source.get(key))
+        let stored = self.read(|source| source.get(key))?;
+        stored
+            .map(|own| self.common.packs.value_of(own))
+            .transpose()
     }
 
     fn contains(&self, key: &[u8]) -> Result<bool> {

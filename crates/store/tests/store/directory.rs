@@ -66,14 +66,14 @@ fn a_newer_or_unknown_format_is_refused() {
     let directory = store_with_three_commits();
     let format = directory.path().join("format");
     let original = fs::read(&format).unwrap();
-    fs::write(&format, "sluicedb-store format 2\nwith more to say\n").unwrap();
+    fs::write(&format, "sluicedb-store format 3\nwith more to say\n").unwrap();
     let error = FjallStore::open(&directory).unwrap_err();
     assert!(
         matches!(
             error,
             Error::NewerFormat {
-                found: 2,
-                supported: 1,
+                found: 3,
+                supported: 2,
                 ..
             }
         ),
@@ -187,14 +187,14 @@ fn one_torn_sync_record_is_survived_and_two_are_reported() {
 fn a_changed_byte_in_a_value_file_fails_the_read() {
     let directory = tempdir().unwrap();
     let store = FjallStore::options()
-        .write_buffer_bytes(0)
+        .write_buffer_bytes(16 << 10)
         .open(&directory)
         .unwrap();
     store
         .commit(put("block", "needle".repeat(1000)), Buffered)
         .unwrap();
     // Later buffers wait for the first to be flushed.
-    for filler in 0..4 {
+    for filler in 0..20 {
         store
             .commit(put(&filler.to_string(), [0; 5000]), Buffered)
             .unwrap();
@@ -249,7 +249,7 @@ fn a_failed_flush_stops_the_store_and_does_not_hang_it() {
         .unwrap();
     let tables = directory.path().join("fjall/keyspaces/1/tables");
     fs::remove_dir(&tables).unwrap();
-    let commit = |n: u64| store.commit(put(&n.to_string(), [0; 5000]), Synced);
+    let commit = |n: u64| store.commit(put(&format!("{n:4000}"), [0; 1000]), Synced);
     let acknowledged = (0..100).take_while(|&n| commit(n).is_ok()).count();
     assert!((1..10).contains(&acknowledged), "{acknowledged}");
     assert!(matches!(commit(100), Err(Error::Stopped { .. })));

@@ -4,6 +4,7 @@ mod child;
 mod crashes;
 mod directory;
 mod faults;
+mod packs;
 mod resources;
 
 use sluicedb_store::conformance::Backend;

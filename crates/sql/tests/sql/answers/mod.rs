@@ -64,11 +64,19 @@ fn answers_are_those_of_postgresql() {
     for sql in (0..cases).map(|_| nested.query(2)) {
         match view(&sql) {
             Err(Error::Unsupported { .. } | Error::TooLarge(_)) => refused += 1,
-            _ => {
-                let theirs = ask(&mut client, &sql);
-                compare("view", &sql, as_view(&sql), &theirs);
-                compare("query", &sql, one_off(&sql), &theirs);
-            }
+            _ => match ask(&mut client, &sql) {
+                // An aggregate of only outer columns has landed where its query can't have one.
+                Err(theirs) if theirs.contains("E42803") => {
+                    refused += 1;
+                    for ours in [as_view(&sql), one_off(&sql)] {
+                        assert!(ours.is_err_and(|own| own.contains("aggregate")), "{sql}");
+                    }
+                }
+                theirs => {
+                    compare("view", &sql, as_view(&sql), &theirs);
+                    compare("query", &sql, one_off(&sql), &theirs);
+                }
+            },
         }
     }
     println!("{refused} of {cases} nested queries were refused");

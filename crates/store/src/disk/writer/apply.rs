@@ -3,9 +3,11 @@
 use fjall::Slice;
 
 use super::Writer;
+use super::packing::is_large;
 use crate::disk::changes::Changes;
 use crate::disk::draft::{Draft, RECORD_OVERHEAD_BYTES};
 use crate::disk::layout::{Span, State, data_key, successor, user_key};
+use crate::disk::packs::inline;
 use crate::disk::readers::Change;
 use crate::{Direction, Durability, Result, Version};
 
@@ -44,6 +46,7 @@ impl Writer {
         durability: Durability,
     ) -> Result<Version> {
         self.prepare()?;
+        self.remove_unused_packs()?;
         let save_undo = self.state.floor.is_some() || self.readers.rely_on_undo();
         let mut pending = self.gather(changes, save_undo)?;
         let version = self.state.version.next();
@@ -66,6 +69,7 @@ impl Writer {
 
     pub(in crate::disk) fn stage(&mut self, changes: &Changes<'_>) -> Result<()> {
         self.prepare()?;
+        self.remove_unused_packs()?;
         let mut pending = self.gather(changes, true)?;
         self.write_changes(&mut pending, self.unpublished_state(), Durability::Buffered)?;
         let head =
@@ -87,6 +91,7 @@ impl Writer {
 
     /// Turns `changes` into records. If that takes too much memory, some are written unpublished.
     fn gather(&mut self, changes: &Changes<'_>, save_undo: bool) -> Result<Pending> {
+        let packed = self.pack(changes)?;
         let mut ranges: Vec<Span> = changes.ranges.iter().rev().cloned().collect();
         let mut removals = self.find_removals(&mut ranges, changes)?;
         let many_removals = !ranges.is_empty()
@@ -104,13 +109,17 @@ impl Writer {
             }
             removals = self.find_removals(&mut ranges, changes)?;
         }
+        let (mut pointers, mut buffer) = (packed.own.into_iter(), Vec::new());
         for write in &changes.writes {
             self.rewrites.count(write.key, &self.common.hot_keys);
-            self.change(
-                &mut pending,
-                data_key(write.key),
-                write.value.map(Slice::new),
-            )?;
+            let stored = |value: &[u8]| match is_large(value).then(|| pointers.next()).flatten() {
+                Some(pointer) => pointer.encode(),
+                None => inline(value, &mut buffer),
+            };
+            self.change(&mut pending, data_key(write.key), write.value.map(stored))?;
+        }
+        for (key, pointer) in packed.moved {
+            self.change(&mut pending, data_key(&key), Some(pointer.encode()))?;
         }
         Ok(pending)
     }
@@ -137,7 +146,7 @@ impl Writer {
         Ok(keys)
     }
 
-    /// Adds one change to `pending`, after writing it unpublished if it has grown too large.
+    /// Adds one change, in its stored form, to `pending`, after writing it unpublished if it has grown too large.
     pub(super) fn change(
         &mut self,
         pending: &mut Pending,
@@ -149,12 +158,13 @@ impl Writer {
             self.write_changes(pending, self.unpublished_state(), Durability::Buffered)?;
             self.prepare()?;
         }
+        let old = match matches!(pending.undo, Undo::Now) || !self.packing.usage.is_empty() {
+            true => self.common.latest.read().get(&key)?,
+            false => None,
+        };
+        (pending.draft).count_usage(&key, [old.as_deref(), value.as_deref()]);
         match &mut pending.undo {
-            Undo::Now => {
-                pending
-                    .draft
-                    .save_undo(self.step + 1, &key, &self.common.latest.read())?
-            }
+            Undo::Now => (pending.draft).save_undo(self.step + 1, &key, old.as_deref()),
             Undo::Later(keys) => keys.push(key.clone()),
             Undo::Covered => {}
         }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod open;
+mod packing;
 mod restore;
 
 use std::io;
@@ -10,6 +11,7 @@ use std::sync::atomic::Ordering;
 
 use fjall::Slice;
 
+use self::packing::Packing;
 use super::Published;
 use super::directory::{Synced, SyncedFile, cannot};
 use super::draft::Draft;
@@ -33,6 +35,7 @@ pub(super) struct Writer {
     /// The part of the log that may still hold records.
     log: std::ops::Range<LogPosition>,
     rewrites: RewriteCounter,
+    packing: Packing,
     written_bytes: u64,
     write_buffer_bytes: u64,
     synced_step: Step,
@@ -76,6 +79,8 @@ impl Writer {
     }
 
     pub(super) fn close(&mut self) -> Result<()> {
+        self.published.history.collect();
+        self.remove_unused_packs()?;
         self.sync()?;
         self.synced_file
             .sync()
@@ -127,7 +132,7 @@ impl Writer {
         let mut draft = Draft::default();
         while let Some((step, before, keys)) = self.readers.take_unsaved() {
             for key in keys {
-                draft.save_undo(step, &key, &before)?;
+                draft.save_undo(step, &key, before.get(&key)?.as_deref());
                 if draft.bytes >= self.write_buffer_bytes {
                     self.write(&mut draft, self.state, Durability::Buffered)?;
                     self.make_room()?;
@@ -157,8 +162,11 @@ impl Writer {
             );
             self.log.end = self.log.end.max(position.next());
         }
-        let (records, bytes) = draft.take();
         self.halfway = true;
+        for (key, record) in (self.packing.usage).apply(std::mem::take(&mut draft.usage), step) {
+            draft.push(key, Some(record));
+        }
+        let (records, bytes) = draft.take();
         self.stop_on_failure(self.lsm.write(records, durability))?;
 
         (self.step, self.state) = (step, state);

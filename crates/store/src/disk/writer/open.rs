@@ -8,10 +8,12 @@ use std::sync::atomic::AtomicU64;
 use parking_lot::RwLock;
 
 use super::Writer;
+use super::packing::Packing;
 use crate::disk::directory::SyncedFile;
 use crate::disk::hot_keys::{HotKeys, RewriteCounter};
 use crate::disk::layout::{LogPosition, State, Step, is_data_key, user_key};
 use crate::disk::lsm::{Base, Lsm};
+use crate::disk::packs::{PackFiles, Usage};
 use crate::disk::readers::Readers;
 use crate::disk::view::Common;
 use crate::disk::{FjallOptions, Published, undo};
@@ -36,10 +38,13 @@ impl Writer {
             });
         }
 
+        let packs = PackFiles::new(lsm.directory().packs_path());
+        let packing = Packing::new(Usage::load(&base, &packs)?);
         let latest = RwLock::new(base.clone());
         let common = Arc::new(Common {
             latest,
             hot_keys: HotKeys::default(),
+            packs,
         });
         let mut readers = Readers::new(Arc::clone(&common), step);
         let mut versions = retained_views(&base, state, &mut readers)?;
@@ -59,6 +64,7 @@ impl Writer {
             readers,
             log: LogPosition::default()..LogPosition::after(step).next(),
             rewrites: count_replayed(&lsm, &common.hot_keys),
+            packing,
             written_bytes: 0,
             write_buffer_bytes: options.write_buffer_bytes,
             synced_step: synced.step,
