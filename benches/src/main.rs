@@ -40,7 +40,7 @@ enum Benchmark {
     Idle,
     /// Verifying and copying a journal, beside Tarantool's reader and cp
     Log(log::Options),
-    /// Nexmark's q0 to q22 over CSV files, beside Flink
+    /// Nexmark's q0 to q22 beside Flink and DBSP
     Nexmark(nexmark::Options),
     #[command(hide = true)]
     NexmarkRun(nexmark::Run),

@@ -1,7 +1,9 @@
-//! Nexmark's queries over CSV files, beside Flink.
+//! Nexmark's queries over CSV files, beside Flink, and over events in memory, beside DBSP.
 
 mod checksum;
+mod dbsp;
 mod flink;
+mod memory;
 mod ours;
 mod queries;
 mod report;
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ValueEnum, value_parser};
 
+use self::dbsp::Dbsp;
 use self::flink::Flink;
 use self::ours::Output;
 pub(crate) use self::ours::Run;
@@ -30,7 +33,7 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',', value_parser = value_parser!(u8).range(..23))]
     queries: Vec<u8>,
     /// What runs beside our sink; with no value, nothing
-    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "view,one-core,flink")]
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "view,one-core,flink,dbsp")]
     peers: Vec<Peer>,
     /// Where to write the figures. The default is beside the input
     #[arg(long)]
@@ -45,12 +48,19 @@ enum Peer {
     OneCore,
     /// Flink SQL
     Flink,
+    /// Circuits written by hand, for six of the queries
+    Dbsp,
+    /// Our own sink, over ten times as many events
+    TenTimes,
 }
 
 pub(crate) fn run(options: &Options) -> Result {
     machine::describe()?;
     let flink = (options.peers.contains(&Peer::Flink))
         .then(Flink::install)
+        .transpose()?;
+    let dbsp = (options.peers.contains(&Peer::Dbsp))
+        .then(Dbsp::build)
         .transpose()?;
     let input = tables::input(options.events)?;
     println!("input     {} events in {}", options.events, input.display());
@@ -60,7 +70,12 @@ pub(crate) fn run(options: &Options) -> Result {
     Line::print_heading();
     let mut lines = Vec::new();
     for query in queries {
-        let mut line = run_ours(query, &input, &options.peers)?;
+        let dbsp = dbsp.as_ref().filter(|_| Dbsp::can_run(query));
+        let mut line = run_ours(query, &input, &options.peers, dbsp)?;
+        if options.peers.contains(&Peer::TenTimes) {
+            let longer = tables::input(10 * options.events)?;
+            line.ten_times = Some(run_ours(query, &longer, &[], None)?.sink);
+        }
         if let Some(flink) = flink.as_ref().filter(|_| Flink::can_run(query)) {
             let sample = tables::input(SAMPLE_EVENTS)?;
             // Flink emits no window of ingestion time that is open when the input ends.
@@ -76,14 +91,15 @@ pub(crate) fn run(options: &Options) -> Result {
 }
 
 /// Each result must be that of the one-off engine over the same files.
-fn run_ours(query: Query, input: &Path, peers: &[Peer]) -> Result<Line> {
+fn run_ours(query: Query, input: &Path, peers: &[Peer], dbsp: Option<&Dbsp>) -> Result<Line> {
     let mut expected = None;
-    let mut run = |output: Output, workers: usize| -> Result<Usage> {
+    let mut run = |output: Output, workers: usize, from_memory: bool| -> Result<Usage> {
         let run = Run {
             query: query.number,
             input: input.to_owned(),
             output,
             workers,
+            from_memory,
             recompute: expected.is_none() || query.uses_ingestion_time(),
             print_rows: false,
         };
@@ -98,15 +114,28 @@ fn run_ours(query: Query, input: &Path, peers: &[Peer]) -> Result<Line> {
             .into()),
         }
     };
-    let sink = run(Output::Sink, 2)?;
-    let view = (peers.contains(&Peer::View).then(|| run(Output::View, 2))).transpose()?;
-    let one_core = (peers.contains(&Peer::OneCore).then(|| run(Output::Sink, 1))).transpose()?;
+    let sink = run(Output::Sink, 2, false)?;
+    let view = (peers
+        .contains(&Peer::View)
+        .then(|| run(Output::View, 2, false)))
+    .transpose()?;
+    let one_core = (peers
+        .contains(&Peer::OneCore)
+        .then(|| run(Output::Sink, 1, false)))
+    .transpose()?;
+    let from_memory = dbsp.map(|_| run(Output::Sink, 2, true)).transpose()?;
+    let expected = expected.unwrap_or_default();
     Ok(Line {
         query: query.number,
-        rows: expected.map_or(0, |own| own.rows),
+        rows: expected.rows,
         sink,
         view,
         one_core,
         flink: None,
+        from_memory,
+        dbsp: dbsp
+            .map(|own| own.run(query, input, expected))
+            .transpose()?,
+        ten_times: None,
     })
 }

@@ -10,6 +10,7 @@ use sluicedb::{Connection, Database};
 use tempfile::TempDir;
 
 use super::checksum::{Checksum, Summing};
+use super::memory::{self, Events, Memory};
 use super::queries::Query;
 use super::tables::FILES;
 use crate::measure::Usage;
@@ -34,6 +35,9 @@ pub(crate) struct Run {
     /// With 1 it is also held to one core.
     #[arg(long, default_value_t = 2)]
     pub(super) workers: usize,
+    /// Load the events into memory before the time is taken.
+    #[arg(long)]
+    pub(super) from_memory: bool,
     /// Also run the query once over the files, when the time has been taken.
     #[arg(long)]
     pub(super) recompute: bool,
@@ -65,6 +69,7 @@ impl Run {
                 format!("--query={}", self.query),
                 format!("--workers={}", self.workers),
             ])
+            .args(self.from_memory.then_some("--from-memory"))
             .args(self.recompute.then_some("--recompute"))
             .args(self.print_rows.then_some("--print-rows"))
             .arg("--input")
@@ -80,8 +85,11 @@ impl Run {
     /// Prints its [`Outcome`].
     pub(crate) fn here(&self) -> Result {
         let query = *Query::all().get(self.query).ok_or("no such query")?;
-        let mut engine = Engine::start(query, self.output, self.workers)?;
-        let usage = Usage::of_call(|| engine.consume(&self.input))?;
+        let mut engine = Engine::start(query, self)?;
+        let events = (self.from_memory)
+            .then(|| memory::load(query.tables(), &self.input))
+            .transpose()?;
+        let usage = Usage::of_call(|| engine.consume(&self.input, events))?;
         let checksum = match self.output {
             Output::Sink => engine.sink.committed(),
             Output::View => Checksum::of(engine.connection.query("SELECT * FROM result")?)?,
@@ -110,6 +118,7 @@ pub(super) fn answer(query: Query, input: &Path) -> Result<Vec<String>> {
         input: input.to_owned(),
         output: Output::View,
         workers: 2,
+        from_memory: false,
         recompute: false,
         print_rows: true,
     };
@@ -140,17 +149,20 @@ fn lines(connection: &mut Connection) -> Result<Vec<String>> {
 struct Engine {
     connection: Connection,
     sink: Summing,
+    memory: Memory,
     query: Query,
     folder: TempDir,
 }
 
 impl Engine {
-    fn start(query: Query, output: Output, workers: usize) -> Result<Self> {
+    fn start(query: Query, run: &Run) -> Result<Self> {
+        let memory = Memory::default();
         let (folder, sink) = (TempDir::new_in(machine::data_dir()?)?, Summing::default());
         let builder = Database::builder().data_dir(folder.path().join("data"));
         let mut connection = builder
-            .workers(workers)
+            .workers(run.workers)
             .connector(sink.clone())
+            .connector(memory.clone())
             .open()?
             .connect();
         connection.set_base_dir(folder.path());
@@ -162,11 +174,15 @@ impl Engine {
         for table in query.tables() {
             let (name, columns) = (table.name, table.columns);
             fs::create_dir(folder.path().join(name))?;
+            let options = match run.from_memory {
+                true => "connector = 'memory'".to_owned(),
+                false => format!("connector = 'file', path = '{name}', header = false{stamp}"),
+            };
             connection.execute_script(&format!(
-                "CREATE SOURCE {name} ({columns}) WITH (connector = 'file', path = '{name}', header = false{stamp})"
+                "CREATE SOURCE {name} ({columns}) WITH ({options})"
             ))?;
         }
-        connection.execute_script(&match output {
+        connection.execute_script(&match run.output {
             Output::Sink => format!(
                 "CREATE SINK result FROM ({}) WITH (connector = 'checksum')",
                 query.text
@@ -176,13 +192,18 @@ impl Engine {
         Ok(Self {
             connection,
             sink,
+            memory,
             query,
             folder,
         })
     }
 
     /// Returns once all of the input is durably in the view, or committed by the sink.
-    fn consume(&mut self, input: &Path) -> Result {
+    fn consume(&mut self, input: &Path, events: Option<Events>) -> Result {
+        if let Some(events) = events {
+            self.memory.fill(events);
+            return Ok(self.connection.execute_script("FLUSH")?);
+        }
         for table in self.query.tables() {
             for file in FILES.map(|name| Path::new(table.name).join(name)) {
                 fs::hard_link(input.join(&file), self.folder.path().join(&file))?;

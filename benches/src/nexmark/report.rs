@@ -5,13 +5,16 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::flink;
+use super::{dbsp, flink};
 use crate::Result;
 use crate::measure::{MIB, Usage};
 
 const AGAINST_FLINK: f64 = 5.0;
 const LEAST_AGAINST_FLINK: f64 = 2.0;
 const AGAINST_ONE_CORE: f64 = 1.6;
+const AGAINST_DBSP: f64 = 0.5;
+/// An event of the longer run may cost 1.3 times as much.
+const RATE_OF_TEN_TIMES: f64 = 1.0 / 1.3;
 
 /// One query's figures.
 #[derive(Serialize)]
@@ -22,6 +25,9 @@ pub(super) struct Line {
     pub(super) view: Option<Usage>,
     pub(super) one_core: Option<Usage>,
     pub(super) flink: Option<flink::Figures>,
+    pub(super) from_memory: Option<Usage>,
+    pub(super) dbsp: Option<dbsp::Figures>,
+    pub(super) ten_times: Option<Usage>,
 }
 
 impl Line {
@@ -37,13 +43,22 @@ impl Line {
         self.against(self.one_core)
     }
 
+    fn against_dbsp(&self) -> Option<f64> {
+        Some(self.dbsp?.wall.div_duration_f64(self.from_memory?.wall))
+    }
+
+    /// Its events a second, against those of the usual run.
+    fn rate_of_ten_times(&self) -> Option<f64> {
+        Some(10.0 / self.against(self.ten_times)?)
+    }
+
     pub(super) fn print_heading() {
         println!(
-            "\n{:<14}{:>23}{:>8}{:>31}{:>24}",
-            "", "SluiceDB, to a sink", "view", "Flink", "one core"
+            "\n{:<14}{:>23}{:>8}{:>31}{:>24}{:>24}{:>16}",
+            "", "SluiceDB, to a sink", "view", "Flink", "one core", "from memory", "ten times"
         );
         println!(
-            "{:<5}{:>9}{:>8}{:>8}{:>7}{:>8}{:>8}{:>8}{:>7}{:>8}{:>8}{:>8}{:>8}",
+            "{:<5}{:>9}{:>8}{:>8}{:>7}{:>8}{:>8}{:>8}{:>7}{:>8}{:>8}{:>8}{:>8}{:>8}{:>8}{:>8}{:>8}{:>8}",
             "",
             "rows",
             "wall s",
@@ -56,7 +71,12 @@ impl Line {
             "state",
             "ratio",
             "wall s",
-            "ratio"
+            "ratio",
+            "wall s",
+            "DBSP s",
+            "ratio",
+            "wall s",
+            "rate"
         );
     }
 
@@ -72,7 +92,7 @@ impl Line {
             .flink
             .map(|own| format!("{}{:>8}", whole(own.usage), own.state));
         let line = format!(
-            "q{:<4}{:>9}{}{}{:31}{}{}{}",
+            "q{:<4}{:>9}{}{}{:31}{}{}{}{}{}{}{}{}",
             self.query,
             self.rows,
             whole(self.sink),
@@ -80,7 +100,12 @@ impl Line {
             flink.unwrap_or_default(),
             number(self.against_flink()),
             wall(self.one_core),
-            number(self.against_one_core())
+            number(self.against_one_core()),
+            wall(self.from_memory),
+            number(self.dbsp.map(|own| own.wall.as_secs_f64())),
+            number(self.against_dbsp()),
+            wall(self.ten_times),
+            number(self.rate_of_ten_times())
         );
         println!("{}", line.trim_end());
     }
@@ -93,8 +118,13 @@ fn geometric_mean(ratios: &[f64]) -> Option<f64> {
 
 /// Prints the ratios beside their targets, and writes all figures to `json`.
 pub(super) fn conclude(events: usize, lines: &[Line], json: &Path) -> Result {
-    let flink: Vec<f64> = lines.iter().filter_map(Line::against_flink).collect();
-    let one_core: Vec<f64> = lines.iter().filter_map(Line::against_one_core).collect();
+    let [flink, one_core, dbsp, ten_times] = [
+        Line::against_flink,
+        Line::against_one_core,
+        Line::against_dbsp,
+        Line::rate_of_ten_times,
+    ]
+    .map(|ratio| Vec::from_iter(lines.iter().filter_map(ratio)));
     let ratios = [
         (
             "against Flink, geometric mean",
@@ -111,13 +141,23 @@ pub(super) fn conclude(events: usize, lines: &[Line], json: &Path) -> Result {
             geometric_mean(&one_core),
             AGAINST_ONE_CORE,
         ),
+        (
+            "against DBSP, geometric mean",
+            geometric_mean(&dbsp),
+            AGAINST_DBSP,
+        ),
+        (
+            "rate of ten times, geometric mean",
+            geometric_mean(&ten_times),
+            RATE_OF_TEN_TIMES,
+        ),
     ];
     println!();
     let mut summary = serde_json::Map::new();
     for (label, ratio, target) in ratios {
         if let Some(ratio) = ratio {
             let verdict = if ratio < target { ", missed" } else { "" };
-            println!("{label:<34}{ratio:>6.2}  target {target}{verdict}");
+            println!("{label:<34}{ratio:>6.2}  target {target:.2}{verdict}");
             summary.insert(label.to_owned(), ratio.into());
         }
     }
