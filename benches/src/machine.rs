@@ -12,7 +12,10 @@ use crate::measure::{median, millis};
 
 /// So that figures do not depend on how much memory the machine has.
 const MEMORY_LIMIT: u64 = 1 << 30;
-pub(crate) const MEMORY_LIMIT_FLAG: &str = "--memory-limit=1GiB";
+
+pub(crate) fn memory_limit_flag() -> String {
+    format!("--memory-limit={MEMORY_LIMIT}")
+}
 
 /// A durable database with that limit.
 pub(crate) fn database(dir: &Path) -> sluicedb::Builder {

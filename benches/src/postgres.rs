@@ -235,7 +235,7 @@ fn sluicedb(data: &Path, script: &str) -> Result<Command> {
         "sql",
         "--format",
         "csv",
-        machine::MEMORY_LIMIT_FLAG,
+        &machine::memory_limit_flag(),
         "--workers",
         "2",
         "-c",

@@ -145,3 +145,41 @@ fn follow_workload(workers: usize) {
     trial.shop.assert_every_request_took_effect();
     trial.judge.assert_every_view_changed();
 }
+
+#[test]
+fn a_source_resumes_from_a_backup_that_was_taken_while_it_was_read() {
+    if !sluicedb_harness::Tarantool::available() {
+        return;
+    }
+    let (tarantool, home) = (
+        sluicedb_harness::Tarantool::start(),
+        tempfile::tempdir().unwrap(),
+    );
+    tarantool.eval(
+        "box.schema.space.create('t', {format = {{'id', 'unsigned'}, {'n', 'unsigned'}}}):create_index('primary')
+         rawset(_G, 'is_done', false)
+         rawset(_G, 'writer', require('fiber').create(function()
+             for i = 0, math.huge do
+                 box.space.t:upsert({i % 100, 1}, {{'+', 2, 1}})
+                 if is_done then return end
+             end
+         end))",
+    );
+    let database = sluicedb::Database::open(home.path().join("data")).unwrap();
+    let mut db = database.connect();
+    db.run(&crate::support::create_source(tarantool.dir()));
+    db.run("CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM shop.t");
+    database.back_up(home.path().join("kept")).unwrap();
+    tarantool.eval("is_done = true while writer:status() ~= 'dead' do require('fiber').sleep(0.01) end box.space.t:delete(7)");
+    db.run("FLUSH");
+
+    let back = home.path().join("back");
+    sluicedb::backup::Restore::new(home.path().join("kept"))
+        .run(&back)
+        .unwrap();
+    let mut restored = sluicedb::Database::open(back).unwrap().connect();
+    restored.run("FLUSH");
+    restored.run("VERIFY total");
+    let rows = "SELECT * FROM shop.t ORDER BY id";
+    assert_eq!(restored.select(rows), db.select(rows));
+}

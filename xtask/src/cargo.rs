@@ -35,6 +35,13 @@ pub(crate) fn cargo(arguments: &[&str]) -> Command {
     command
 }
 
+/// A path of the checkout, given from this package.
+pub(crate) fn beside_xtask(path: &str) -> PathBuf {
+    // Asked for now, since checkouts that share a target directory also share this program.
+    let xtask = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    PathBuf::from(xtask).join(path)
+}
+
 /// Shows the command and runs it, failing if it does.
 pub(crate) fn run(command: &mut Command) -> Result {
     eprintln!("$ {}", describe(command));

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::Result;
-use crate::cargo::{Workspace, capture, cargo, run};
+use crate::cargo::{Workspace, beside_xtask, capture, cargo, run};
 
 const PACKAGE: &str = "../tests/fuzz";
 const TARGETS: [&str; 5] = ["file", "payload", "msgpack", "tarantool", "stored"];
@@ -66,11 +66,9 @@ pub(crate) fn lint(workspace: &Workspace) -> Result {
 }
 
 fn in_package(arguments: &[&str], target_dir: &Path) -> Command {
-    // Asked for now, since checkouts that share a target directory also share this program.
-    let xtask = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     let mut command = cargo(arguments);
     command
-        .current_dir(Path::new(&xtask).join(PACKAGE))
+        .current_dir(beside_xtask(PACKAGE))
         .env("CARGO_TARGET_DIR", target_dir);
     command
 }

@@ -1,7 +1,7 @@
 //! Every check that needs no test to run.
 
 use crate::Result;
-use crate::cargo::{Workspace, built_with, cargo, run};
+use crate::cargo::{Workspace, beside_xtask, built_with, cargo, run};
 use crate::{fuzz, layers};
 
 /// Crates that users pick alone, each with what its default features must not bring along.
@@ -19,6 +19,8 @@ const LIGHT_CRATES: [(&str, &[&str]); 7] = [
 pub(crate) fn run_all() -> Result {
     let workspace = Workspace::load()?;
     run(&mut cargo(&["fmt", "--all", "--check"]))?;
+    // Anything more would have everybody build DBSP.
+    run(cargo(&["fmt", "--check"]).current_dir(beside_xtask("../benches/dbsp")))?;
     layers::check(&workspace)?;
     run(&mut cargo(&[
         "clippy",

@@ -28,6 +28,7 @@ usage: cargo xtask COMMAND
                      fuzz the decoders, each for a minute unless told
   fuzz sql [--queries N] [--seed S] [--release]
                      compare random SQL with PostgreSQL; `--help` has more
+  torture [ARGS]     crash and kill a database, and check what it recovers; `--help` has more
   build              make the optimised binary
   bench NAME [ARGS]  run a benchmark; `bench --help` lists them
   bench codec [ARGS] run the journal codec's criterion benchmarks
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         ["layers"] => Workspace::load().and_then(|workspace| layers::check(&workspace)),
         ["fuzz", "sql", rest @ ..] => fuzz::run_sql(rest),
         ["fuzz", rest @ ..] => fuzz::run_all(rest),
+        ["torture", rest @ ..] => torture(rest),
         ["build"] => build(),
         ["bench", "codec", rest @ ..] => {
             run(cargo(&["bench", "--workspace", "--bench", "xlog", "--"]).args(rest))
@@ -70,6 +72,19 @@ fn build() -> Result {
         build_release(&["sluicedb"])?.join("sluicedb").display()
     );
     Ok(())
+}
+
+fn torture(arguments: &[&str]) -> Result {
+    run(cargo(&["build", "--release", "--workspace"]).args([
+        "--bin",
+        "sluicedb",
+        "--example",
+        "torture",
+    ]))?;
+    let binary = Workspace::load()?
+        .target_dir
+        .join("release/examples/torture");
+    run(Command::new(binary).args(arguments))
 }
 
 fn bench(arguments: &[&str]) -> Result {

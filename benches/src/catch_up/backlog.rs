@@ -84,7 +84,7 @@ fn catch_up(journal: &Journal, workers: usize) -> Result<Usage> {
             "sql",
             "--format",
             "csv",
-            machine::MEMORY_LIMIT_FLAG,
+            &machine::memory_limit_flag(),
             "--workers",
             &workers.to_string(),
             "-c",

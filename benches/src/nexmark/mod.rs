@@ -92,6 +92,7 @@ pub(crate) fn run(options: &Options) -> Result {
 
 /// Each result must be that of the one-off engine over the same files.
 fn run_ours(query: Query, input: &Path, peers: &[Peer], dbsp: Option<&Dbsp>) -> Result<Line> {
+    tables::warm(input)?;
     let mut expected = None;
     let mut run = |output: Output, workers: usize, from_memory: bool| -> Result<Usage> {
         let run = Run {

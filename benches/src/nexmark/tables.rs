@@ -134,3 +134,14 @@ fn record(event: Event) -> (usize, Vec<String>) {
         ),
     }
 }
+
+/// Reads the files once, so that the disk slows the first engine no more than the last.
+pub(super) fn warm(input: &Path) -> Result {
+    for entry in fs::read_dir(input)? {
+        match entry?.path() {
+            folder if folder.is_dir() => warm(&folder)?,
+            file => _ = std::io::copy(&mut fs::File::open(file)?, &mut std::io::sink())?,
+        }
+    }
+    Ok(())
+}

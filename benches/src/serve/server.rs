@@ -18,7 +18,7 @@ impl Server {
         command
             .args([
                 "serve",
-                crate::machine::MEMORY_LIMIT_FLAG,
+                &crate::machine::memory_limit_flag(),
                 "--listen",
                 "127.0.0.1:0",
                 "--http",

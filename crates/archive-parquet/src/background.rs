@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use sluicedb_archive::{Error, Result};
 
 use crate::engine::Engine;
-use crate::flush::{BUFFER_BYTES, BUFFER_ENTRIES};
+use crate::flush::BUFFER_ENTRIES;
 
 /// How long after its last write a buffer is flushed. A failure is tried again after as long.
 const IDLE: Duration = Duration::from_secs(10);
@@ -55,7 +55,7 @@ impl Running {
             .iter()
             .map(|(_, own)| own.buffered_bytes())
             .sum::<usize>()
-            >= BUFFER_BYTES
+            >= self.engine.buffer_bytes()
             || tables
                 .iter()
                 .any(|(_, own)| own.buffer.len() >= BUFFER_ENTRIES)
@@ -103,7 +103,7 @@ fn step(engine: &Engine, retries: bool) -> bool {
         .iter()
         .map(|(_, own)| own.buffered_bytes())
         .sum::<usize>()
-        >= BUFFER_BYTES;
+        >= engine.buffer_bytes();
     tables.retain(|(_, own)| retries || !engine.failing.lock().contains(&own.header.id));
     tables.sort_by_key(|(_, own)| std::cmp::Reverse(own.buffered_bytes()));
     let mut due = tables.iter().filter(|(_, own)| {

@@ -3,21 +3,23 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use sluicedb_archive::{Error, Result};
 use sluicedb_store::{Batch, Durability, Store};
 
 use crate::files;
+use crate::flush::BUFFER_BYTES;
 use crate::manifest;
 use crate::state::{Database, Stored};
 
 pub(crate) struct Engine {
     pub(crate) root: PathBuf,
     pub(crate) store: Arc<dyn Store>,
-    databases: Mutex<BTreeMap<String, Database>>,
+    pub(crate) databases: Mutex<BTreeMap<String, Database>>,
     last_number: AtomicU64,
+    pub(crate) buffer_bytes: AtomicUsize,
     /// Held from reading a database to replacing it.
     pub(crate) committing: Mutex<()>,
     /// Held by whoever changes slices.
@@ -59,10 +61,15 @@ impl Engine {
             store,
             databases: Mutex::new(databases),
             last_number: AtomicU64::new(highest),
+            buffer_bytes: BUFFER_BYTES.into(),
             committing: Mutex::default(),
             rewriting: Mutex::default(),
             failing: Mutex::default(),
         })
+    }
+
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        self.buffer_bytes.load(Ordering::Relaxed)
     }
 
     /// For a table, a run or an entry.

@@ -20,7 +20,7 @@ use crate::state::{Slices, Stored, slices_in};
 const TIER_FACTOR: usize = 4;
 const SMALL_RUN_ROWS: usize = 4096;
 
-/// A flush is due at this much in all buffers, and takes no more. Writers wait at twice as much.
+/// By default a flush is due at this much in all buffers, and takes no more. Writers wait at twice as much.
 pub(crate) const BUFFER_BYTES: usize = 48 << 20;
 /// The same for the number of entries in one buffer.
 pub(crate) const BUFFER_ENTRIES: usize = 1024;
@@ -44,7 +44,7 @@ impl Engine {
                 .map(|(_, own)| own.buffered_bytes())
                 .sum();
             let entries = self.table(tenant, name).map_or(0, |own| own.buffer.len());
-            bytes < 2 * BUFFER_BYTES && entries < 2 * BUFFER_ENTRIES
+            bytes / 2 < self.buffer_bytes() && entries < 2 * BUFFER_ENTRIES
         };
         while !has_room() {
             let _turn = self.rewriting.lock();
@@ -127,7 +127,7 @@ impl Engine {
             .iter()
             .take(2 * BUFFER_ENTRIES)
             .take_while(|entry| {
-                let has_room = bytes < BUFFER_BYTES;
+                let has_room = bytes < self.buffer_bytes();
                 bytes += entry.bytes;
                 has_room
             });

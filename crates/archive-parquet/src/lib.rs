@@ -31,6 +31,7 @@
 mod backend;
 mod background;
 mod buffer;
+mod checkpoint;
 mod checksums;
 mod commit;
 mod encode;
@@ -47,6 +48,7 @@ mod state;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use sluicedb_archive::backend::check_id;
 use sluicedb_archive::{Archives, Result};
@@ -54,7 +56,11 @@ use sluicedb_store::{FjallStore, Store};
 
 use self::backend::Tenant;
 use self::background::Running;
+pub use self::checkpoint::Checkpoint;
 use self::engine::{Engine, store_error};
+
+/// The folder of the Parquet files.
+const DATA: &str = "data";
 
 /// The archives of all tenants in one directory, which one process at a time can have open.
 ///
@@ -74,8 +80,25 @@ impl ParquetArchives {
 
     /// The same, with the manifest and the buffer of small writes in a store of the caller's choice.
     pub fn with_store(directory: impl AsRef<Path>, store: Arc<dyn Store>) -> Result<Self> {
-        let engine = Engine::open(directory.as_ref().join("data"), store)?;
+        let engine = Engine::open(directory.as_ref().join(DATA), store)?;
         Ok(Self(Arc::new(Running::start(engine)?)))
+    }
+
+    /// Keeps the buffers of all archives to about this size: at least 2 MiB, and never more than the
+    /// default of 96 MiB. They are flushed from half of it on, and writers wait beyond it.
+    pub fn limit_buffers(&self, bytes: usize) {
+        let half = (bytes / 2).clamp(1 << 20, flush::BUFFER_BYTES);
+        self.0.engine.buffer_bytes.store(half, Ordering::Relaxed);
+    }
+
+    /// All archives as they are now, to be copied while writes go on.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        Checkpoint::of(&self.0.engine)
+    }
+
+    /// Fails if a write has failed in such a way that none is taken until the directory is opened again.
+    pub fn check_health(&self) -> Result<()> {
+        self.0.engine.store.sync().map(drop).map_err(store_error)
     }
 
     /// The archives of one tenant.

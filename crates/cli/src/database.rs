@@ -10,7 +10,7 @@ use sluicedb::Database;
 pub(crate) struct DatabaseOptions {
     /// Keep the database in this directory; without it, nothing is kept
     #[arg(long, value_name = "DIR")]
-    data: Option<PathBuf>,
+    pub(crate) data: Option<PathBuf>,
 
     /// Threads that compute views and queries
     #[arg(long, value_name = "N")]

@@ -1,7 +1,9 @@
 //! The `sluicedb` command. Each subcommand is one module, and uses only the library's public API.
 
+mod backup;
 mod database;
 mod log;
+mod room;
 mod serve;
 mod sql;
 
@@ -28,6 +30,12 @@ enum Command {
     Sql(sql::Arguments),
     /// Serve a database over the PostgreSQL protocol, with metrics and a console
     Serve(Box<serve::Arguments>),
+    /// Copy a stopped or running database, or add to an earlier copy
+    Backup(backup::Backup),
+    /// Make a database from a backup, perhaps as of a version or a time
+    Restore(backup::Restore),
+    /// Verify a stopped database or a backup, and change no file
+    Check(backup::Check),
     /// Read, check and copy Tarantool's journal files
     #[command(subcommand)]
     Log(Box<log::Command>),
@@ -37,6 +45,9 @@ fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Sql(arguments) => sql::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
+        Command::Backup(arguments) => backup::conclude(arguments.run()),
+        Command::Restore(arguments) => backup::conclude(arguments.run()),
+        Command::Check(arguments) => backup::conclude(arguments.run()),
         Command::Log(command) => log::run(&command),
     }
 }

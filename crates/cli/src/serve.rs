@@ -11,16 +11,19 @@ use std::{env, fs};
 
 use clap::{Args, ValueEnum};
 use sluicedb::Database;
+use sluicedb::serving::Inspect;
 use sluicedb_server::{Limits, Options, Server};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::database::DatabaseOptions;
-use crate::sql;
+use crate::{room, sql};
 
 /// There is no flag for it, since every user of the machine can read those.
 const ROOT_PASSWORD: &str = "SLUICEDB_ROOT_PASSWORD";
+
+const HEALTH_CHECK: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(
@@ -172,18 +175,63 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let password = root_password(arguments)?;
     #[cfg(unix)]
     allow_all_files();
-    let database = arguments.database.open()?;
+    let mut database = arguments.database.open()?;
     if let Some(password) = password {
         set_root_password(&database, &password)?;
     }
     sql::run_files(&database, &arguments.files)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
+        .enable_all()
         .build()?;
-    let stop = runtime.block_on(async { stop_signal() })?;
+    let mut stop = Box::pin(runtime.block_on(async { stop_signal() })?);
+    let mut is_told_to_stop =
+        || runtime.block_on(async { tokio::time::timeout(HEALTH_CHECK, &mut stop).await.is_ok() });
+    let has_room = || {
+        arguments
+            .database
+            .data
+            .as_deref()
+            .is_some_and(room::has_room)
+    };
+    let mut server = listen(arguments, &database, arguments.listen, arguments.http.0)?;
+    while !is_told_to_stop() {
+        // Until there is room, what has been committed can still be read.
+        let Some(cause) = database
+            .check_health()
+            .err()
+            .filter(|own| room::is_lack_of_room(own) && has_room())
+        else {
+            continue;
+        };
+        tracing::warn!(%cause, "there is room on the disk again; reopening the database");
+        let (address, http) = (server.address(), server.http_address());
+        drop(server);
+        // It reports the same cause.
+        _ = database.close();
+        database = loop {
+            match arguments.database.open() {
+                Err(cause) if room::is_lack_of_room(&cause) && !is_told_to_stop() => {}
+                opened => break opened?,
+            }
+        };
+        server = listen(arguments, &database, address, http)?;
+    }
+    tracing::info!("stopping");
+    drop(server);
+    database.close()?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn listen(
+    arguments: &Arguments,
+    database: &Database,
+    listen: SocketAddr,
+    http: Option<SocketAddr>,
+) -> Result<Server, Box<dyn Error>> {
     let options = Options {
-        listen: arguments.listen,
-        http: arguments.http.0,
+        listen,
+        http,
         tls: arguments.tls_cert.clone().zip(arguments.tls_key.clone()),
         allowed_hosts: arguments.allow_host.clone(),
         limits: Limits {
@@ -194,7 +242,7 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         },
     };
     let (server, tls) = (
-        Server::start(&database, options)?,
+        Server::start(database, options)?,
         arguments.tls_cert.is_some(),
     );
     let (address, scheme) = (server.address(), if tls { "https" } else { "http" });
@@ -209,12 +257,7 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     {
         tracing::warn!("other machines can connect, and nothing is encrypted; see --tls-cert");
     }
-    runtime.block_on(stop);
-    tracing::info!("stopping");
-    drop(server);
-    database.close()?;
-    tracing::info!("stopped");
-    Ok(())
+    Ok(server)
 }
 
 fn root_password(arguments: &Arguments) -> Result<Option<String>, String> {

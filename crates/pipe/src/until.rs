@@ -88,6 +88,14 @@ impl fmt::Display for Until {
 }
 
 impl Until {
+    /// The time, if it is one.
+    pub fn time(&self) -> Option<SystemTime> {
+        match self.0 {
+            Point::Position(_) => None,
+            Point::Time(time) => Some(time.into()),
+        }
+    }
+
     /// Whether a snapshot is sure to hold nothing that a [`Cutoff`] leaves out. `logs` is the
     /// directory of the xlogs, which help to date it.
     pub fn is_after(&self, snapshot: &Entry, logs: &Path) -> bool {

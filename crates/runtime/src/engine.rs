@@ -19,7 +19,7 @@ use crate::shared::{FAULT_CHECK, Shared, Thread};
 use crate::state::State;
 use crate::subscription::Start;
 use crate::{
-    Cancellation, Error, FragmentFlow, NewSource, Reader, Result, Settings, SinkStatus,
+    Cancellation, Checkpoint, Error, FragmentFlow, NewSource, Reader, Result, Settings, SinkStatus,
     SourceStatus, Statistics, Storage, Subscription, Transaction,
 };
 
@@ -92,6 +92,11 @@ impl Engine {
     /// Fails once nothing can be written any more.
     pub fn check_health(&self) -> Result<()> {
         self.shared.health.check()
+    }
+
+    /// All that is durable now. Writing goes on, but the journal is not trimmed until it is dropped.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        Checkpoint::of_running(&self.shared)
     }
 
     /// The fragments of a view, upstream first, with the rows that they have taken.

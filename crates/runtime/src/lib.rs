@@ -15,6 +15,7 @@
 mod build;
 mod bus;
 mod cancel;
+mod checkpoint;
 mod clock;
 mod committer;
 mod connecting;
@@ -41,8 +42,10 @@ mod workers;
 
 pub use build::Progress;
 pub use cancel::Cancellation;
+pub use checkpoint::Checkpoint;
 pub use engine::Engine;
 pub use error::{Error, Result};
+pub use journal::{Hold, Limit, RestoredJournal};
 pub use ledger::Statistics;
 pub use reader::{FragmentFlow, FragmentState, Reader, Scan};
 pub use settings::{Settings, Storage};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sluicedb_catalog::Catalog;
 use sluicedb_offsets::{Offset, StoreOffsets};
-use sluicedb_store::{Snapshot, Store};
+use sluicedb_store::{MemoryStore, Snapshot, Store};
 
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
@@ -32,10 +32,7 @@ impl State {
         let snapshot = store.snapshot()?;
         let definitions = Definitions::new(Catalog::load(&snapshot)?, &Definitions::default())?;
         let offsets = StoreOffsets::new(store.clone(), OFFSETS_PREFIX);
-        let covered = match offsets.get_at(&snapshot, COMMITS_OFFSET)? {
-            Some(Offset::Sequence(version)) => version,
-            _ => 0,
-        };
+        let covered = covered_by(&snapshot)?;
         Ok(Self {
             snapshot,
             definitions: Arc::new(definitions),
@@ -55,4 +52,14 @@ impl State {
         let tables = self.tables.as_ref().map(|tables| &tables.snapshot);
         failures::beneath(&self.definitions.catalog, view, tables, &self.snapshot)
     }
+}
+
+/// The last commit that is in the views of a stored epoch.
+pub(crate) fn covered_by(epochs: &Snapshot) -> Result<u64> {
+    // Reading a snapshot asks nothing of the store.
+    let offsets = StoreOffsets::new(Arc::new(MemoryStore::new()), OFFSETS_PREFIX);
+    Ok(match offsets.get_at(epochs, COMMITS_OFFSET)? {
+        Some(Offset::Sequence(version)) => version,
+        _ => 0,
+    })
 }

@@ -55,9 +55,14 @@ struct Closing {
 static CLOSING: Mutex<Vec<Arc<Opened>>> = Mutex::new(Vec::new());
 
 impl Opened {
-    pub(crate) fn new(engine: Engine, planner: Planner, dir: Option<&Path>) -> Result<Self> {
+    pub(crate) fn new(
+        engine: Engine,
+        planner: Planner,
+        archive_bytes: usize,
+        dir: Option<&Path>,
+    ) -> Result<Self> {
         let engine = Arc::new(engine);
-        let archives = Keeper::open(dir, engine.clone())?;
+        let archives = Keeper::open(dir, archive_bytes, engine.clone())?;
         let queries = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(engine.settings().workers)
             .thread_name("sluice-query")

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use sluicedb_runtime::{Clock, Engine, Settings, Storage};
 use sluicedb_sql::Planner;
-use sluicedb_store::MemoryStore;
+use sluicedb_store::{MemoryStore, Store};
 
 use crate::archives::ArchiveSinks;
 use crate::backend::Opened;
@@ -31,7 +31,10 @@ pub struct Builder {
     interceptors: Interceptors,
     clock: Clock,
     connectors: Vec<Arc<dyn Connector>>,
+    wrap_epochs: Option<StoreWrapper>,
 }
+
+type StoreWrapper = fn(Arc<dyn Store>) -> Arc<dyn Store>;
 
 impl Builder {
     /// Keeps the database in this directory, which is created if need be. One process at a time can
@@ -73,6 +76,13 @@ impl Builder {
     /// A database that has such a source can't be opened without it.
     pub fn connector(mut self, connector: impl Connector + 'static) -> Self {
         self.connectors.insert(0, Arc::new(connector));
+        self
+    }
+
+    /// Lets the fault simulation plant a bug, to show that it would be found. It is not promised.
+    #[doc(hidden)]
+    pub fn wrap_epochs(mut self, wrap: StoreWrapper) -> Self {
+        self.wrap_epochs = Some(wrap);
         self
     }
 
@@ -123,7 +133,12 @@ impl Builder {
             interceptors: self.interceptors,
             clock: self.clock,
         };
-        let open = |storage| Engine::open(storage, settings).map_err(Error::of_engine);
+        let open = |mut storage: Storage| {
+            if let Some(wrap) = self.wrap_epochs {
+                storage.epochs = wrap(storage.epochs);
+            }
+            Engine::open(storage, settings).map_err(Error::of_engine)
+        };
         let engine = match &self.data_dir {
             Some(dir) => {
                 Opened::finish_closing(dir);
@@ -136,7 +151,7 @@ impl Builder {
             })?,
         };
         let planner = Planner::new(size(memory / 2), workers);
-        let opened = Opened::new(engine, planner, self.data_dir.as_deref())?;
+        let opened = Opened::new(engine, planner, size(memory / 8), self.data_dir.as_deref())?;
         archive_sinks.attach(&opened.backend()?);
         Ok(opened)
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use sluicedb_runtime::Engine;
 
 use crate::backend::{Backend, Opened};
-use crate::{AsyncConnection, Builder, Connection, Result, threads};
+use crate::{AsyncConnection, Builder, Connection, Result, backup, threads};
 
 /// An open database. Clones share it, and its sources are followed for as long as it is open.
 ///
@@ -70,6 +70,12 @@ impl Database {
         self.0.opened.statistics()
     }
 
+    /// Adds what is committed now to the [backup](crate::backup) in a directory, which is created if
+    /// need be. It blocks, but holds up no reader or writer.
+    pub fn back_up(&self, destination: impl AsRef<Path>) -> Result<backup::Report> {
+        backup::of_running(&*self.backend()?, destination.as_ref())
+    }
+
     /// Closes the database for all clones, and reports a failure to write if there was one. On
     /// return the directory can be opened again.
     ///
@@ -90,8 +96,12 @@ impl Database {
         }
     }
 
+    pub(crate) fn backend(&self) -> Result<Arc<Backend>> {
+        self.0.opened.backend()
+    }
+
     pub(crate) fn with_engine<T>(&self, look: impl FnOnce(&Engine) -> T) -> Result<T> {
-        Ok(look(&self.0.opened.backend()?.engine))
+        Ok(look(&self.backend()?.engine))
     }
 
     pub(crate) fn new(opened: Opened) -> Self {

@@ -10,12 +10,15 @@ use sluicedb_store::FjallStore;
 
 use crate::{Error, ErrorKind, Result};
 
-const TABLES: &str = "tables";
-const EPOCHS: &str = "epochs";
-const JOURNAL: &str = "journal";
+pub(crate) const TABLES: &str = "tables";
+pub(crate) const EPOCHS: &str = "epochs";
+pub(crate) const JOURNAL: &str = "journal";
+const PARTS: [&str; 3] = [TABLES, EPOCHS, JOURNAL];
 /// An empty file, made after the parts and before the first commit. It tells a lost part from one
 /// that a crash kept from being created.
 const CREATED: &str = "created";
+/// An empty file that is there while a restore writes the parts.
+const RESTORING: &str = "restoring";
 /// The single store of a format that is no longer read.
 const OLD_STORE: &str = "store";
 
@@ -39,6 +42,7 @@ pub(crate) fn open(
         let store = options.open(dir.join(part));
         store.map_err(|error| Error::new(ErrorKind::Storage, error))
     };
+    refuse_half_restored(dir)?;
     if dir.join(OLD_STORE).join("format").exists() {
         let message = format!(
             "the database in {} has an earlier format, which this release does not read; create it again in another directory",
@@ -84,6 +88,57 @@ fn has(dir: &Path, part: &str) -> bool {
     }
 }
 
+/// Fails unless there is a database, with all its parts.
+pub(crate) fn require_whole(dir: &Path) -> Result<()> {
+    refuse_half_restored(dir)?;
+    if !dir.join(CREATED).exists() && !PARTS.iter().any(|part| has(dir, part)) {
+        return Err(Error::invalid(format_args!(
+            "there is no database in {}",
+            dir.display()
+        )));
+    }
+    require_parts(dir)
+}
+
+pub(crate) fn require_parts(dir: &Path) -> Result<()> {
+    PARTS.iter().try_for_each(|part| require(dir, part))
+}
+
+fn refuse_half_restored(dir: &Path) -> Result<()> {
+    match dir.join(RESTORING).exists() {
+        true => Err(Error::storage(format_args!(
+            "a restore to {} has not finished; if none is running, remove the directory and restore again",
+            dir.display()
+        ))),
+        false => Ok(()),
+    }
+}
+
+/// Fails if another restore has begun.
+pub(crate) fn mark_restoring(dir: &Path) -> io::Result<()> {
+    File::create_new(dir.join(RESTORING))?.sync_all()?;
+    sync(dir)
+}
+
+pub(crate) fn mark_restored(dir: &Path) -> io::Result<()> {
+    sync(dir)?;
+    fs::rename(dir.join(RESTORING), dir.join(CREATED))?;
+    sync(dir)
+}
+
+/// Removes what a restore has written.
+pub(crate) fn undo_restore(dir: &Path, is_new: bool) -> io::Result<()> {
+    let written = PARTS
+        .iter()
+        .chain([&crate::archives::DIRECTORY])
+        .map(|own| dir.join(own));
+    written
+        .filter(|own| own.exists())
+        .try_for_each(fs::remove_dir_all)?;
+    fs::remove_file(dir.join(RESTORING))?;
+    if is_new { fs::remove_dir(dir) } else { Ok(()) }
+}
+
 fn require(dir: &Path, part: &str) -> Result<()> {
     if has(dir, part) {
         return Ok(());
@@ -98,6 +153,10 @@ fn require(dir: &Path, part: &str) -> Result<()> {
 
 fn mark_created(dir: &Path) -> io::Result<()> {
     File::create(dir.join(CREATED))?.sync_all()?;
+    sync(dir)
+}
+
+fn sync(dir: &Path) -> io::Result<()> {
     // Only Unix can open a directory as a file.
     if cfg!(unix) {
         File::open(dir.join("."))?.sync_all()?;

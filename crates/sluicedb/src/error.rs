@@ -82,6 +82,10 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn storage(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Storage, message)
+    }
+
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, "the database is closed")
     }

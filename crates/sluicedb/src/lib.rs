@@ -42,6 +42,7 @@ mod access;
 mod archives;
 mod asynchronous;
 mod backend;
+pub mod backup;
 mod builder;
 mod comparison;
 mod connection;

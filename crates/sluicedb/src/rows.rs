@@ -176,10 +176,41 @@ impl Batches {
             };
             sender.send(end).await.unwrap_or_default();
         });
+        Self::running(schema, batches, task.abort_handle(), failure)
+    }
+
+    /// What a blocking call passes on, at the reader's pace. Passing on fails once nobody reads.
+    pub(crate) fn produce(
+        backend: &Backend,
+        schema: SchemaRef,
+        work: impl FnOnce(&dyn Fn(RecordBatch) -> Result<()>) -> Result<()> + Send + 'static,
+    ) -> Self {
+        let (mut sender, batches) = mpsc::channel(BATCHES_AHEAD);
+        let (made, mut taken) = tokio::sync::mpsc::channel(1);
+        let end = threads::spawn(move || {
+            work(&|batch| made.blocking_send(batch).map_err(|_| Error::closed()))
+        });
+        // Closing ends this task, and so the work, even if the reader has stalled.
+        let task = backend.queries.spawn(async move {
+            while let Some(batch) = taken.recv().await {
+                sender.send(Ok(Some(batch))).await.unwrap_or_default();
+            }
+            let end = end.await.unwrap_or_else(|_| Err(Error::panicked()));
+            sender.send(end.map(|()| None)).await.unwrap_or_default();
+        });
+        Self::running(schema, batches, task.abort_handle(), None)
+    }
+
+    fn running(
+        schema: SchemaRef,
+        batches: mpsc::Receiver<Result<Option<RecordBatch>>>,
+        task: AbortHandle,
+        failure: Option<Failure>,
+    ) -> Self {
         Self {
             running: Some(Running {
                 batches,
-                task: task.abort_handle(),
+                task,
                 failure,
                 cancellation: Cancellation::current(),
             }),

@@ -8,6 +8,7 @@ use sluicedb_catalog::{Catalog, Name, Table};
 pub use sluicedb_runtime::{Cancellation, FragmentFlow};
 use sluicedb_sql::{BoxError, Relation, Statement as Parsed, Tree};
 
+pub use crate::backup::served::Receiver as BackupReceiver;
 pub use crate::settings::Settings;
 use crate::{ColumnType, Connection, Database, Done, Error, Result, Statement};
 
@@ -117,7 +118,9 @@ impl Inspect for Database {
     }
 
     fn check_health(&self) -> Result<()> {
-        (self.with_engine(|engine| engine.check_health())?).map_err(Error::of_engine)
+        let backend = self.backend()?;
+        backend.engine.check_health().map_err(Error::of_engine)?;
+        backend.archives.check_health()
     }
 
     fn views_behind(&self) -> Result<u64> {

@@ -111,6 +111,20 @@ pub enum Statement {
     },
     /// A statement about archives, other than a drop or a renaming.
     Archive(ArchiveStatement),
+    /// `BACKUP 'id' [AFTER version]`, whose rows are a copy of the database.
+    Backup {
+        /// The backup that they are for.
+        id: String,
+        /// The last commit that it has.
+        after: Option<u64>,
+    },
+    /// `BACKUP 'id' HOLD version`.
+    HoldJournal {
+        /// The backup for which commits are kept.
+        id: String,
+        /// The last commit that it has.
+        version: u64,
+    },
     /// `FLUSH`.
     Flush,
     /// `BEGIN` or `START TRANSACTION`.

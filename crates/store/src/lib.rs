@@ -52,7 +52,7 @@ mod store;
 pub use batch::{Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
 pub use bytes::Bytes;
 #[cfg(feature = "fjall")]
-pub use disk::{FjallOptions, FjallStore};
+pub use disk::{FjallOptions, FjallStore, Inspection};
 pub use error::{Cause, Error, Result};
 #[cfg(feature = "faults")]
 pub use faults::{Fault, FaultyStore};

@@ -472,3 +472,24 @@ fn an_archive_on_a_server_hides_its_password_and_goes_when_dropped() {
     sql.run("DROP ARCHIVE m");
     wait_until("the table to go", || reference.run(&table).is_err());
 }
+
+#[test]
+fn the_buffers_follow_the_memory_limit() {
+    let dir = tempfile::tempdir().unwrap();
+    let builder = Database::builder().data_dir(dir.path());
+    let mut sql = builder.memory_limit(16 << 20).open().unwrap().connect();
+    sql.run("CREATE ARCHIVE notes (body TEXT)");
+    for day in 1..=12 {
+        sql.run(&format!(
+            "INSERT INTO notes VALUES ('2026-01-{day}', 'a', repeat('x', 600000))"
+        ));
+        let folders = fs::read_dir(dir.path().join("archives/data/local")).unwrap();
+        let files = folders
+            .flat_map(|own| fs::read_dir(own.unwrap().path()).unwrap())
+            .flatten();
+        let buffered = files.filter(|own| own.path().extension().unwrap() == "arrows");
+        // Four fill 2 MiB, and a flush may not yet have removed those that it has taken.
+        assert!(buffered.count() <= 8, "on day {day}");
+    }
+    assert_eq!(text(&mut sql, "SELECT count(*) FROM notes"), "12");
+}

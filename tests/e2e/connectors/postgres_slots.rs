@@ -347,3 +347,32 @@ fn a_large_table_is_copied_in_parts_over_several_connections() {
     );
     wait_until("the sessions to be counted", || pg.text(&sessions) == "t");
 }
+
+#[test]
+fn a_restored_source_whose_slot_has_moved_on_resyncs() {
+    let Some(mut pg) = upstream(TABLE) else {
+        return;
+    };
+    let mut ours = Folder::new();
+    ours.run(&pg.source(""));
+    ours.run("CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM pg.t");
+    ours.close();
+    sluicedb::backup::create(ours.path("data"), ours.path("kept")).unwrap();
+    ours.reopen();
+    pg.must("INSERT INTO t VALUES (3, 3); DELETE FROM t WHERE id = 1");
+    let written = pg.text("SELECT pg_current_wal_lsn()");
+    wait_until("the slot to move on", || {
+        ours.run("FLUSH");
+        pg.text(&format!(
+            "SELECT confirmed_flush_lsn >= '{written}' FROM pg_replication_slots"
+        )) == "t"
+    });
+    ours.close();
+    std::fs::remove_dir_all(ours.path("data")).unwrap();
+    sluicedb::backup::Restore::new(ours.path("kept"))
+        .run(ours.path("data"))
+        .unwrap();
+    ours.reopen();
+    pg.assert_same(&mut ours, "SELECT * FROM pg.t");
+    ours.run("VERIFY total");
+}

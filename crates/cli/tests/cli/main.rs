@@ -1,7 +1,10 @@
 //! Runs the `sluicedb` binary as a user does.
 
+mod backups;
 mod errors;
+mod faults;
 mod formats;
+mod home;
 mod inputs;
 mod listing;
 mod log_verify;

@@ -47,7 +47,7 @@ impl Coordinator {
         let (mut has_work, offsets) = (round.has_work, round.offsets);
         // What the journal loses must be covered on disk, not just in memory.
         has_work |= is_trim_due && tables.version > self.stored_covered;
-        has_work |= self.sinks.have_much_to_trim();
+        has_work |= self.sinks.need_epoch();
         let has_moved = self.tables.is_none() || tables.version > self.covered;
         (self.covered, self.tables) = (tables.version, Some(tables.clone()));
         if has_work {

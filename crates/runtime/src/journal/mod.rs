@@ -14,7 +14,9 @@
 //!
 //! A commit that holds none of these is a `NOP`.
 
+mod copy;
 mod entry;
+mod holds;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -26,9 +28,12 @@ use std::path::Path;
 
 use sluicedb_xlog::VClock;
 
+pub(crate) use self::copy::export;
+pub use self::copy::{Limit, RestoredJournal};
 pub(crate) use self::entry::{Entry, read};
+pub use self::holds::Hold;
 pub(crate) use self::record::{Encoded, Record, encode};
-pub(crate) use self::writer::Journal;
+pub(crate) use self::writer::{Journal, instance, verify};
 use crate::Error;
 
 /// The one replica that writes.

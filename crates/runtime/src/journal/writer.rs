@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use sluicedb_xlog::{
     Directory, DirectoryWriter, FileHeader, FileType, Reader, Uuid, Verified, WriteOptions,
 };
 
-use super::{BLOCK_BYTES_MAX, Encoded, REPLICA, damaged, unusable, vclock};
+use super::{BLOCK_BYTES_MAX, Encoded, REPLICA, damaged, holds, unusable, vclock};
 use crate::{Error, Result};
 
 /// The size from which a file is closed. The journal is trimmed by whole files.
@@ -19,6 +19,7 @@ pub(super) const FILE_BYTES: u64 = 16 << 20;
 /// The journal's one writer. Dropping it unclosed is like a crash.
 pub(crate) struct Journal {
     log: DirectoryWriter,
+    dir: PathBuf,
 }
 
 impl Journal {
@@ -44,7 +45,8 @@ impl Journal {
                 &FileHeader::new(FileType::Xlog, instance, vclock(reached)),
             )
             .map_err(unusable)?;
-        Ok(Self { log })
+        let dir = dir.to_owned();
+        Ok(Self { log, dir })
     }
 
     /// The version of the last commit.
@@ -84,8 +86,9 @@ impl Journal {
         Ok(is_full)
     }
 
-    /// Removes the closed files that hold nothing after `version`.
+    /// Removes the closed files that have nothing after `version`, and nothing that a backup holds.
     pub(crate) fn trim(&mut self, version: u64) -> Result<()> {
+        let version = holds::lowest(&self.dir, version, holds::HELD_BYTES_MAX)?;
         self.log
             .remove_before(&vclock(version))
             .map(drop)
@@ -107,8 +110,19 @@ fn create(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Refuses what opening would, and changes nothing. Returns the version of the last commit.
+pub(crate) fn verify(dir: &Path, reached: u64) -> Result<u64> {
+    check(&Directory::open(dir).map_err(unusable)?, reached)
+}
+
+/// What tells this database's files from another's.
+pub(crate) fn instance(dir: &Path) -> Result<Uuid> {
+    let instance = Directory::open(dir).map_err(unusable)?.instance();
+    instance.ok_or_else(|| unusable(format_args!("{} has no files", dir.display())))
+}
+
 /// Reads every file, since the writer looks only at the last.
-fn check(directory: &Directory, reached: u64) -> Result<()> {
+fn check(directory: &Directory, reached: u64) -> Result<u64> {
     let mut before: Option<(Verified, &Path, u64)> = None;
     for file in directory.xlogs() {
         let mut reader = Reader::open(&file.path).map_err(unusable)?;
@@ -138,17 +152,17 @@ fn check(directory: &Directory, reached: u64) -> Result<()> {
             "{} has no files, {expected}",
             directory.path().display()
         ))),
-        _ => Ok(()),
+        last => Ok(last.map_or(0, |(last, ..)| last.vclock.get(REPLICA))),
     }
 }
 
 /// A random UUID, which tells one database's files from another's.
-fn new_instance() -> Uuid {
+pub(super) fn new_instance() -> Uuid {
     let random = || RandomState::new().hash_one(SystemTime::now());
     // The version and the variant take six of the bits.
     Uuid::from_u64_pair(random() & !0xf000 | 0x4000, random() >> 2 | 1 << 63)
 }
 
-fn unwritable(cause: sluicedb_xlog::Error) -> Error {
+pub(super) fn unwritable(cause: impl std::fmt::Display) -> Error {
     Error::Fault(format!("the journal can't be written: {cause}"))
 }

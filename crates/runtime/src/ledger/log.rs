@@ -33,11 +33,15 @@ pub(super) struct Queued {
     pub(super) failing: Vec<(u32, Error)>,
 }
 
+/// The journal is not trimmed while one is held.
+pub(crate) struct TrimPause;
+
 pub(super) struct Log {
     queue: Mutex<Queue>,
     /// As in the queue, for a look that takes no lock.
     durable_version: AtomicU64,
     journal: Mutex<Option<Journal>>,
+    trim_pause: Arc<TrimPause>,
     /// Held while commits become visible, so that a subscription starts wholly before or after.
     publishing: Mutex<()>,
     store: Arc<dyn Store>,
@@ -78,6 +82,7 @@ impl Log {
             }),
             durable_version: AtomicU64::new(durable.version),
             journal: Mutex::new(journal),
+            trim_pause: Arc::new(TrimPause),
             publishing: Mutex::default(),
             store,
             feed,
@@ -158,7 +163,15 @@ impl Log {
     pub(super) fn trim(&self, version: u64) -> Result<()> {
         // The store is otherwise left to the journal's protection.
         self.store.sync()?;
-        (self.journal.lock().as_mut()).map_or(Ok(()), |journal| journal.trim(version))
+        match &mut *self.journal.lock() {
+            Some(journal) if Arc::strong_count(&self.trim_pause) == 1 => journal.trim(version),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn pause_trimming(&self) -> Arc<TrimPause> {
+        let _turn = self.journal.lock();
+        self.trim_pause.clone()
     }
 
     pub(super) fn statistics(&self) -> Statistics {

@@ -24,6 +24,7 @@ use self::apply::{Applier, Commit};
 pub(crate) use self::built_in::{Arrivals, micros_of};
 pub(crate) use self::counters::Counters;
 pub(crate) use self::feed::{Feed, Pin};
+pub(crate) use self::log::TrimPause;
 use self::log::{Log, Queued};
 pub(crate) use self::proposal::Proposal;
 use self::views::Gates;
@@ -189,6 +190,10 @@ impl Ledger {
     /// Frees the journal up to a commit that a durable epoch covers.
     pub(crate) fn trim(&self, covered: u64) -> Result<()> {
         self.log.trim(covered)
+    }
+
+    pub(crate) fn pause_trimming(&self) -> Arc<TrimPause> {
+        self.log.pause_trimming()
     }
 
     pub(crate) fn statistics(&self) -> Statistics {

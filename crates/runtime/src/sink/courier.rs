@@ -9,6 +9,7 @@ use sluicedb_connector::{self as connector, Host, Setup};
 use tokio::sync::watch;
 
 use super::delivery::{Delivery, Executor};
+use super::log::Published;
 use super::{Log, SinkStatus};
 use crate::connecting::{self, FIRST_PAUSE, next_pause};
 use crate::shared::{FAULT_CHECK, Shared, Thread};
@@ -32,6 +33,9 @@ struct Desk {
     requested: u64,
     answered: u64,
     has_new_epoch: bool,
+    /// Whether the destination has been found where the log goes on.
+    is_checked: bool,
+    is_at_fence: bool,
     delivered: u64,
     /// Set if `delivered` has moved since the log was trimmed.
     untrimmed_bytes: Option<u64>,
@@ -78,8 +82,17 @@ impl Courier {
         self.has_changed.notify_all();
     }
 
-    pub(super) fn has_much_to_trim(&self) -> bool {
-        self.desk.lock().untrimmed_bytes >= Some(TRIM_BYTES)
+    pub(super) fn needs_epoch(&self) -> bool {
+        let desk = self.desk.lock();
+        desk.is_at_fence || desk.untrimmed_bytes >= Some(TRIM_BYTES)
+    }
+
+    pub(super) fn is_checked(&self) -> bool {
+        self.desk.lock().is_checked
+    }
+
+    pub(super) fn take_fence_request(&self) -> bool {
+        std::mem::take(&mut self.desk.lock().is_at_fence)
     }
 
     /// The version up to which the log can go, if that is news.
@@ -175,11 +188,16 @@ impl Courier {
         delivery: &mut Option<Delivery<'a>>,
         open: impl FnOnce(u64) -> connector::Result<Delivery<'a>>,
     ) -> connector::Result<Duration> {
-        let log = Log::of(self.id).at(&shared.state().snapshot);
-        let log = log.map_err(|cause| connector::Error::Stopped(cause.to_string()))?;
+        let mut log = self.log(shared)?;
         let known = log.head.trimmed.max(self.desk.lock().delivered);
         let mut own = delivery.take().map_or_else(|| open(known), Ok)?;
         own.check(&log, known)?;
+        self.desk.lock().is_checked = true;
+        // It has to be gone for good before it is passed, or a restart would find the sink ahead.
+        while log.head.fence.is_some() {
+            self.await_epoch_at_fence(shared)?;
+            log = self.log(shared)?;
+        }
         let (mut rest, mut bytes) = (Duration::ZERO, 0);
         loop {
             let mut desk = self.desk.lock();
@@ -187,7 +205,7 @@ impl Courier {
                 *desk.untrimmed_bytes.get_or_insert(0) += bytes;
             }
             drop(desk);
-            if self.has_much_to_trim() {
+            if self.needs_epoch() {
                 shared.ledger.feed.nudge();
             }
             if own.version == log.head.sealed {
@@ -198,6 +216,25 @@ impl Courier {
         }
         *delivery = Some(own);
         Ok(rest)
+    }
+
+    fn log(&self, shared: &Shared) -> connector::Result<Published> {
+        let log = Log::of(self.id).at(&shared.state().snapshot);
+        log.map_err(|cause| connector::Error::Stopped(cause.to_string()))
+    }
+
+    fn await_epoch_at_fence(&self, shared: &Shared) -> connector::Result<()> {
+        if self.is_closing() || shared.health.check().is_err() {
+            return Err(connector::Error::Engine(shared.gone().to_string()));
+        }
+        let mut desk = self.desk.lock();
+        desk.is_at_fence = true;
+        shared.ledger.feed.nudge();
+        let is_quiet = |desk: &mut Desk| !desk.has_new_epoch && !self.is_closing();
+        self.has_changed
+            .wait_while_for(&mut desk, is_quiet, FAULT_CHECK);
+        desk.has_new_epoch = false;
+        Ok(())
     }
 
     /// Waits for a request, or else for `rest` and then, unless it has failed, for an epoch.

@@ -78,11 +78,10 @@ impl<'a> Delivery<'a> {
 
     /// Fails unless the log goes on where the sink has left off.
     pub(super) fn check(&self, log: &Published, known: u64) -> connector::Result<()> {
-        let (own, head) = (self.version, log.head);
-        let cause = if own > head.sealed {
+        let (own, last) = (self.version, log.head.fence.unwrap_or(log.head.sealed));
+        let cause = if own > last {
             format!(
-                "its output is at version {own}, ahead of the database, which is at {}. The database is an older copy",
-                head.sealed
+                "its output is at version {own}, ahead of the database, which has sent no more than {last}. The database is an older copy"
             )
         } else if own < known {
             format!(

@@ -24,6 +24,10 @@ pub(crate) struct Head {
     pub(crate) sealed: u64,
     /// The last version that has been freed.
     pub(crate) trimmed: u64,
+    /// While versions are sealed that the destination has not been asked about since a start: the last
+    /// that it can have had from us. One that has more got it from a later copy of this database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fence: Option<u64>,
     /// Of the version after `sealed`.
     chunks: u64,
     has_removals: bool,
@@ -84,13 +88,25 @@ impl Log {
         Ok(head.chunks > 0 || head.sealed == 0)
     }
 
-    pub(super) fn seal(self, flow: &mut FlowTransaction) -> Result<()> {
+    pub(super) fn seal(self, flow: &mut FlowTransaction, is_checked: bool) -> Result<()> {
         let mut head = self.head(flow)?;
+        if !is_checked {
+            head.fence.get_or_insert(head.sealed);
+        }
         (head.sealed, head.chunks) = (head.sealed + 1, 0);
         let has_removals = std::mem::take(&mut head.has_removals);
         let end = [&head.bytes.to_be_bytes()[..], &[has_removals.into()]].concat();
         flow.set(self.key(END, &[head.sealed]), end);
         self.set_head(flow, head)
+    }
+
+    /// Says whether there was one.
+    pub(super) fn lift_fence(self, flow: &mut FlowTransaction) -> Result<bool> {
+        let mut head = self.head(flow)?;
+        match head.fence.take() {
+            Some(_) => self.set_head(flow, head).map(|()| true),
+            None => Ok(false),
+        }
     }
 
     /// Frees all up to a version. Says whether there was any.

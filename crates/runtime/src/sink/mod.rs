@@ -91,15 +91,18 @@ impl Sinks {
         self.running.values_mut().for_each(Running::end);
     }
 
-    /// Whether it is worth an epoch of its own.
-    pub(crate) fn have_much_to_trim(&self) -> bool {
-        (self.running.values()).any(|own| own.courier.has_much_to_trim())
+    /// Whether [`Self::trim`] is worth an epoch of its own.
+    pub(crate) fn need_epoch(&self) -> bool {
+        (self.running.values()).any(|own| own.courier.needs_epoch())
     }
 
-    /// Frees what has been delivered. Says whether there was any.
+    /// Frees what has been delivered, and lifts the fences that are waited at. Says whether it wrote.
     pub(crate) fn trim(&self, flow: &mut FlowTransaction) -> Result<bool> {
         let mut has_trimmed = false;
         for (&id, running) in &self.running {
+            if running.courier.take_fence_request() {
+                has_trimmed |= Log::of(id).lift_fence(flow)?;
+            }
             if let Some(version) = running.courier.take_untrimmed() {
                 has_trimmed |= Log::of(id).trim(flow, version)?;
             }
@@ -130,7 +133,12 @@ impl Sinks {
                 };
             }
             if !is_failing {
-                log.seal(flow)?;
+                log.seal(
+                    flow,
+                    self.running
+                        .get(&id)
+                        .is_some_and(|own| own.courier.is_checked()),
+                )?;
             }
         }
         Ok(())

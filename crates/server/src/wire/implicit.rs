@@ -58,6 +58,8 @@ impl Client<'_> {
             | Parsed::CreateSink { .. }
             | Parsed::AlterSink { .. }
             | Parsed::Flush
+            | Parsed::Backup { .. }
+            | Parsed::HoldJournal { .. }
             | Parsed::Verify(_)
             | Parsed::Client(ClientStatement::DiscardAll) => true,
             Parsed::CreateView(view) => view.or_replace,

@@ -33,6 +33,9 @@ impl Rights<'_> {
             Statement::CreateSink { .. } | Statement::AlterSink { .. } => {
                 only_superuser("create or change a sink")
             }
+            Statement::Backup { .. } | Statement::HoldJournal { .. } => {
+                only_superuser("take a backup")
+            }
             Statement::CopyFile { .. } => only_superuser("name a file; use STDIN or STDOUT"),
             Statement::CreateView(view)
             | Statement::CreatePlainView(view)

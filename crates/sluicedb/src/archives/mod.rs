@@ -4,6 +4,7 @@
 //! two, so the [`Ledger`] names each archive from before it is made in its backend until after it is
 //! gone from there. What the ledger has and the catalog lacks is swept away.
 
+mod checkpoint;
 mod copy;
 mod definition;
 mod ledger;
@@ -28,6 +29,7 @@ use sluicedb_store::MemoryStore;
 use tempfile::TempDir;
 use tokio::runtime::{Handle, Runtime};
 
+pub(crate) use self::checkpoint::{Checkpoint, abandon_missing};
 pub(crate) use self::copy::Transfer;
 pub(crate) use self::definition::Draft;
 use self::ledger::{Ledger, Location};
@@ -37,12 +39,15 @@ pub(crate) use self::sink::ArchiveSinks;
 pub(crate) use self::types::computed;
 use crate::{Error, ErrorKind, Result, threads};
 
-const DIRECTORY: &str = "archives";
+pub(crate) const DIRECTORY: &str = "archives";
+/// The store in it.
+pub(crate) const MANIFEST: &str = "manifest";
 const LOCAL_TENANT: &str = "local";
 
 /// The archives of one database. Nothing is opened, and no thread runs, until there is one.
 pub(crate) struct Keeper {
     directory: Option<PathBuf>,
+    buffer_bytes: usize,
     engine: Arc<Engine>,
     state: Mutex<State>,
 }
@@ -78,29 +83,22 @@ pub(crate) struct Stored {
 }
 
 impl Keeper {
-    pub(crate) fn open(directory: Option<&Path>, engine: Arc<Engine>) -> Result<Self> {
+    pub(crate) fn open(
+        directory: Option<&Path>,
+        buffer_bytes: usize,
+        engine: Arc<Engine>,
+    ) -> Result<Self> {
         let directory = directory.map(|own| std::path::absolute(own.join(DIRECTORY)));
         let keeper = Self {
             directory: directory.transpose().map_err(storage)?,
+            buffer_bytes,
             engine,
             state: Mutex::new(State::Unused),
         };
         if let Some(directory) = &keeper.directory {
             let ledger = Ledger::load(Some(directory))?;
-            let catalog = keeper.engine.catalog();
-            if let Some((lost, _)) = listed(&catalog).find(|(_, id)| ledger.get(id).is_none()) {
-                return Err(storage(format_args!(
-                    "{} is missing or lacks \"{}\"; restore the whole directory from a copy",
-                    directory.display(),
-                    lost.full_name()
-                )));
-            }
-            if ledger.is_newer_than(keeper.engine.statistics().version) {
-                return Err(storage(format_args!(
-                    "{} is newer than the rest of the database; restore the whole directory from one copy",
-                    directory.display()
-                )));
-            }
+            keeper.drop_abandoned(&ledger)?;
+            ledger.check_against(&keeper.engine.catalog(), keeper.engine.statistics().version)?;
             if ledger.ids().next().is_some() {
                 keeper.opened()?;
             }
@@ -130,6 +128,7 @@ impl Keeper {
             local.map_err(storage)?,
             Ledger::load(self.directory.as_deref())?,
         );
+        local.limit_buffers(self.buffer_bytes);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(self.engine.settings().workers)
             .thread_name("sluice-archive")
@@ -160,6 +159,18 @@ impl Keeper {
         let id = table.archived().map_or("", |own| &own.stored_as);
         let gone = || Error::invalid(format_args!("\"{}\" has been dropped", table.full_name()));
         self.opened()?.stored(id)?.ok_or_else(gone)
+    }
+
+    /// Fails if the local archives take no more writes.
+    pub(crate) fn check_health(&self) -> Result<()> {
+        (self.if_open()).map_or(Ok(()), |open| open.local.check_health().map_err(storage))
+    }
+
+    fn if_open(&self) -> Option<Arc<Open>> {
+        match &*self.state.lock() {
+            State::Open { open, .. } => Some(open.clone()),
+            State::Unused | State::Closed => None,
+        }
     }
 
     /// Ends all that is running. Buffered rows go into files once the last statement has ended.

@@ -8,7 +8,7 @@ use sluicedb_archive::{ComputedState, Repository, physical_name};
 use sluicedb_catalog::{Alteration, ColumnRules, Ddl, Name, NewColumn, Table};
 
 use super::types::sql_type;
-use super::{Keeper, Open, State, listed};
+use super::{Keeper, Open, listed};
 use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_secs(30);
@@ -16,10 +16,7 @@ const TICK: Duration = Duration::from_secs(30);
 impl Keeper {
     /// Removes the archives that have been dropped. Returns a warning if that has to wait.
     pub(crate) fn sweep_if_due(&self) -> Option<String> {
-        let open = match &*self.state.lock() {
-            State::Open { open, .. } => open.clone(),
-            State::Unused | State::Closed => return None,
-        };
+        let open = self.if_open()?;
         // Whoever holds it sweeps afterwards, or else a tick does.
         let _turn = open.defining.try_lock()?;
         let cause = open.sweep(false).err()?;

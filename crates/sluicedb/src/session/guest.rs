@@ -109,6 +109,7 @@ impl Session {
                 let planned = self.plan_subscription(query)?;
                 Schemas::new(&planned.columns, self.settings().time_zone()).shown
             }
+            Parsed::Backup { .. } => crate::backup::served::schema(),
             Parsed::Show(name) => self.show(name.as_deref())?.schema,
             Parsed::ExplainNewView(_) | Parsed::ExplainView(_) => {
                 return Ok(Description::of([("plan".to_owned(), ColumnType::Text)]));

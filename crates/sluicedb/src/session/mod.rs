@@ -30,7 +30,7 @@ use crate::rows::Batches;
 use crate::settings::Settings;
 use crate::statement::Plan;
 use crate::subscription::Feed;
-use crate::{Done, Error, ErrorKind, Result, Sql, Statement, Value};
+use crate::{Done, Error, ErrorKind, Result, Sql, Statement, Value, backup};
 
 /// How many texts with parameters a connection keeps prepared.
 const RECENT_STATEMENTS: usize = 64;
@@ -89,6 +89,7 @@ impl Wanted {
                 | Parsed::Write(_)
                 | Parsed::ExplainNewView(_)
                 | Parsed::ExplainView(_)
+                | Parsed::Backup { .. }
                 | Parsed::Show(_),
             ) => Ok(()),
             (Self::Rows, _) => Err(not_a_query()),
@@ -197,6 +198,12 @@ impl Session {
             Parsed::RollbackTo(name) => self.rollback_to(name),
             Parsed::Archive(statement) => self.archive_statement(statement),
             Parsed::Flush => self.flush(),
+            Parsed::Backup { id, after } => {
+                return backup::served::rows(&self.backend, id, *after).map(Reply::Rows);
+            }
+            Parsed::HoldJournal { id, version } => {
+                backup::served::hold(&self.backend, id, *version)
+            }
             Parsed::Ddl { tag, ddl } => self.define(tag, ddl),
             Parsed::CreateView(view) => self.create_view(view, statement.text()),
             Parsed::CreatePlainView(view) => self.create_plain_view(view, statement.text()),

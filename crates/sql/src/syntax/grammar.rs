@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use sluicedb_expr::Postgres;
 
-use super::words::{Parsed, accept, expected, integer, is_among, name, next_span, word};
+use super::words::{Parsed, accept, expected, integer, is_among, name, next_span, string, word};
 use super::{
     access, archives, client, connectors, control, copy, definitions, settings, shape, views,
 };
@@ -42,6 +42,8 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         statement
     } else if accept(parser, "FLUSH") {
         Statement::Flush
+    } else if accept(parser, "BACKUP") {
+        backup(parser)?
     } else if accept(parser, "SUBSCRIBE") {
         subscribe(parser)?
     } else if let Some(statement) = control::statement(parser)? {
@@ -69,6 +71,23 @@ pub(super) fn statement(parser: &mut Parser, text: &str) -> Parsed<Statement> {
         }
         _ => expected(parser, "the end of the statement"),
     }
+}
+
+fn backup(parser: &mut Parser) -> Parsed<Statement> {
+    let Some(id) = string(parser) else {
+        return expected(
+            parser,
+            "a backup's id in quotes, as the command `sluicedb backup` gives it",
+        );
+    };
+    if accept(parser, "HOLD") {
+        let version = integer(parser, "a version")?;
+        return Ok(Statement::HoldJournal { id, version });
+    }
+    let after = accept(parser, "AFTER")
+        .then(|| integer(parser, "a version"))
+        .transpose()?;
+    Ok(Statement::Backup { id, after })
 }
 
 fn subscribe(parser: &mut Parser) -> Parsed<Statement> {

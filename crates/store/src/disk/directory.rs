@@ -10,7 +10,8 @@ use crate::{Error, Result, Version};
 
 const FORMAT: u32 = 2;
 const FORMAT_LABEL: &str = "sluicedb-store format ";
-const FORMAT_FILE: &str = "format";
+pub(super) const FORMAT_FILE: &str = "format";
+pub(super) const LOCK_FILE: &str = "lock";
 /// Exists only while a store is being created, and becomes [`FORMAT_FILE`] at the end.
 const CREATING_FILE: &str = "format.new";
 const SYNCED_FILE: &str = "synced";
@@ -35,7 +36,7 @@ impl Directory {
             .filter_map(|new| new.parent())
             .try_for_each(sync_directory)?;
 
-        let lock_path = path.join("lock");
+        let lock_path = path.join(LOCK_FILE);
         let lock = File::create(&lock_path).map_err(cannot("create", &lock_path))?;
         match lock.try_lock() {
             Ok(()) => {}

@@ -5,15 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fjall::config::CompressionPolicy;
+use fjall::config::{CompressionPolicy, PartitioningPolicy};
 use fjall::{
     AbstractTree, CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions,
     KvSeparationOptions, LsmError, PersistMode, Readable, Slice,
 };
 
-use super::FjallOptions;
 use super::directory::{Directory, cannot, damaged};
 use super::layout::FjallRange;
+use super::{FjallOptions, integrity};
 use crate::{Cause, Direction, Durability, Error, Result};
 
 /// One keyspace holds everything, so that a flush can never part a step's records.
@@ -80,6 +80,9 @@ fn open_fjall(path: &Path, options: &FjallOptions) -> fjall::Result<(Keyspace, D
             // fjall would store its limit for good and apply it late, so buffers are rotated here.
             .max_memtable_size(u64::MAX)
             .data_block_compression_policy(CompressionPolicy::disabled())
+            // A file's whole filter or index may be too large for the cache, and is then read for each key.
+            .filter_block_partitioning_policy(PartitioningPolicy::all(true))
+            .index_block_partitioning_policy(PartitioningPolicy::all(true))
             .with_kv_separation(Some(separation))
     })?;
     Ok((keyspace, database))
@@ -89,6 +92,7 @@ impl Lsm {
     pub(super) fn open(path: &Path, options: &FjallOptions) -> Result<Arc<Self>> {
         let open = |path: &Path| open_fjall(path, options).map_err(|e| failure("open", path, e));
         let directory = Directory::open(path, |path| open(path).map(drop))?;
+        integrity::check_manifests(&directory.fjall_path())?;
         let (keyspace, database) = open(&directory.fjall_path())?;
         Ok(Arc::new(Self {
             keyspace,
@@ -99,6 +103,15 @@ impl Lsm {
 
     pub(super) fn directory(&self) -> &Directory {
         &self.directory
+    }
+
+    /// Reads each of fjall's sorted files whole, with the filters and indexes that no scan needs.
+    pub(super) fn check_files(&self) -> Result<()> {
+        let files = self.keyspace.tree.current_version();
+        let tables = (files.iter_tables()).map(|own| (own.path.as_path(), own.checksum()));
+        let blobs = (files.blob_files.iter()).map(|own| (own.path(), own.checksum()));
+        (tables.chain(blobs))
+            .try_for_each(|(path, sum)| integrity::check_file(path, sum.into_u128()))
     }
 
     /// Only the writer may call this: a flush makes a batch visible while it is still being applied.

@@ -14,6 +14,8 @@ mod changes;
 mod directory;
 mod draft;
 mod hot_keys;
+mod inspection;
+mod integrity;
 mod layout;
 mod lsm;
 mod options;
@@ -31,6 +33,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+pub use self::inspection::Inspection;
 pub use self::options::FjallOptions;
 use self::writer::Writer;
 use crate::history::History;

@@ -4,7 +4,9 @@ mod child;
 mod crashes;
 mod directory;
 mod faults;
+mod inspection;
 mod packs;
+mod reads;
 mod resources;
 
 use sluicedb_store::conformance::Backend;

@@ -1,6 +1,7 @@
 //! `sluicedb serve`, through real clients.
 
 mod access;
+mod backups;
 mod clients;
 mod copy;
 mod limits;

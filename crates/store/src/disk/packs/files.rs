@@ -41,7 +41,7 @@ impl PackFiles {
             for entry in fs::read_dir(&self.folder)? {
                 let entry = entry?;
                 if let Some(pack) = entry.file_name().to_str().and_then(|own| own.parse().ok()) {
-                    packs.insert(pack, entry.metadata()?.len());
+                    packs.insert(pack, fs::metadata(entry.path())?.len());
                 }
             }
             io::Result::Ok(packs)

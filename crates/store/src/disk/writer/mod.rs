@@ -49,6 +49,9 @@ pub(super) struct Writer {
 }
 
 impl Writer {
+    pub(super) fn check_files(&self) -> Result<()> {
+        self.lsm.check_files()
+    }
     /// Makes one call of the store. If that fails halfway, all later ones are refused.
     pub(super) fn run<T>(&mut self, call: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.halfway && self.failure.is_none() {
