@@ -237,3 +237,107 @@ fn any_damage_to_a_backup_is_named_and_leaves_no_database() {
     home.fails(&["restore", "data", "new"], "there is no backup in data");
     assert!(!home.path("nowhere").exists() && !home.path("new").exists());
 }
+
+#[test]
+fn views_made_after_a_point_are_filled_and_no_others_are_touched() {
+    let home = Home::new();
+    fs::create_dir(home.path("logs")).unwrap();
+    fs::write(home.path("logs/1.csv"), "n\n1\n2\n").unwrap();
+    home.sql(
+        "data",
+        "CREATE SOURCE feed (n BIGINT) WITH (connector = 'file', path = 'logs');
+         CREATE MATERIALIZED VIEW history AS SELECT sum(n) FROM feed;
+         CREATE TABLE t (n INTEGER); CREATE TABLE u (n INTEGER);
+         CREATE MATERIALIZED VIEW lower AS SELECT n FROM u;
+         CREATE MATERIALIZED VIEW upper AS SELECT sum(n) FROM lower;
+         CREATE SINK quiet FROM t WITH (connector = 'file', path = 'quiet');
+         CREATE SINK above FROM upper WITH (connector = 'file', path = 'above');
+         INSERT INTO t VALUES (1); FLUSH; INSERT INTO t VALUES (2); FLUSH",
+    );
+    fs::remove_file(home.path("logs/1.csv")).unwrap();
+    version(&home, &["backup", "data", "kept"]);
+    home.sql(
+        "data",
+        "INSERT INTO u VALUES (3); CREATE MATERIALIZED VIEW newer AS SELECT count(*) FROM t;
+         CREATE OR REPLACE MATERIALIZED VIEW lower AS SELECT n * 10 AS n FROM u; INSERT INTO u VALUES (4)",
+    );
+    let until = version(&home, &["check", "data"]).to_string();
+    home.sql("data", "INSERT INTO u VALUES (5)");
+    version(&home, &["backup", "data", "kept"]);
+    version(&home, &["restore", "kept", "back", "--until", &until]);
+    let flushed = home.try_sql("back", "FLUSH");
+    assert!(
+        flushed.stderr.contains("sink \"above\" has stopped"),
+        "{flushed:?}"
+    );
+    let script = "DROP SINK above; INSERT INTO t VALUES (7); FLUSH;
+        SELECT * FROM history; SELECT * FROM newer; SELECT * FROM upper";
+    assert_eq!(home.sql("back", script), "sum 3 count 3 sum 70");
+    let sent = files(&home.path("quiet")).into_values().flatten().collect();
+    let sent = String::from_utf8(sent).unwrap();
+    assert_eq!(
+        ["\"n\":1", "\"n\":2", "\"n\":7"].map(|row| sent.matches(row).count()),
+        [1; 3],
+        "{sent}"
+    );
+}
+
+#[test]
+fn a_damaged_file_that_is_only_held_does_not_stop_the_database() {
+    let home = Home::new();
+    home.sql("data", SCHEMA);
+    version(&home, &["backup", "data", "kept"]);
+    for _ in 0..4 {
+        home.sql("data", "INSERT INTO t (n) VALUES (1); FLUSH");
+    }
+    let is_log = |own: &(std::path::PathBuf, Vec<u8>)| own.0.extension().unwrap() == "xlog";
+    let (name, mut bytes) = files(&home.path("data/journal"))
+        .into_iter()
+        .find(is_log)
+        .unwrap();
+    let at = bytes.len() - 12;
+    bytes[at] ^= 0x55;
+    fs::write(home.path("data/journal").join(&name), bytes).unwrap();
+    home.fails(&["check", "data"], name.to_str().unwrap());
+    assert_eq!(home.sql("data", SUMS), "a,b 5,5");
+}
+
+#[test]
+fn a_backup_or_a_restore_that_is_killed_leaves_nothing_that_passes_for_whole() {
+    let home = Home::new();
+    home.sql("data", SCHEMA);
+    let first = version(&home, &["backup", "data", "kept"]);
+    home.sql(
+        "data",
+        "INSERT INTO t (n) SELECT 1 FROM generate_series(1, 50000)",
+    );
+    let kill_once = |arguments: &[&str], has_begun: &dyn Fn() -> bool| {
+        let mut command = std::process::Command::new(crate::home::BINARY);
+        let mut child = command
+            .args(arguments)
+            .current_dir(home.path(""))
+            .spawn()
+            .unwrap();
+        while !has_begun() && child.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        child.kill().unwrap();
+        !child.wait().unwrap().success()
+    };
+    let count = |folder: &str| fs::read_dir(home.path(folder)).unwrap().count();
+    let chunks = count("kept/chunks");
+    assert!(kill_once(&["backup", "data", "kept"], &|| count(
+        "kept/chunks"
+    ) > chunks));
+    assert_eq!(version(&home, &["check", "kept"]), first);
+    version(&home, &["backup", "data", "kept"]);
+    assert!(kill_once(&["restore", "kept", "back"], &|| home
+        .path("back/tables")
+        .exists()));
+    home.fails(
+        &["sql", "--data", "back", "-c", "FLUSH"],
+        "has not finished",
+    );
+    version(&home, &["restore", "kept", "again"]);
+    assert_eq!(home.sql("again", SUMS), "a,b 50001,50001");
+}

@@ -31,8 +31,8 @@ fn fill(home: &Home, data: &str) {
     home.sql(data, &script);
 }
 
-const EVERYTHING: &str = "SELECT md5(string_agg(body, '' ORDER BY id)) FROM t; SELECT body FROM t WHERE id = 7; SELECT * FROM now;
-    SELECT md5(string_agg(body, '' ORDER BY id)) FROM later; SELECT count(*), sum(v) FROM meters";
+const EVERYTHING: &str = "SELECT md5(string_agg(md5(body), '' ORDER BY id)) FROM t; SELECT body FROM t WHERE id = 7; SELECT * FROM now;
+    SELECT md5(string_agg(md5(body), '' ORDER BY id)) FROM later; SELECT count(*), sum(v) FROM meters";
 
 /// Says whether it has answered.
 #[track_caller]
@@ -323,7 +323,7 @@ fn what_is_too_deep_or_too_large_is_refused_at_its_limit() {
     };
     for (statement, cause) in [
         (nested("(", ")"), "100"),
-        (nested("(SELECT ", ")"), "the limit is"),
+        (nested("(SELECT ", ")"), "100"),
         (nested("CASE WHEN true THEN ", " END"), "100"),
         (nested("ARRAY[", "]"), "100"),
         (nested("NOT ", ""), "nested"),

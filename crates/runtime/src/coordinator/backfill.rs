@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sluicedb_catalog::{Mode, View};
 use sluicedb_store::Snapshot;
 
-use super::Coordinator;
+use super::{Coordinator, stops};
 use crate::Result;
 use crate::build::{Build, Difference};
 use crate::definitions::Definitions;
@@ -57,22 +57,44 @@ impl Coordinator {
         self.publish(Vec::new())
     }
 
-    /// Whether `newer` has a view as ready that is not. Then the store of epochs is an older copy.
-    pub(super) fn is_ready_unfilled(&self, newer: &Definitions) -> bool {
-        self.build.as_ref().is_some_and(|build| {
-            let is_ready = |view: &Arc<View>| {
-                view.failures_id == build.view.failures_id && view.building.is_none()
-            };
-            !build.progress.is_done && newer.catalog.views.values().any(is_ready)
-        })
+    /// Finds a view that is ready in `newer` but not filled here, as after a restore to between two points.
+    /// If it is a replacement, the difference to its old rows is unknown, so its readers go with it.
+    pub(super) fn note_unfilled(&mut self, newer: &mut Definitions) {
+        let Some(build) = self.build.as_ref().filter(|own| !own.progress.is_done) else {
+            return;
+        };
+        let catalog = newer.catalog.clone();
+        let is_it = |view: &&Arc<View>| {
+            view.failures_id == build.view.failures_id && view.building.is_none()
+        };
+        let Some(view) = catalog.views.values().find(is_it) else {
+            return;
+        };
+        self.unfilled.insert(view.id);
+        for reader in catalog.dependents([view.id]) {
+            let has_sent =
+                reader.is_sink && reader.building.is_none() && !self.unfilled.contains(&reader.id);
+            if !has_sent {
+                self.unfilled.insert(reader.id);
+            } else if let Some(sink) = newer.catalog_mut().views.get_mut(&reader.id) {
+                let cause = format!(
+                    "\"{}\" was replaced after the point that the database was restored from",
+                    view.full_name()
+                );
+                Arc::make_mut(sink)
+                    .stopped
+                    .get_or_insert(stops::message(reader, &cause));
+            }
+        }
     }
 
-    /// Computes all running deferred views from nothing, within the epoch under way.
+    /// Computes the unfilled views from nothing, within the epoch under way.
     pub(super) fn rebuild_views(&mut self, tables: &Tables) -> Result<()> {
-        let definitions = self.definitions.clone();
+        let (definitions, unfilled) =
+            (self.definitions.clone(), std::mem::take(&mut self.unfilled));
         let running: Vec<_> = definitions
             .views(Mode::Deferred)
-            .filter(|view| view.stopped.is_none())
+            .filter(|view| view.stopped.is_none() && unfilled.contains(&view.id))
             .collect();
         let mut without = Definitions::clone(&definitions);
         running.iter().for_each(|view| without.remove_view(view.id));

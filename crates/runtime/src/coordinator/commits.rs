@@ -41,7 +41,7 @@ impl Coordinator {
         }
         self.follow_definitions(&mut round, &tables.definitions)?;
         self.end_step(&mut round)?;
-        if round.must_rebuild {
+        if !self.unfilled.is_empty() {
             self.rebuild_views(&tables)?;
         }
         let (mut has_work, offsets) = (round.has_work, round.offsets);
@@ -145,9 +145,7 @@ impl Coordinator {
 
     fn end_step(&mut self, round: &mut Round) -> Result<()> {
         round.bytes = 0;
-        let mut changes = std::mem::take(&mut round.changes);
-        changes.retain(|_| !round.must_rebuild);
-        self.compute(changes, &Vnodes::new())
+        self.compute(std::mem::take(&mut round.changes), &Vnodes::new())
     }
 
     /// Takes over a commit's definitions, after the changes of all commits before it.
@@ -191,10 +189,10 @@ impl Coordinator {
                 self.sources.insert(id, slot);
             }
         }
-        round.must_rebuild |= self.is_ready_unfilled(&newer);
+        self.note_unfilled(&mut newer);
         let switch = older
             .switched(&newer, Mode::Deferred)
-            .filter(|_| !round.must_rebuild);
+            .filter(|(_, id)| !self.unfilled.contains(id));
         let head = switch.map(|_| self.settled_head()).transpose()?;
         if let Some(((replacement, id), head)) = switch.zip(head.as_ref())
             && let Some(view) = newer.catalog_mut().views.get_mut(&id)
@@ -223,6 +221,4 @@ struct Round {
     offsets: Offsets,
     /// Whether there is anything to write, or to tell subscribers.
     has_work: bool,
-    /// Whether the deferred views have to be computed again at its end.
-    must_rebuild: bool,
 }

@@ -86,6 +86,7 @@ impl Coordinator {
             .filter(|view| {
                 view.mode == Mode::Deferred && view.stopped.is_none() && view.building.is_none()
             })
+            .filter(|view| !self.unfilled.contains(&view.id))
         {
             let level = view
                 .reads

@@ -6,7 +6,7 @@ mod epochs;
 mod sources;
 mod stops;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
@@ -64,6 +64,8 @@ pub(crate) struct Coordinator {
     /// The definitions of the last commit that has been followed.
     followed: Arc<Definitions>,
     build: Option<Build>,
+    /// The views that take no changes, since the epoch under way will compute them from nothing.
+    unfilled: BTreeSet<u32>,
     /// The store of epochs, for as long as only the view being filled has changed in it.
     unchanged_inputs: Option<Snapshot>,
     sources: BTreeMap<u32, SourceSlot>,
@@ -105,6 +107,7 @@ impl Coordinator {
                 None => Arc::new(state.definitions.without_findings()),
             },
             build: None,
+            unfilled: BTreeSet::new(),
             unchanged_inputs: None,
             spilling: None,
             flushes: Vec::new(),

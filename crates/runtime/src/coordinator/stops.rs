@@ -33,7 +33,7 @@ pub(super) fn stop_views(definitions: &mut Definitions) -> bool {
     any_stopped
 }
 
-fn message(view: &View, cause: &str) -> String {
+pub(super) fn message(view: &View, cause: &str) -> String {
     if view.index_of.is_some() {
         return format!(
             "index \"{}\" has stopped: {cause}. Drop it, and create it again",

@@ -58,7 +58,7 @@ fn append(journal: &mut Journal, commit: &Encoded) -> bool {
 
 /// Writes a commit to a new journal, and reads it back.
 fn through_journal(dir: &Path, commit: &Encoded) -> Entry {
-    let mut journal = Journal::open(dir, 0).unwrap();
+    let mut journal = Journal::open(dir, [0, 0]).unwrap();
     append(&mut journal, commit);
     assert_eq!(journal.version(), commit.row_count());
     let entry = read(dir, 0, journal.version())
@@ -358,7 +358,7 @@ fn a_record_past_the_limit_is_refused() {
 fn a_group_is_one_block_of_commits_that_are_read_by_version() {
     let dir = tempdir().unwrap();
     let dir = &dir.path().join("journal");
-    let mut journal = Journal::open(dir, 0).unwrap();
+    let mut journal = Journal::open(dir, [0, 0]).unwrap();
     let group = [commit(2, 100_000), commit(1, 1), commit(3, 100_000)];
     assert!(!journal.append(group.iter()).unwrap());
     assert_eq!(offsets(&files(dir)[0]).len(), 2);
@@ -371,14 +371,14 @@ fn a_group_is_one_block_of_commits_that_are_read_by_version() {
     );
     assert_fault(versions(dir, 0, 5), "no commit has version 5");
     assert_fault(versions(dir, 1, 6), ".xlog at byte");
-    assert_fault(Journal::open(dir, 0), "another writer");
+    assert_fault(Journal::open(dir, [0, 0]), "another writer");
 }
 
 #[test]
 fn a_torn_tail_is_dropped_unless_the_database_has_reached_it() {
     let dir = tempdir().unwrap();
     let dir = dir.path();
-    let mut journal = Journal::open(dir, 0).unwrap();
+    let mut journal = Journal::open(dir, [0, 0]).unwrap();
     append(&mut journal, &commit(1, 5));
     append(&mut journal, &commit(2, 5));
     drop(journal);
@@ -396,10 +396,10 @@ fn a_torn_tail_is_dropped_unless_the_database_has_reached_it() {
                 path.display(),
                 offsets[1]
             );
-            assert_fault(Journal::open(dir, 3), &place);
+            assert_fault(Journal::open(dir, [0, 3]), &place);
             assert_eq!(fs::read(path).unwrap(), torn);
 
-            let mut journal = Journal::open(dir, 1).unwrap();
+            let mut journal = Journal::open(dir, [0, 1]).unwrap();
             assert_eq!(journal.version(), 1);
             append(&mut journal, &commit(4, 5));
             assert_eq!(versions(dir, 0, 5).unwrap(), [1, 5]);
@@ -412,7 +412,7 @@ fn damage_and_holes_are_refused_with_their_place() {
     let dir = tempdir().unwrap();
     let dir = dir.path();
     for _ in 0..3 {
-        let mut journal = Journal::open(dir, 0).unwrap();
+        let mut journal = Journal::open(dir, [0, 0]).unwrap();
         (0..2).for_each(|_| assert!(!append(&mut journal, &commit(1, 5))));
     }
     let files = files(dir);
@@ -424,14 +424,14 @@ fn damage_and_holes_are_refused_with_their_place() {
         for (damaged, offset) in [(flipped, offsets[1]), (zeroed, offsets[0])] {
             fs::write(path, damaged).unwrap();
             let place = format!("{} at byte {offset}: damaged block", path.display());
-            assert_fault(Journal::open(dir, 0), &place);
+            assert_fault(Journal::open(dir, [0, 0]), &place);
             assert_fault(versions(dir, 0, 6), &place);
         }
         fs::write(path, whole).unwrap();
     }
     fs::remove_file(&files[1]).unwrap();
     assert_fault(
-        Journal::open(dir, 0),
+        Journal::open(dir, [0, 0]),
         &format!("{} does not follow", files[2].display()),
     );
     assert_fault(versions(dir, 0, 6), &files[2].display().to_string());
@@ -441,11 +441,14 @@ fn damage_and_holes_are_refused_with_their_place() {
 fn a_journal_that_is_gone_is_not_made_anew() {
     let dir = tempdir().unwrap();
     assert_fault(
-        Journal::open(dir.path(), 5),
+        Journal::open(dir.path(), [0, 5]),
         "has no files, but the database has reached version 5",
     );
     let missing = dir.path().join("journal");
-    assert_fault(Journal::open(&missing, 5), &missing.display().to_string());
+    assert_fault(
+        Journal::open(&missing, [0, 5]),
+        &missing.display().to_string(),
+    );
     assert!(files(dir.path()).is_empty());
 }
 
@@ -453,7 +456,7 @@ fn a_journal_that_is_gone_is_not_made_anew() {
 fn full_files_are_closed_and_trimmed_whole() {
     let dir = tempdir().unwrap();
     let dir = dir.path();
-    let mut journal = Journal::open(dir, 0).unwrap();
+    let mut journal = Journal::open(dir, [0, 0]).unwrap();
     let half = commit(1, FILE_BYTES as usize / 2);
     assert!(!append(&mut journal, &half));
     assert!(append(&mut journal, &half));
@@ -471,7 +474,7 @@ fn reopening_piles_up_no_files() {
     let dir = dir.path();
     let mut version = 0;
     for round in 0..12 {
-        let mut journal = Journal::open(dir, version).unwrap();
+        let mut journal = Journal::open(dir, [0, version]).unwrap();
         assert_eq!(journal.version(), version);
         if round % 3 == 0 {
             append(&mut journal, &commit(1, 5));

@@ -27,12 +27,13 @@ impl Journal {
     ///
     /// A torn tail is dropped; a journal that is refused stays as it is. Writing goes on in a new
     /// file, unless the last one has no commits, so the files before it are there to be trimmed.
-    pub(crate) fn open(dir: &Path, reached: u64) -> Result<Self> {
+    /// Files that end by version `stored` are only held for backups, and are not read.
+    pub(crate) fn open(dir: &Path, [stored, reached]: [u64; 2]) -> Result<Self> {
         if reached == 0 {
             create(dir).map_err(|cause| unusable(format_args!("{}: {cause}", dir.display())))?;
         }
         let directory = Directory::open(dir).map_err(unusable)?;
-        check(&directory, reached)?;
+        check(&directory, [stored, reached])?;
         let instance = directory.instance().unwrap_or_else(new_instance);
         let log = WriteOptions::new()
             .compression(None)
@@ -112,7 +113,7 @@ fn create(dir: &Path) -> io::Result<()> {
 
 /// Refuses what opening would, and changes nothing. Returns the version of the last commit.
 pub(crate) fn verify(dir: &Path, reached: u64) -> Result<u64> {
-    check(&Directory::open(dir).map_err(unusable)?, reached)
+    check(&Directory::open(dir).map_err(unusable)?, [0, reached])
 }
 
 /// What tells this database's files from another's.
@@ -121,10 +122,12 @@ pub(crate) fn instance(dir: &Path) -> Result<Uuid> {
     instance.ok_or_else(|| unusable(format_args!("{} has no files", dir.display())))
 }
 
-/// Reads every file, since the writer looks only at the last.
-fn check(directory: &Directory, reached: u64) -> Result<u64> {
+/// Reads every file with commits after `stored`, since the writer looks only at the last.
+fn check(directory: &Directory, [stored, reached]: [u64; 2]) -> Result<u64> {
     let mut before: Option<(Verified, &Path, u64)> = None;
-    for file in directory.xlogs() {
+    let files = directory.xlogs();
+    let begun = files.partition_point(|own| own.header.vclock.get(REPLICA) < stored);
+    for file in &files[begun.saturating_sub(1)..] {
         let mut reader = Reader::open(&file.path).map_err(unusable)?;
         let verified = reader.verify().map_err(unusable)?;
         if let Some((before, path, end)) = &before {

@@ -59,7 +59,7 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     fn run(&mut self, dir: &Path, covered: u64) -> Result<Journal> {
-        let journal = Journal::open(dir, self.version.max(covered))?;
+        let journal = Journal::open(dir, [self.version.min(covered), self.version.max(covered)])?;
         for entry in journal::read(dir, self.version, journal.version())? {
             let entry = entry?;
             let version = entry.version;

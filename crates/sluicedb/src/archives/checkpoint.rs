@@ -24,7 +24,10 @@ impl Keeper {
         let of_engine = || self.engine.checkpoint().map_err(Error::of_engine);
         let first = of_engine()?;
         let Some(open) = self.if_open() else {
-            return Ok((first, None));
+            return match *self.state.lock() {
+                super::State::Closed => Err(Error::closed()),
+                _ => Ok((first, None)),
+            };
         };
         let _turn = open.defining.lock();
         let engine = of_engine()?;

@@ -202,6 +202,17 @@ pub(super) fn sync_directory(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// fjall does not sync the names of all folders that it makes.
+pub(super) fn sync_tree(path: &Path) -> Result<()> {
+    for entry in fs::read_dir(path).map_err(cannot("list", path))? {
+        let inner = entry.map_err(cannot("list", path))?.path();
+        if inner.is_dir() {
+            sync_tree(&inner)?;
+        }
+    }
+    sync_directory(path)
+}
+
 pub(super) fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |error| Error::Backend {
         action: format!("{verb} {}", path.display()),

@@ -43,8 +43,11 @@ impl Inspection {
         let lock = Lock::take(&original)?;
         let format = original.join(FORMAT_FILE);
         fs::metadata(&format).map_err(unreadable(&format))?;
-        let scratch =
-            TempDir::with_prefix("sluicedb-").map_err(cannot("write to", &std::env::temp_dir()))?;
+        let mut scratch = tempfile::Builder::new();
+        #[cfg(unix)]
+        scratch.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let scratch = (scratch.prefix("sluicedb-").tempdir())
+            .map_err(cannot("write to", &std::env::temp_dir()))?;
         mirror(&original, scratch.path(), false)?;
         let places = Places { original, scratch };
         let store = FjallStore::open(&places.scratch).map_err(|error| places.explain(error))?;

@@ -163,10 +163,12 @@ fn a_gap_between_journals_is_refused() {
 fn missing_data_files_are_refused() {
     let directory = store_with_three_commits();
     fs::remove_dir_all(directory.path().join("fjall")).unwrap();
+    let fjall = directory.path().join("fjall");
     assert!(matches!(
         FjallStore::open(&directory),
-        Err(Error::LostCommits { .. })
+        Err(Error::Damaged { path, .. }) if path.starts_with(&fjall)
     ));
+    assert!(!fjall.exists());
 }
 
 #[test]

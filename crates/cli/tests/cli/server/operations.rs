@@ -135,7 +135,7 @@ fn metrics_show_retained_log_late_rows_and_a_sink_that_is_down() {
         "source_error{name=\"pg\"} 1",
         "late_rows{namespace=\"public\",name=\"s\"} 1",
         "sink_error{name=\"k\"} 1",
-        "sink_lag_bytes{name=\"k\"} 10",
+        "sink_lag_bytes{name=\"k\"} 9\n",
         "views_lag_versions 0",
     ] {
         assert_has(&metrics, &format!("\nsluicedb_{start}"));
