@@ -34,6 +34,8 @@ enum Benchmark {
     Archive(archive::Options),
     /// A journal through a join and an aggregate, beside Tarantool's own recovery
     CatchUp(catch_up::Options),
+    /// Three Nexmark queries on two processes of one worker, beside one process of two
+    Cluster(nexmark::cluster::Options),
     /// One-row transactions under a view, beside SQLite, and how soon a subscriber has them
     Commit(commit::Options),
     /// The CPU time of 100 views while nothing happens
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
         Benchmark::Archive(options) => archive::run(&options),
         Benchmark::CatchUp(options) => catch_up::run(&options),
+        Benchmark::Cluster(options) => nexmark::cluster::run(&options),
         Benchmark::Commit(options) => commit::run(&options),
         Benchmark::Idle => idle::run(),
         Benchmark::Log(options) => log::run(&options),

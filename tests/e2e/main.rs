@@ -6,6 +6,7 @@
 mod aggregates;
 mod answers;
 mod archives;
+mod cluster;
 mod connectors;
 mod corpus;
 mod crashes;

@@ -48,6 +48,7 @@ fn main() -> ExitCode {
         shrinks_refusals: arguments.shrink_refusals,
         skips_repeats: arguments.skip_repeats,
         tamper: None,
+        venue: None,
     };
     show_each_panic_once();
     let (server, started) = (Postgres::start(), Instant::now());

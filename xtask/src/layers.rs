@@ -13,6 +13,7 @@ const LAYERS: [&[&str]; 8] = [
         "sluicedb-graph",
         "sluicedb-rows",
         "sluicedb-pg-client",
+        "sluicedb-cluster",
     ],
     &[
         "sluicedb-pipe",

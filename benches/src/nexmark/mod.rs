@@ -1,6 +1,7 @@
 //! Nexmark's queries over CSV files, beside Flink, and over events in memory, beside DBSP.
 
 mod checksum;
+pub(crate) mod cluster;
 mod dbsp;
 mod flink;
 mod memory;
@@ -100,6 +101,7 @@ fn run_ours(query: Query, input: &Path, peers: &[Peer], dbsp: Option<&Dbsp>) -> 
             input: input.to_owned(),
             output,
             workers,
+            cluster: Vec::new(),
             from_memory,
             recompute: expected.is_none() || query.uses_ingestion_time(),
             print_rows: false,

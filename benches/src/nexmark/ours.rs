@@ -3,10 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use sluicedb::serving::{Inspect, Membership, Roster};
 use sluicedb::{Connection, Database};
+use sluicedb_harness::wait_until;
 use tempfile::TempDir;
 
 use super::checksum::{Checksum, Summing};
@@ -35,6 +38,9 @@ pub(crate) struct Run {
     /// With 1 it is also held to one core.
     #[arg(long, default_value_t = 2)]
     pub(super) workers: usize,
+    /// Be process 0 of a cluster with these addresses.
+    #[arg(long, value_delimiter = ',')]
+    pub(super) cluster: Vec<String>,
     /// Load the events into memory before the time is taken.
     #[arg(long)]
     pub(super) from_memory: bool,
@@ -52,13 +58,16 @@ pub(super) struct Outcome {
     pub(super) checksum: Checksum,
     pub(super) recomputed: Option<Checksum>,
     rows: Option<Vec<String>>,
+    /// In a cluster: what has passed between the members in the time taken, and the state of process 0.
+    pub(super) exchanged_bytes: u64,
+    pub(super) state_bytes: u64,
 }
 
 impl Run {
     pub(super) fn in_child(&self) -> Result<Outcome> {
         let program = std::env::current_exe()?;
         let mut command = Command::new(&program);
-        if self.workers == 1 {
+        if self.workers == 1 && self.cluster.is_empty() {
             command = Command::new("taskset");
             command.args(["--cpu-list", "0"]).arg(program);
         }
@@ -69,6 +78,7 @@ impl Run {
                 format!("--query={}", self.query),
                 format!("--workers={}", self.workers),
             ])
+            .args(self.cluster.iter().map(|own| format!("--cluster={own}")))
             .args(self.from_memory.then_some("--from-memory"))
             .args(self.recompute.then_some("--recompute"))
             .args(self.print_rows.then_some("--print-rows"))
@@ -89,7 +99,9 @@ impl Run {
         let events = (self.from_memory)
             .then(|| memory::load(query.tables(), &self.input))
             .transpose()?;
+        let before = engine.exchanged_bytes()?;
         let usage = Usage::of_call(|| engine.consume(&self.input, events))?;
+        let exchanged_bytes = engine.exchanged_bytes()? - before;
         let checksum = match self.output {
             Output::Sink => engine.sink.committed(),
             Output::View => Checksum::of(engine.connection.query("SELECT * FROM result")?)?,
@@ -105,6 +117,12 @@ impl Run {
                 .print_rows
                 .then(|| lines(&mut engine.connection))
                 .transpose()?,
+            exchanged_bytes,
+            state_bytes: if self.cluster.is_empty() {
+                0
+            } else {
+                engine.close_and_measure()?
+            },
         };
         println!("{}", serde_json::to_string(&outcome)?);
         Ok(())
@@ -118,6 +136,7 @@ pub(super) fn answer(query: Query, input: &Path) -> Result<Vec<String>> {
         input: input.to_owned(),
         output: Output::View,
         workers: 2,
+        cluster: Vec::new(),
         from_memory: false,
         recompute: false,
         print_rows: true,
@@ -147,6 +166,7 @@ fn lines(connection: &mut Connection) -> Result<Vec<String>> {
 
 /// A durable database whose query waits for files.
 struct Engine {
+    database: Database,
     connection: Connection,
     sink: Summing,
     memory: Memory,
@@ -158,13 +178,26 @@ impl Engine {
     fn start(query: Query, run: &Run) -> Result<Self> {
         let memory = Memory::default();
         let (folder, sink) = (TempDir::new_in(machine::data_dir()?)?, Summing::default());
-        let builder = Database::builder().data_dir(folder.path().join("data"));
-        let mut connection = builder
+        let mut builder = Database::builder().data_dir(folder.path().join("data"));
+        if !run.cluster.is_empty() {
+            let roster = Arc::new(Roster::new(
+                &run.cluster,
+                0,
+                None,
+                env!("CARGO_PKG_VERSION"),
+            )?);
+            builder = builder.cluster(Membership {
+                roster,
+                staying: run.cluster.len(),
+            });
+        }
+        let database = builder
             .workers(run.workers)
             .connector(sink.clone())
             .connector(memory.clone())
-            .open()?
-            .connect();
+            .open()?;
+        wait_until("the other members", || database.check_cluster().is_ok());
+        let mut connection = database.connect();
         connection.set_base_dir(folder.path());
         let stamp = if query.uses_ingestion_time() {
             ", ingestion_time = 'ingested'"
@@ -190,12 +223,25 @@ impl Engine {
             Output::View => format!("CREATE MATERIALIZED VIEW result AS {}", query.text),
         })?;
         Ok(Self {
+            database,
             connection,
             sink,
             memory,
             query,
             folder,
         })
+    }
+
+    fn exchanged_bytes(&mut self) -> Result<u64> {
+        let query =
+            "SELECT coalesce(sum(sent_bytes + received_bytes), 0)::BIGINT FROM system.members";
+        Ok(self.connection.query_one::<(u64,)>(query, ())?.0)
+    }
+
+    fn close_and_measure(self) -> Result<u64> {
+        drop(self.connection);
+        self.database.close()?;
+        super::cluster::state_bytes(&self.folder.path().join("data/epochs"))
     }
 
     /// Returns once all of the input is durably in the view, or committed by the sink.

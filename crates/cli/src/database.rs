@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use sluicedb::Database;
+use sluicedb::{Builder, Database};
 
 #[derive(Args)]
 pub(crate) struct DatabaseOptions {
@@ -23,6 +23,10 @@ pub(crate) struct DatabaseOptions {
 
 impl DatabaseOptions {
     pub(crate) fn open(&self) -> Result<Database, sluicedb::Error> {
+        self.builder().open()
+    }
+
+    pub(crate) fn builder(&self) -> Builder {
         let mut builder = Database::builder();
         if let Some(directory) = &self.data {
             builder = builder.data_dir(directory);
@@ -33,7 +37,7 @@ impl DatabaseOptions {
         if let Some(bytes) = self.memory_limit {
             builder = builder.memory_limit(bytes);
         }
-        builder.open()
+        builder
     }
 }
 

@@ -1,9 +1,11 @@
 //! The `sluicedb` command. Each subcommand is one module, and uses only the library's public API.
 
 mod backup;
+mod cluster;
 mod database;
 mod log;
 mod room;
+mod secret;
 mod serve;
 mod sql;
 

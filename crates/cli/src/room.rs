@@ -9,7 +9,7 @@ const ROOM_BYTES: usize = 16 << 20;
 /// What the system says, and what the store says when only its background threads have heard it.
 const SIGNS: [&str; 3] = ["No space left", "quota exceeded", "is the disk full?"];
 
-pub(crate) fn is_lack_of_room(error: &sluicedb::Error) -> bool {
+pub(crate) fn is_lack_of_room(error: &impl ToString) -> bool {
     let message = error.to_string();
     SIGNS.iter().any(|sign| message.contains(sign))
 }

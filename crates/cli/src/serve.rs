@@ -6,8 +6,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, fs};
+use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
 use sluicedb::Database;
@@ -18,12 +17,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::database::DatabaseOptions;
-use crate::{room, sql};
+use crate::{cluster, room, secret, sql};
 
-/// There is no flag for it, since every user of the machine can read those.
 const ROOT_PASSWORD: &str = "SLUICEDB_ROOT_PASSWORD";
 
 const HEALTH_CHECK: Duration = Duration::from_secs(1);
+const FIRST_MEETING: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(
@@ -111,6 +110,9 @@ pub(crate) struct Arguments {
         default_value = "info"
     )]
     log_level: Level,
+
+    #[command(flatten)]
+    cluster: cluster::ClusterOptions,
 }
 
 #[derive(Clone, Copy)]
@@ -172,20 +174,38 @@ fn start_logging(arguments: &Arguments) {
 }
 
 fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let password = root_password(arguments)?;
+    let password = secret::read(
+        arguments.root_password_file.as_deref(),
+        ROOT_PASSWORD,
+        "root's password",
+    )?;
     #[cfg(unix)]
     allow_all_files();
-    let mut database = arguments.database.open()?;
+    let (mut builder, membership) = (
+        arguments.database.builder(),
+        arguments.cluster.membership()?,
+    );
+    if let Some(membership) = membership {
+        let process = membership.roster.process();
+        builder = builder.cluster(membership);
+        if let Some(data) = arguments.database.data.as_deref().filter(|_| process > 0) {
+            return cluster::run_member(&builder, data, await_stop()?);
+        }
+    }
+    let mut database = builder.clone().open()?;
     if let Some(password) = password {
         set_root_password(&database, &password)?;
     }
+    // Scripts need the whole cluster. Clients are let in without it, since tables do not.
+    let started = Instant::now();
+    while database.check_cluster().is_err()
+        && (!arguments.files.is_empty() || started.elapsed() < FIRST_MEETING)
+    {
+        database.check_health()?;
+        std::thread::sleep(Duration::from_millis(20));
+    }
     sql::run_files(&database, &arguments.files)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let mut stop = Box::pin(runtime.block_on(async { stop_signal() })?);
-    let mut is_told_to_stop =
-        || runtime.block_on(async { tokio::time::timeout(HEALTH_CHECK, &mut stop).await.is_ok() });
+    let mut is_told_to_stop = await_stop()?;
     let has_room = || {
         arguments
             .database
@@ -209,7 +229,7 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         // It reports the same cause.
         _ = database.close();
         database = loop {
-            match arguments.database.open() {
+            match builder.clone().open() {
                 Err(cause) if room::is_lack_of_room(&cause) && !is_told_to_stop() => {}
                 opened => break opened?,
             }
@@ -221,6 +241,17 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     database.close()?;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Gives what waits a moment, and says whether a signal to stop has come.
+fn await_stop() -> io::Result<impl FnMut() -> bool> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let mut stop = Box::pin(runtime.block_on(async { stop_signal() })?);
+    Ok(move || {
+        runtime.block_on(async { tokio::time::timeout(HEALTH_CHECK, &mut stop).await.is_ok() })
+    })
 }
 
 fn listen(
@@ -258,29 +289,6 @@ fn listen(
         tracing::warn!("other machines can connect, and nothing is encrypted; see --tls-cert");
     }
     Ok(server)
-}
-
-fn root_password(arguments: &Arguments) -> Result<Option<String>, String> {
-    let (password, origin) = match (&arguments.root_password_file, env::var(ROOT_PASSWORD)) {
-        (Some(path), _) => {
-            let text = sql::read_text(
-                &fs::read(path)
-                    .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?,
-            );
-            let text = text.map_err(|cause| format!("{}: {cause}", path.display()))?;
-            (
-                text.trim_end_matches('\n').to_owned(),
-                path.display().to_string(),
-            )
-        }
-        (None, Ok(password)) => (password, ROOT_PASSWORD.to_owned()),
-        (None, Err(env::VarError::NotPresent)) => return Ok(None),
-        (None, Err(_)) => return Err(format!("{ROOT_PASSWORD} is not valid UTF-8")),
-    };
-    match password.is_empty() || password.contains('\n') {
-        true => Err(format!("{origin} must hold root's password, as one line")),
-        false => Ok(Some(password)),
-    }
 }
 
 fn set_root_password(database: &Database, password: &str) -> sluicedb::Result<()> {

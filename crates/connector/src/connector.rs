@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use async_trait::async_trait;
-use sluicedb_rows::{Column, RowFormat};
+use sluicedb_rows::{ChangeBatch, Column, RowFormat};
 
 use crate::values::ValueFormat;
 use crate::{Error, Offset, Result, Setup, Sink, Source};
@@ -65,6 +65,21 @@ pub trait Connector: Send + Sync {
     fn stored_keys(&self, form: &str, values: &[ArrayRef]) -> Option<Vec<Vec<u8>>> {
         let _ = (form, values);
         None
+    }
+
+    /// Not promised. Does on another member of a cluster what one of its sources has asked for through
+    /// [`Host::run_errand`](crate::Host::run_errand). None leaves it to the source.
+    #[doc(hidden)]
+    fn run_errand(&self, errand: &[u8]) -> Option<ChangeBatch> {
+        let _ = errand;
+        None
+    }
+
+    /// Not promised. Whether this process can decode a stored batch.
+    #[doc(hidden)]
+    fn can_read(&self, stored: &[u8]) -> bool {
+        let _ = stored;
+        false
     }
 
     /// Not promised. Whether its sources write through [`crate::BatchTables`], and heed a watermark.

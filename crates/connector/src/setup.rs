@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sluicedb_rows::Column;
+use sluicedb_rows::{ChangeBatch, Column};
 
 use crate::{Error, Offset, Options, Result};
 
@@ -53,6 +53,16 @@ pub trait Host: Send + Sync {
 
     /// See [`Setup::show`].
     fn show(&self, _: Gauge) {}
+
+    /// How many errands the other members of a cluster can run side by side.
+    fn helpers(&self) -> usize {
+        0
+    }
+
+    /// Has one of them call [`Connector::run_errand`](crate::Connector::run_errand).
+    fn run_errand(&self, _helper: usize, _errand: Vec<u8>) -> Option<ChangeBatch> {
+        None
+    }
 }
 
 /// A figure for the `system` tables.

@@ -7,6 +7,7 @@
 
 mod cells;
 mod csv;
+mod errand;
 mod import;
 mod infer;
 mod json;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 pub use import::Import;
 pub use options::names_a_table;
 use sluicedb_connector::{Connector, Error, Offset, Result, Setup, Sink, Source};
-use sluicedb_rows::{Column, RowFormat};
+use sluicedb_rows::{ChangeBatch, Column, RowFormat};
 
 /// The connector `file`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,6 +61,14 @@ impl Connector for Files {
 
     fn row_format(&self, _: &str, columns: &[Column]) -> Arc<dyn RowFormat> {
         Arc::new(stored::PieceFormat::new(columns))
+    }
+
+    fn run_errand(&self, errand: &[u8]) -> Option<ChangeBatch> {
+        errand::Errand::run(errand)
+    }
+
+    fn can_read(&self, stored: &[u8]) -> bool {
+        stored::can_read(stored)
     }
 
     fn stores_batches(&self) -> bool {

@@ -1,10 +1,15 @@
 //! A run of whole records, which is parsed by itself.
 
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray};
+use serde::{Deserialize, Serialize};
 use sluicedb_rows::ChangeBatch;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::layout::{Layout, Shape};
 use crate::parquet::ParquetFile;
@@ -35,6 +40,34 @@ impl Piece {
             Self::Text(bytes) => bytes.len() as u64,
             Self::Parquet(_, rows) => rows.end - rows.start,
         }
+    }
+}
+
+/// Where a piece lies in its file.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub(crate) position: u64,
+    pub(crate) length: u64,
+    pub(crate) fingerprint: u64,
+}
+
+impl Extent {
+    /// None if the file has something else there.
+    pub(crate) fn piece_in(self, path: &Path, layout: &Layout) -> io::Result<Option<Piece>> {
+        let mut file = File::open(path)?;
+        if let Shape::Parquet(_) = layout.shape {
+            let parquet = ParquetFile::open(&path.to_string_lossy(), file)
+                .ok()
+                .flatten();
+            let parquet = parquet.filter(|own| own.fingerprint == self.fingerprint);
+            return Ok(parquet.map(|own| {
+                Piece::Parquet(Arc::new(own), self.position..self.position + self.length)
+            }));
+        }
+        let mut bytes = Vec::with_capacity(self.length as usize);
+        file.seek(SeekFrom::Start(self.position))?;
+        file.take(self.length).read_to_end(&mut bytes)?;
+        Ok((xxh3_64(&bytes) == self.fingerprint).then_some(Piece::Text(bytes)))
     }
 }
 

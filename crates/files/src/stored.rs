@@ -3,23 +3,19 @@
 //! It is the length of a JSON [`Record`], as four bytes, then that record, and then any rows that are
 //! kept: in the engine's encoding, one after another, compressed with zstd.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use sluicedb_rows::{
     ChangeBatch, Column, DamagedRow, Failures, NativeFormat, PackedRows, RowDecoder, RowEncoder,
     RowFormat, value_length,
 };
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::layout::{Layout, Shape};
+use crate::layout::Layout;
 use crate::listing::{Stamp, list};
-use crate::parquet::ParquetFile;
-use crate::piece::{Piece, batch_without};
+use crate::piece::{Extent, Piece, batch_without};
 use crate::rows::{Wanted, changed_column};
 
 const ZSTD_LEVEL: i32 = 1;
@@ -53,6 +49,20 @@ fn store(record: &Record, rows: &[u8]) -> io::Result<Vec<u8>> {
     Ok([&(record.len() as u32).to_be_bytes()[..], &record, rows].concat())
 }
 
+fn load(stored: &[u8]) -> Option<(Record, &[u8])> {
+    let (length, rest) = stored.split_first_chunk()?;
+    let (record, kept) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+    Some((serde_json::from_slice(record).ok()?, kept))
+}
+
+/// Whether the rows are kept, or lie where they did for this process too.
+pub(crate) fn can_read(stored: &[u8]) -> bool {
+    load(stored).is_some_and(|(record, _)| match record {
+        Record::Kept(_) => true,
+        Record::InFile(own) => matches!(own.piece_in(Path::new(&own.path)), Ok(Some(_))),
+    })
+}
+
 pub(crate) fn reference(reference: Reference) -> io::Result<Vec<u8>> {
     store(&Record::InFile(Box::new(reference)), &[])
 }
@@ -68,20 +78,13 @@ pub(crate) fn kept(columns: &[Column], batch: &ChangeBatch) -> io::Result<Vec<u8
 
 impl Reference {
     fn piece_in(&self, path: &Path) -> io::Result<Option<Piece>> {
-        let mut file = File::open(path)?;
-        if let Shape::Parquet(_) = self.layout.shape {
-            let parquet = ParquetFile::open(&path.to_string_lossy(), file)
-                .ok()
-                .flatten();
-            let parquet = parquet.filter(|own| own.fingerprint == self.fingerprint);
-            return Ok(parquet.map(|own| {
-                Piece::Parquet(Arc::new(own), self.position..self.position + self.length)
-            }));
+        let (position, length, fingerprint) = (self.position, self.length, self.fingerprint);
+        Extent {
+            position,
+            length,
+            fingerprint,
         }
-        let mut bytes = Vec::with_capacity(self.length as usize);
-        file.seek(SeekFrom::Start(self.position))?;
-        file.take(self.length).read_to_end(&mut bytes)?;
-        Ok((xxh3_64(&bytes) == self.fingerprint).then_some(Piece::Text(bytes)))
+        .piece_in(path, &self.layout)
     }
 
     /// A file that was rotated is still in its folder, under another name.
@@ -191,15 +194,9 @@ impl RowFormat for PieceFormat {
         failures: &mut Failures,
     ) -> Result<ChangeBatch, DamagedRow> {
         assert_eq!(range.len(), 1, "a piece is a batch of its own");
-        let (length, rest) = rows
-            .row(range.start)
-            .split_first_chunk()
-            .ok_or(DamagedRow)?;
-        let (record, kept) = rest
-            .split_at_checked(u32::from_be_bytes(*length) as usize)
-            .ok_or(DamagedRow)?;
+        let (record, kept) = load(rows.row(range.start)).ok_or(DamagedRow)?;
         let weight = rows.weights()[range.start];
-        let read = match serde_json::from_slice(record).map_err(|_| DamagedRow)? {
+        let read = match record {
             Record::Kept(stored) => self.read_kept(&stored, kept, weight)?,
             Record::InFile(own) => own.read(&self.columns, weight).map_err(|cause| {
                 format!(

@@ -68,6 +68,6 @@ pub use slots::PersistFn;
 pub use sluicedb_rows::{ColumnType, Value};
 pub use table::{
     BlockCache, Delta, Entries, EntriesBackward, Entry, Merge, Shard, SortedDelta, StateTable,
-    TableLayout,
+    StoredPart, TableLayout,
 };
 pub use transaction::{FlowTransaction, Mode};

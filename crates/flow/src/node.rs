@@ -30,6 +30,12 @@ impl FlowNodeId {
         KeyRange::prefix(&[STATE_PREFIX])
     }
 
+    /// The opposite of [`Self::store_key`].
+    pub(crate) fn split(key: &[u8]) -> Option<(Self, &[u8])> {
+        let (id, rest) = key.strip_prefix(&[STATE_PREFIX])?.split_first_chunk()?;
+        Some((Self(u32::from_be_bytes(*id)), rest))
+    }
+
     pub(crate) fn store_key(self, key: &[u8]) -> SmallVec<[u8; 32]> {
         let mut whole = SmallVec::from_slice(&[STATE_PREFIX]);
         whole.extend_from_slice(&self.0.to_be_bytes());

@@ -1,7 +1,7 @@
 //! Which worker owns each vnode of a fragment.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -57,6 +57,45 @@ impl Placement {
             .iter()
             .map(|&owner| usize::from(owner))
             .collect()
+    }
+
+    /// Spreads the vnodes evenly over `workers`, and leaves as many as possible where `previous` has
+    /// them. Vnode 0 goes to worker 0, unless `previous` has it elsewhere.
+    ///
+    /// # Panics
+    ///
+    /// Unless there are 1 to `vnode_count` workers, or if `previous` has fewer vnodes.
+    pub fn even(vnode_count: VnodeCount, workers: usize, previous: Option<&Self>) -> Self {
+        assert!(
+            (1..=vnode_count.get()).contains(&workers),
+            "worker count out of range"
+        );
+        Self::balanced(vnode_count, workers, workers, 0, previous)
+    }
+
+    /// Turns a placement on one process of `workers` workers into one on several such processes,
+    /// whose workers are numbered process by process.
+    ///
+    /// `processes` has the process of each vnode, and repeats if it has fewer. On each, the workers
+    /// that are used here take turns. So state stays on its process whatever the plan or `workers`.
+    ///
+    /// # Panics
+    ///
+    /// If a worker's number would pass 65,535.
+    pub fn across(&self, processes: &Self, workers: usize) -> Self {
+        let used: Vec<usize> = self.workers().into_iter().collect();
+        let mut turns = BTreeMap::<usize, usize>::new();
+        let owner = |&process: &u16| {
+            let turn = turns.entry(process.into()).or_default();
+            let worker = usize::from(process) * workers + used[*turn % used.len()];
+            *turn += 1;
+            u16::try_from(worker).expect("worker count out of range")
+        };
+        let owners = processes.owners.iter().cycle().take(self.owners.len());
+        Self {
+            vnode_count: self.vnode_count,
+            owners: owners.map(owner).collect(),
+        }
     }
 
     /// Spreads the vnodes evenly over `actors` of the `workers`, and leaves as many as possible

@@ -147,7 +147,7 @@ impl ChangeBatch {
 /// Rows that could not be computed, as weighted messages.
 ///
 /// A message must depend on its row alone: removing the row then cancels it, and the view heals.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Failures(BTreeMap<String, i64>);
 
 impl Failures {

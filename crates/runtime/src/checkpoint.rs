@@ -8,6 +8,7 @@ use sluicedb_catalog::Catalog;
 use sluicedb_store::Snapshot;
 use sluicedb_xlog::Uuid;
 
+use crate::cluster::{Marker, Spread};
 use crate::error::refuse;
 use crate::ledger::TrimPause;
 use crate::shared::Shared;
@@ -63,6 +64,12 @@ impl Checkpoint {
             epochs,
             _pause: Some(pause),
         })
+    }
+
+    /// How many other members of a cluster hold state that it lacks.
+    pub fn missing_members(&self) -> Result<usize> {
+        let holders = Marker::load(&self.epochs)?.map_or(1, |own| own.members);
+        Ok(holders.saturating_sub(Spread::members_of(&self.epochs)))
     }
 
     /// The claim of a backup on the journal.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use sluicedb_flow::Pending;
 use sluicedb_offsets::{Offset, TransactionManager, TransactionalContext};
-use sluicedb_store::Batch;
+use sluicedb_store::{Batch, Snapshot};
 
 use crate::bus::News;
+use crate::cluster::{Marker, Team};
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
 use crate::shared::{Shared, Thread};
@@ -32,9 +33,10 @@ pub(crate) struct Epoch {
 }
 
 enum Task {
-    Stage(Writes),
+    /// With the number of the last step, up to which other members save their own writes.
+    Stage(Writes, u64),
     Discard,
-    Publish(Epoch),
+    Publish(Epoch, u64),
     Advance(Arc<Tables>),
     Trim(u64),
     Then(Box<dyn FnOnce() + Send>),
@@ -42,18 +44,22 @@ enum Task {
 
 pub(crate) struct Committer {
     shared: Arc<Shared>,
+    team: Option<Arc<Team>>,
     tasks: Sender<Task>,
     _thread: Thread,
 }
 
 impl Committer {
-    pub(crate) fn start(shared: &Arc<Shared>) -> Result<Self> {
+    pub(crate) fn start(shared: &Arc<Shared>, team: Option<Arc<Team>>) -> Result<Self> {
         // No task may wait in the channel: if the thread failed, whoever awaits it would never hear.
         let (tasks, queue) = bounded(0);
-        let own = shared.clone();
-        let thread = shared.spawn("sluice-commit", queue, move |queue| run(&own, queue))?;
+        let (own, others) = (shared.clone(), team.clone());
+        let thread = shared.spawn("sluice-commit", queue, move |queue| {
+            run(&own, others.as_deref(), queue)
+        })?;
         Ok(Self {
             shared: shared.clone(),
+            team,
             tasks,
             _thread: thread,
         })
@@ -61,7 +67,7 @@ impl Committer {
 
     /// Writes part of an epoch, which nobody sees until the rest is published.
     pub(crate) fn stage(&self, writes: Writes) -> Result<()> {
-        self.send(Task::Stage(writes))
+        self.send(Task::Stage(writes, self.steps()))
     }
 
     /// Forgets what is staged.
@@ -70,7 +76,7 @@ impl Committer {
     }
 
     pub(crate) fn publish(&self, epoch: Epoch) -> Result<()> {
-        self.send(Task::Publish(epoch))
+        self.send(Task::Publish(epoch, self.steps()))
     }
 
     /// Has the last epoch cover further commits, which changed nothing in it. Nothing is written.
@@ -96,18 +102,46 @@ impl Committer {
         Ok(self.shared.state())
     }
 
+    /// Waits as [`Self::settle`] does, and returns all that is written, staged or not.
+    pub(crate) fn head(&self) -> Result<Snapshot> {
+        self.settle()?;
+        let local = self.shared.store.head()?;
+        match &self.team {
+            Some(team) => team.head(local),
+            None => Ok(local),
+        }
+    }
+
+    fn steps(&self) -> u64 {
+        self.team.as_ref().map_or(0, |team| team.steps())
+    }
+
     fn send(&self, task: Task) -> Result<()> {
         self.tasks.send(task).map_err(|_| self.shared.gone())
     }
 }
 
-fn run(shared: &Shared, queue: &Receiver<Task>) -> Result<()> {
+fn run(shared: &Shared, team: Option<&Team>, queue: &Receiver<Task>) -> Result<()> {
     let manager = TransactionManager::with_default_config(Box::new(shared.state().offsets.clone()));
     for task in queue {
         match task {
-            Task::Stage(writes) => shared.store.stage(to_batch(&writes))?,
-            Task::Discard => shared.store.discard_staged()?,
-            Task::Publish(epoch) => futures::executor::block_on(publish(shared, &manager, epoch))?,
+            Task::Stage(writes, steps) => {
+                let batch = to_batch(&writes);
+                team.iter().try_for_each(|team| team.stage(steps, &batch))?;
+                shared.store.stage(batch)?;
+            }
+            Task::Discard => {
+                team.iter().try_for_each(|team| team.discard())?;
+                shared.store.discard_staged()?;
+            }
+            Task::Publish(epoch, steps) => {
+                let batch = to_batch(&epoch.writes);
+                let marker = team
+                    .map(|team| team.commit(steps, &batch))
+                    .transpose()?
+                    .flatten();
+                futures::executor::block_on(publish(shared, &manager, epoch, batch, marker))?;
+            }
             Task::Advance(tables) => shared.publish(State {
                 covered: tables.version,
                 tables: Some(tables),
@@ -120,7 +154,7 @@ fn run(shared: &Shared, queue: &Receiver<Task>) -> Result<()> {
     Ok(())
 }
 
-fn to_batch(writes: &Writes) -> Batch {
+pub(crate) fn to_batch(writes: &Writes) -> Batch {
     let mut batch = Batch::new();
     writes
         .iter()
@@ -128,11 +162,21 @@ fn to_batch(writes: &Writes) -> Batch {
     batch
 }
 
-async fn publish(shared: &Shared, manager: &TransactionManager, epoch: Epoch) -> Result<()> {
+/// `batch` has the epoch's writes, and `marker` is what other members have stored with theirs.
+async fn publish(
+    shared: &Shared,
+    manager: &TransactionManager,
+    epoch: Epoch,
+    mut batch: Batch,
+    marker: Option<Marker>,
+) -> Result<()> {
+    if let Some(marker) = &marker {
+        batch.append(marker.to_batch()?);
+    }
     let older = shared.state();
     // One batch for all of it: were offsets and state apart, a crash between them would repeat or skip input.
     let transaction = TransactionalContext::with_timeout(manager, Duration::MAX).await?;
-    transaction.buffer_writes(to_batch(&epoch.writes)).await?;
+    transaction.buffer_writes(batch).await?;
     let is_redefined = !Arc::ptr_eq(&epoch.definitions, &older.definitions);
     if is_redefined {
         let (mut batch, catalog) = (Batch::new(), &epoch.definitions.catalog);
@@ -157,8 +201,13 @@ async fn publish(shared: &Shared, manager: &TransactionManager, epoch: Epoch) ->
     transaction.commit().await?;
     manager.cleanup(Duration::ZERO).await;
 
+    let mut snapshot = shared.store.snapshot()?;
+    if let Some(cluster) = &shared.cluster {
+        marker.into_iter().for_each(|own| cluster.set_marker(own));
+        snapshot = cluster.whole(snapshot);
+    }
     let state = State {
-        snapshot: shared.store.snapshot()?,
+        snapshot,
         definitions: epoch.definitions,
         offsets: older.offsets.clone(),
         covered,

@@ -3,7 +3,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{RecvTimeoutError, SendTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 use sluicedb_catalog::{CLOCK, Catalog, Ddl, Mode, Name, ObjectKind, View};
 use sluicedb_graph::IdAllocator;
@@ -11,7 +11,7 @@ use sluicedb_operators::{Job, Plan};
 
 use crate::build::{await_views, run_finisher};
 use crate::clock::{run_ticker, tick, tick_if_read};
-use crate::coordinator::{Command, Coordinator, Inbox};
+use crate::coordinator::{Command, Coordinator, Inbox, run_rounds};
 
 use crate::error::refuse;
 use crate::hooks::Hooks;
@@ -19,8 +19,8 @@ use crate::shared::{FAULT_CHECK, Shared, Thread};
 use crate::state::State;
 use crate::subscription::Start;
 use crate::{
-    Cancellation, Checkpoint, Error, FragmentFlow, NewSource, Reader, Result, Settings, SinkStatus,
-    SourceStatus, Statistics, Storage, Subscription, Transaction,
+    Cancellation, Checkpoint, Error, FragmentFlow, MemberStatus, NewSource, Reader, Result,
+    Settings, SinkStatus, SourceStatus, Statistics, Storage, Subscription, Transaction,
 };
 
 /// The tables, running sources and views of one database. Its methods block, and return once what
@@ -43,10 +43,20 @@ impl Engine {
             nudges,
             closing: closing.clone(),
         };
-        let owned = (inbox, Coordinator::new(shared.clone())?);
-        let thread = shared.spawn("sluice-epochs", owned, |(inbox, coordinator)| {
-            coordinator.run(inbox)
-        })?;
+        let thread = match shared.cluster.clone() {
+            None => {
+                let owned = (inbox, Coordinator::new(shared.clone(), None)?);
+                shared.spawn("sluice-epochs", owned, |(inbox, coordinator)| {
+                    coordinator.run(inbox)
+                })?
+            }
+            Some(cluster) => {
+                let own = shared.clone();
+                shared.spawn("sluice-epochs", inbox, move |inbox| {
+                    run_rounds(&own, &cluster, inbox)
+                })?
+            }
+        };
         let (own, ticker_closing) = (shared.clone(), closing.clone());
         let ticker = shared.spawn("sluice-clock", (), move |()| {
             run_ticker(&own, &ticker_closing)
@@ -92,6 +102,20 @@ impl Engine {
     /// Fails once nothing can be written any more.
     pub fn check_health(&self) -> Result<()> {
         self.shared.health.check()
+    }
+
+    /// The members of its cluster, if it is one.
+    pub fn members(&self) -> Vec<MemberStatus> {
+        self.shared
+            .cluster
+            .iter()
+            .flat_map(|own| own.statuses())
+            .collect()
+    }
+
+    /// Fails while its cluster is not whole.
+    pub fn check_cluster(&self) -> Result<()> {
+        self.shared.outage().map_or(Ok(()), Err)
     }
 
     /// All that is durable now. Writing goes on, but the journal is not trimmed until it is dropped.
@@ -325,15 +349,33 @@ impl Engine {
         command: impl FnOnce(&mut Coordinator, Sender<Result<T>>) -> Result<()> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = bounded(1);
-        let sent = self
-            .commands
-            .send(Box::new(move |coordinator| command(coordinator, reply)));
-        while sent.is_ok() {
+        let cluster = self.shared.cluster.as_ref();
+        let outages = cluster.map_or(0, |own| own.outage_count());
+        let check = || {
+            let outage = cluster.and_then(|own| own.outage_since(outages));
+            outage
+                .filter(|_| self.shared.health.check().is_ok())
+                .map_or(Ok(()), Err)
+        };
+        let mut unsent: Command = Box::new(move |coordinator| command(coordinator, reply));
+        let mut is_awaited = loop {
+            check()?;
+            match self.commands.send_timeout(unsent, FAULT_CHECK) {
+                Err(SendTimeoutError::Timeout(command)) => unsent = command,
+                outcome => break outcome.is_ok(),
+            }
+        };
+        while is_awaited {
             match answer.recv_timeout(FAULT_CHECK) {
                 Ok(answer) => return answer,
                 Err(RecvTimeoutError::Timeout) => Cancellation::check_current()?,
-                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Disconnected) => is_awaited = false,
             }
+        }
+        // In a cluster, it soon shows whether that was a fault or an outage.
+        while cluster.is_some() && self.shared.health.check().is_ok() {
+            check()?;
+            std::thread::sleep(FAULT_CHECK / 20);
         }
         // Only a failure leaves a request unanswered. Once the threads have ended, its cause is known.
         self.close()?;

@@ -31,6 +31,9 @@ pub enum Error {
     /// Another thread ended the wait.
     #[error("{0}")]
     Cancelled(String),
+    /// A member of the cluster is away. It has just the cause.
+    #[error("the cluster is not whole: {0}")]
+    Unavailable(String),
     /// The database has been closed.
     #[error("{0}")]
     Closed(String),
@@ -56,12 +59,46 @@ macro_rules! faults {
 faults!(
     serde_json::Error,
     sluicedb_catalog::Error,
-    sluicedb_flow::Error,
     sluicedb_graph::Error,
     sluicedb_offsets::OffsetError,
     sluicedb_offsets::TransactionError,
-    sluicedb_operators::Error,
     sluicedb_rows::DamagedRow,
-    sluicedb_store::Error,
     std::io::Error,
 );
+
+impl From<sluicedb_cluster::Error> for Error {
+    fn from(cause: sluicedb_cluster::Error) -> Self {
+        Self::Unavailable(cause.0)
+    }
+}
+
+impl From<sluicedb_store::Error> for Error {
+    fn from(error: sluicedb_store::Error) -> Self {
+        match &error {
+            sluicedb_store::Error::Backend { cause, .. }
+                if let Some(own) = cause.downcast_ref::<sluicedb_cluster::Error>() =>
+            {
+                own.clone().into()
+            }
+            _ => Self::Fault(error.to_string()),
+        }
+    }
+}
+
+impl From<sluicedb_flow::Error> for Error {
+    fn from(error: sluicedb_flow::Error) -> Self {
+        match error {
+            sluicedb_flow::Error::Store(cause) => cause.into(),
+            other => Self::Fault(other.to_string()),
+        }
+    }
+}
+
+impl From<sluicedb_operators::Error> for Error {
+    fn from(error: sluicedb_operators::Error) -> Self {
+        match error {
+            sluicedb_operators::Error::State(cause) => cause.into(),
+            other => Self::Fault(other.to_string()),
+        }
+    }
+}

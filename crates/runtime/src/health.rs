@@ -42,14 +42,9 @@ impl Health {
 
     /// Ends writing if `work` panics or gives a fault. Other errors pass through.
     pub(crate) fn watch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let cause = match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(Err(Error::Fault(cause))) => cause,
-            Ok(outcome) => return outcome,
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied());
-                format!("internal error: {}", text.unwrap_or("a thread panicked"))
-            }
+        let cause = match catch_panic(work) {
+            Err(Error::Fault(cause)) => cause,
+            outcome => return outcome,
         };
         self.fault.get_or_init(|| cause);
         Err(self.gone())
@@ -59,4 +54,16 @@ impl Health {
     pub(crate) fn insist<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.watch(|| work().map_err(|error| Error::Fault(error.to_string())))
     }
+}
+
+/// Turns a panic into a fault.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Fault(format!(
+            "internal error: {}",
+            text.unwrap_or("a thread panicked")
+        )))
+    })
 }

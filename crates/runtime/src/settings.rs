@@ -8,7 +8,7 @@ use sluicedb_flow::Clock;
 use sluicedb_flow::hooks::Interceptors;
 use sluicedb_store::Store;
 
-use crate::{Error, Result};
+use crate::{Error, Membership, Result};
 
 /// Where an engine keeps its data.
 pub struct Storage {
@@ -41,6 +41,8 @@ pub struct Settings {
     pub interceptors: Interceptors,
     /// Where the time comes from.
     pub clock: Clock,
+    /// The other processes that compute deferred views.
+    pub cluster: Option<Membership>,
 }
 
 impl Settings {

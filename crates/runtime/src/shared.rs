@@ -13,11 +13,13 @@ use sluicedb_graph::IdAllocator;
 use sluicedb_store::Store;
 
 use crate::bus::Bus;
+use crate::cluster::Cluster;
 use crate::definitions::Definitions;
 use crate::health::Health;
 use crate::ledger::Ledger;
 use crate::sink::Courier;
 use crate::state::State;
+use crate::workers::Site;
 use crate::{Cancellation, Error, Result, Settings, Storage};
 
 /// Plans are read and compiled by recursion.
@@ -42,8 +44,9 @@ pub struct SourceStatus {
 }
 
 pub(crate) struct Shared {
-    /// The store of epochs.
+    /// The store of epochs. In a cluster it lacks the other members' state, which a [`State`] can read.
     pub(crate) store: Arc<dyn Store>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) ledger: Ledger,
     pub(crate) settings: Arc<Settings>,
     pub(crate) health: Arc<Health>,
@@ -82,6 +85,11 @@ impl Shared {
         let mut state = State::load(&storage.epochs)?;
         settings.check_connectors(&state.definitions.catalog)?;
         let ledger = Ledger::open(&storage, state.covered, &settings, &health, &cache, nudge)?;
+        let cluster = Cluster::open(&settings, &state.snapshot, storage.journal.as_deref())?;
+        if let Some(cluster) = &cluster {
+            cluster.learn_tables(&state.definitions);
+            state.snapshot = cluster.whole(state.snapshot);
+        }
         let newest = ledger.feed.newest();
         let next_id = (state.definitions.catalog.next_id).max(newest.definitions.catalog.next_id);
         state.tables = Some(newest).filter(|newest| newest.version == state.covered);
@@ -89,6 +97,7 @@ impl Shared {
         ledger.feed.resolve_pins(&state);
         Ok(Self {
             store: storage.epochs,
+            cluster,
             ledger,
             ids: Mutex::new(IdAllocator::starting_at(next_id)),
             bus: Arc::new(Bus::new(settings.retention_bytes)),
@@ -142,7 +151,7 @@ impl Shared {
     ) -> Result<Arc<State>> {
         let mut newest = self.published.lock();
         loop {
-            let health = self.health.check();
+            let health = self.check();
             let is_late = health.is_err() || self.is_busy.load(Ordering::Acquire);
             if let Some(state) = pick(&newest, is_late) {
                 return Ok(state);
@@ -185,14 +194,29 @@ impl Shared {
         Ok(self.ids.lock().allocate()?)
     }
 
+    /// Fails while no epoch can be made.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.health.check()?;
+        self.outage().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn outage(&self) -> Option<Error> {
+        self.cluster.as_ref()?.outage()
+    }
+
     pub(crate) fn gone(&self) -> Error {
-        self.health.gone()
+        self.trouble().unwrap_or_else(|| self.health.gone())
     }
 
     /// Runs the whole life of a thread, whose error or panic becomes the engine's fault. `owned` is
     /// dropped only after that, so whoever finds its channels closed also finds the reason.
-    pub(crate) fn supervise<T>(&self, mut owned: T, run: impl FnOnce(&mut T) -> Result<()>) {
-        if let Err(fault) = self.health.insist(|| run(&mut owned)) {
+    /// The loss of a member is no fault: it ends only the threads of that round.
+    fn supervise_with<T>(&self, mut owned: T, run: impl FnOnce(&mut T) -> Result<()>) {
+        let run = || match run(&mut owned) {
+            Err(Error::Unavailable(_)) => Ok(()),
+            outcome => outcome,
+        };
+        if let Err(fault) = self.health.insist(run) {
             self.end_subscriptions(&fault);
         }
     }
@@ -202,7 +226,7 @@ impl Shared {
         self.ledger.bus.end(cause);
     }
 
-    /// Starts a [supervised](Self::supervise) thread.
+    /// Starts a [supervised](Self::supervise_with) thread.
     pub(crate) fn spawn<T: Send + 'static>(
         self: &Arc<Self>,
         name: &str,
@@ -214,8 +238,26 @@ impl Shared {
             .name(name.to_owned())
             .stack_size(STACK_BYTES);
         Ok(Thread(Some(
-            builder.spawn(move || shared.supervise(owned, run))?,
+            builder.spawn(move || shared.supervise_with(owned, run))?,
         )))
+    }
+}
+
+impl Site for Shared {
+    fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
+    fn transaction(&self) -> FlowTransaction {
+        Self::transaction(self)
+    }
+
+    fn trouble(&self) -> Option<Error> {
+        self.health.fault().or_else(|| self.outage())
+    }
+
+    fn supervise(&self, work: &mut dyn FnMut() -> Result<()>) {
+        self.supervise_with((), |()| work());
     }
 }
 

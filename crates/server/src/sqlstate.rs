@@ -123,6 +123,7 @@ pub(crate) fn of(kind: ErrorKind, message: &str) -> Code {
         ErrorKind::Denied => DENIED,
         ErrorKind::Cancelled => CANCELLED,
         ErrorKind::Closed => SHUTDOWN,
+        ErrorKind::Unavailable => "57P03",
         _ => INTERNAL,
     }
 }

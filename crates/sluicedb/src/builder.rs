@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use sluicedb_runtime::{Clock, Engine, Settings, Storage};
+use sluicedb_runtime::{Clock, Engine, Member, Membership, Settings, Storage};
 use sluicedb_sql::Planner;
 use sluicedb_store::{MemoryStore, Store};
 
@@ -32,6 +32,7 @@ pub struct Builder {
     clock: Clock,
     connectors: Vec<Arc<dyn Connector>>,
     wrap_epochs: Option<StoreWrapper>,
+    cluster: Option<Membership>,
 }
 
 type StoreWrapper = fn(Arc<dyn Store>) -> Arc<dyn Store>;
@@ -86,6 +87,24 @@ impl Builder {
         self
     }
 
+    /// Makes it a member of a cluster, for `sluicedb serve`. It is not promised.
+    #[doc(hidden)]
+    pub fn cluster(mut self, membership: Membership) -> Self {
+        self.cluster = Some(membership);
+        self
+    }
+
+    /// Starts a member other than process 0, which has no database of its own. It is not promised.
+    #[doc(hidden)]
+    pub fn join(self) -> Result<Member> {
+        let (settings, memory) = self.settings(&ArchiveSinks::default())?;
+        let dir = self
+            .data_dir
+            .ok_or_else(|| Error::invalid("a member of a cluster needs a data directory"))?;
+        Member::start(Arc::new(directory::open_member(&dir, memory)?), settings)
+            .map_err(Error::of_engine)
+    }
+
     /// Opens the database. Its sources go on from where they were.
     pub fn open(self) -> Result<Database> {
         self.start().map(Database::new)
@@ -96,7 +115,8 @@ impl Builder {
         threads::unblock(|| self.start().map(Database::new_async)).await
     }
 
-    fn start(self) -> Result<Opened> {
+    /// Also gives the memory limit.
+    fn settings(&self, archive_sinks: &ArchiveSinks) -> Result<(Settings, u64)> {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let workers = self
             .workers
@@ -112,8 +132,6 @@ impl Builder {
                 "the memory limit must be at least 1 MiB, not {memory} bytes"
             )));
         }
-        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
-        let archive_sinks = ArchiveSinks::default();
         let built_in: Vec<Arc<dyn Connector>> = vec![
             Arc::new(archive_sinks.clone()),
             Arc::new(sluicedb_files::Files),
@@ -126,13 +144,21 @@ impl Builder {
             workers,
             cache_bytes: memory / 4,
             epoch_bytes: size((memory / 64).min(MOST_EPOCH_BYTES)),
-            connectors: [self.connectors, built_in].concat(),
+            connectors: [self.connectors.clone(), built_in].concat(),
             transaction_bytes: size((memory / 2).clamp(64 << 20, 1 << 30)),
             retention_bytes: size((memory / 32).max(4 << 20)),
             subscription_bytes: size((memory / 4).max(16 << 20)),
-            interceptors: self.interceptors,
-            clock: self.clock,
+            interceptors: self.interceptors.clone(),
+            clock: self.clock.clone(),
+            cluster: self.cluster.clone(),
         };
+        Ok((settings, memory))
+    }
+
+    fn start(self) -> Result<Opened> {
+        let archive_sinks = ArchiveSinks::default();
+        let (settings, memory) = self.settings(&archive_sinks)?;
+        let workers = settings.workers;
         let open = |mut storage: Storage| {
             if let Some(wrap) = self.wrap_epochs {
                 storage.epochs = wrap(storage.epochs);
@@ -155,6 +181,10 @@ impl Builder {
         archive_sinks.attach(&opened.backend()?);
         Ok(opened)
     }
+}
+
+fn size(bytes: u64) -> usize {
+    usize::try_from(bytes).unwrap_or(usize::MAX)
 }
 
 impl fmt::Debug for Builder {

@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) const TABLES: &str = "tables";
 pub(crate) const EPOCHS: &str = "epochs";
 pub(crate) const JOURNAL: &str = "journal";
+/// All that a member other than process 0 has.
+pub(crate) const MEMBER: &str = "member";
 const PARTS: [&str; 3] = [TABLES, EPOCHS, JOURNAL];
 /// An empty file, made after the parts and before the first commit. It tells a lost part from one
 /// that a crash kept from being created.
@@ -33,15 +35,8 @@ pub(crate) fn open(
     memory_limit: u64,
     start: impl FnOnce(Storage) -> Result<Engine>,
 ) -> Result<Engine> {
-    let open_store = |part: &str| {
-        let options = FjallStore::options()
-            .cache_bytes(memory_limit / 64)
-            .write_buffer_bytes(
-                (memory_limit / 32).clamp(WRITE_BUFFER_BYTES_MIN, WRITE_BUFFER_BYTES_MAX),
-            );
-        let store = options.open(dir.join(part));
-        store.map_err(|error| Error::new(ErrorKind::Storage, error))
-    };
+    let open_store = |part: &str| open_store(&dir.join(part), memory_limit);
+    refuse_member(dir)?;
     refuse_half_restored(dir)?;
     if dir.join(OLD_STORE).join("format").exists() {
         let message = format!(
@@ -77,6 +72,39 @@ pub(crate) fn open(
     Ok(engine)
 }
 
+/// Opens or creates the only store of a member other than process 0.
+pub(crate) fn open_member(dir: &Path, memory_limit: u64) -> Result<FjallStore> {
+    if dir.join(RESTORING).exists() || PARTS.iter().any(|part| has(dir, part)) {
+        return Err(Error::invalid(format_args!(
+            "{} holds a database, so only process 0 can use it",
+            dir.display()
+        )));
+    }
+    open_store(&dir.join(MEMBER), memory_limit)
+}
+
+pub(crate) fn is_member(dir: &Path) -> bool {
+    dir.join(MEMBER).is_dir()
+}
+
+fn refuse_member(dir: &Path) -> Result<()> {
+    match is_member(dir) {
+        true => Err(Error::invalid(format_args!(
+            "{} holds only one member's part of a cluster; the database is with process 0",
+            dir.display()
+        ))),
+        false => Ok(()),
+    }
+}
+
+fn open_store(path: &Path, memory_limit: u64) -> Result<FjallStore> {
+    let buffer_bytes = (memory_limit / 32).clamp(WRITE_BUFFER_BYTES_MIN, WRITE_BUFFER_BYTES_MAX);
+    let options = FjallStore::options()
+        .cache_bytes(memory_limit / 64)
+        .write_buffer_bytes(buffer_bytes);
+    options.open(path).map_err(Error::storage)
+}
+
 /// One that can't be listed counts as there: opening it reports why.
 fn has(dir: &Path, part: &str) -> bool {
     match fs::read_dir(dir.join(part)) {
@@ -90,6 +118,7 @@ fn has(dir: &Path, part: &str) -> bool {
 
 /// Fails unless there is a database, with all its parts.
 pub(crate) fn require_whole(dir: &Path) -> Result<()> {
+    refuse_member(dir)?;
     refuse_half_restored(dir)?;
     if !dir.join(CREATED).exists() && !PARTS.iter().any(|part| has(dir, part)) {
         return Err(Error::invalid(format_args!(

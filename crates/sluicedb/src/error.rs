@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The database has been closed.
     Closed,
+    /// A member of the cluster is away. This passes when it returns.
+    Unavailable,
 }
 
 /// Why something failed. It displays as one message that names the cause.
@@ -117,6 +119,7 @@ impl Error {
             Engine::Lagged(_) => ErrorKind::Lagged,
             Engine::Cancelled(_) => ErrorKind::Cancelled,
             Engine::Closed(_) => ErrorKind::Closed,
+            Engine::Unavailable(_) => ErrorKind::Unavailable,
         };
         Self::new(kind, error)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use datafusion::arrow::array::ArrayRef;
 use sluicedb_catalog::{Catalog, Name, Table};
-pub use sluicedb_runtime::{Cancellation, FragmentFlow};
+pub use sluicedb_runtime::{Cancellation, FragmentFlow, Member, Membership, Roster};
 use sluicedb_sql::{BoxError, Relation, Statement as Parsed, Tree};
 
 pub use crate::backup::served::Receiver as BackupReceiver;
@@ -105,6 +105,9 @@ pub trait Inspect {
     /// Fails if nothing can be written.
     fn check_health(&self) -> Result<()>;
 
+    /// Fails while its cluster is not whole.
+    fn check_cluster(&self) -> Result<()>;
+
     /// How many versions the deferred views are behind.
     fn views_behind(&self) -> Result<u64>;
 
@@ -115,6 +118,11 @@ pub trait Inspect {
 impl Inspect for Database {
     fn catalog(&self) -> Result<Arc<Catalog>> {
         self.with_engine(|engine| engine.catalog())
+    }
+
+    fn check_cluster(&self) -> Result<()> {
+        self.with_engine(|engine| engine.check_cluster())?
+            .map_err(Error::of_engine)
     }
 
     fn check_health(&self) -> Result<()> {

@@ -18,6 +18,7 @@ fn campaign(seed: u64) -> Campaign {
         shrinks_refusals: false,
         skips_repeats: false,
         tamper: None,
+        venue: None,
     }
 }
 

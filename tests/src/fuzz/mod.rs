@@ -25,8 +25,18 @@ use verdict::{Fault, Mode, Symptom};
 /// Many queries share a case, since its tables and transactions cost the same for one.
 const QUERIES_PER_CASE: usize = 20;
 
+/// Makes the database of a case part of a cluster, whose other members may be away at times.
+pub trait Venue: Send + Sync {
+    /// `builder` has a directory, which `is_new` unless the case opens it again.
+    fn open(
+        &self,
+        builder: sluicedb::Builder,
+        is_new: bool,
+    ) -> sluicedb::Result<sluicedb::Database>;
+}
+
 /// What to run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Campaign {
     /// That of the first case. The next cases count on from it.
     pub seed: u64,
@@ -43,6 +53,8 @@ pub struct Campaign {
     pub skips_repeats: bool,
     /// Changes each query on its way to SluiceDB, to test the fuzzer.
     pub tamper: Option<fn(&str) -> String>,
+    /// With one, only deferred views are judged, since the other modes never leave process 0.
+    pub venue: Option<Arc<dyn Venue>>,
 }
 
 #[derive(Default)]
@@ -94,7 +106,12 @@ impl Campaign {
     ) {
         let case = generate::case(seed, QUERIES_PER_CASE);
         let judged = oracle.judge(&case).map(Arc::new).map(|script| {
-            let verdict = trial::run(&script, &Mode::ALL, *self);
+            let modes = if self.venue.is_some() {
+                &[Mode::Deferred][..]
+            } else {
+                &Mode::ALL
+            };
+            let verdict = trial::run(&script, modes, self.clone());
             (script, verdict)
         });
         let mut progress = lock();
@@ -115,7 +132,7 @@ impl Campaign {
             shown.insert(query);
             let mut shrinker = Shrinker {
                 oracle,
-                campaign: *self,
+                campaign: self.clone(),
                 case: case.clone(),
                 script: script.clone(),
                 fault,

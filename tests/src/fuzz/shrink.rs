@@ -86,7 +86,7 @@ impl Shrinker<'_> {
             .fault
             .place
             .map_or(Mode::ALL.to_vec(), |(_, mode)| vec![mode]);
-        let mut faults = trial::run(&script, &modes, self.campaign)
+        let mut faults = trial::run(&script, &modes, self.campaign.clone())
             .faults
             .into_iter();
         let Some(fault) = faults.find(|fault| fault.symptom == self.fault.symptom) else {

@@ -71,10 +71,10 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     fn run(script: &'a Script, modes: &[Mode], campaign: Campaign) -> Verdict {
-        let dir = script
-            .reopens_at
-            .map(|_| tempfile::tempdir().expect("create a folder"));
-        let database = open(script.workers, dir.as_ref()).expect("open an empty database");
+        let dir = (script.reopens_at.is_some() || campaign.venue.is_some())
+            .then(|| tempfile::tempdir().expect("create a folder"));
+        let database =
+            open(&campaign, script.workers, dir.as_ref(), true).expect("open an empty database");
         let mut trial = Self {
             script,
             campaign,
@@ -132,7 +132,12 @@ impl<'a> Trial<'a> {
         self.readers
             .retain(|(_, mode), _| matches!(mode, Mode::Transactional | Mode::Deferred));
         self.database.clone().close()?;
-        self.database = open(self.script.workers % 3 + 1, self.dir.as_ref())?;
+        self.database = open(
+            &self.campaign,
+            self.script.workers % 3 + 1,
+            self.dir.as_ref(),
+            false,
+        )?;
         self.connection = self.database.connect();
         for (&(number, mode), reader) in &mut self.readers {
             let select = format!("SELECT * FROM {}", mode.view(number));
@@ -183,7 +188,15 @@ impl<'a> Trial<'a> {
     }
 
     fn check(&mut self, question: &Question, mode: Mode) {
-        let rows = self.read(question, mode);
+        let mut rows = self.read(question, mode);
+        // A view that was created during an outage is filled after it.
+        let is_passing = |own: &Error| {
+            own.kind() == ErrorKind::Unavailable || own.to_string().contains("still being filled")
+        };
+        while self.campaign.venue.is_some() && rows.as_ref().is_err_and(is_passing) {
+            thread::sleep(Duration::from_millis(20));
+            rows = self.read(question, mode);
+        }
         if rows.is_err() && mode == Mode::Subscription {
             self.readers.remove(&(question.number, mode));
         }
@@ -277,10 +290,16 @@ fn is_about_data(error: &Error) -> bool {
     error.kind() == ErrorKind::Execution && !error.to_string().to_lowercase().contains("internal")
 }
 
-fn open(workers: usize, dir: Option<&TempDir>) -> Result<Database, Error> {
+fn open(
+    campaign: &Campaign,
+    workers: usize,
+    dir: Option<&TempDir>,
+    is_new: bool,
+) -> Result<Database, Error> {
     let builder = Database::builder().workers(workers);
-    match dir {
-        Some(dir) => builder.data_dir(dir.path()).open(),
-        None => builder.open(),
+    match (dir, &campaign.venue) {
+        (Some(dir), Some(venue)) => venue.open(builder.data_dir(dir.path()), is_new),
+        (Some(dir), None) => builder.data_dir(dir.path()).open(),
+        (None, _) => builder.open(),
     }
 }

@@ -326,7 +326,7 @@ fn what_is_too_deep_or_too_large_is_refused_at_its_limit() {
         (nested("(SELECT ", ")"), "100"),
         (nested("CASE WHEN true THEN ", " END"), "100"),
         (nested("ARRAY[", "]"), "100"),
-        (nested("NOT ", ""), "nested"),
+        (nested("NOT ", ""), "128"),
         (nested("", "+1"), "128"),
         (nested("", "::int"), "128"),
         (nested("", " UNION SELECT 1"), "250"),

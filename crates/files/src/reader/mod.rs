@@ -10,18 +10,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sluicedb_connector::{Error, Rejection, Result};
+use sluicedb_connector::{Error, Host, Rejection, Result};
 use sluicedb_rows::Column;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::text::TextFile;
 use crate::cells::Misfit;
+use crate::errand::Errand;
 use crate::file_error;
 use crate::layout::{Layout, Shape};
 use crate::listing::{Found, Stamp};
 use crate::options::{Format, Reading};
 use crate::parquet::ParquetFile;
-use crate::piece::Piece;
+use crate::piece::{Extent, Piece};
 use crate::rows::{BadRow, Parsed, Wanted};
 use crate::stream::PARQUET_MAGIC;
 
@@ -83,6 +84,8 @@ pub(crate) struct FileReader {
     /// Comes after the rows before it.
     failure: Option<Error>,
     pub(crate) warnings: Vec<String>,
+    /// It may have other members of a cluster that help.
+    pub(crate) host: Option<Arc<dyn Host>>,
 }
 
 /// What came of opening a file.
@@ -165,6 +168,7 @@ impl FileReader {
             reading: reading.clone(),
             ready: VecDeque::new(),
             failure: None,
+            host: None,
             warnings: warnings
                 .iter()
                 .map(|own| format!("{path}: {own}"))
@@ -250,8 +254,9 @@ impl FileReader {
     }
 
     fn parse_more(&mut self, columns: &[Column], workers: usize) {
-        let mut pieces = Vec::new();
-        while pieces.len() < workers.max(1) {
+        let (mut pieces, workers) = (Vec::new(), workers.max(1));
+        let host = self.host.clone().filter(|_| self.can_seek());
+        while pieces.len() < workers + host.as_ref().map_or(0, |own| own.helpers()) {
             let piece = match &mut self.input {
                 Input::Text(text) => text
                     .next_piece(&self.layout)
@@ -269,22 +274,48 @@ impl FileReader {
                 }
             }
         }
-        let (layout, checks_all) = (&self.layout, true);
-        let parse = move |piece: Piece| {
+        let (path, layout, host, checks_all) = (&self.path, &self.layout, host.as_deref(), true);
+        let parse = move |(number, position, piece): (usize, u64, Piece)| {
             let fingerprint = match &piece {
                 Piece::Text(bytes) => xxh3_64(bytes),
                 Piece::Parquet(file, _) => file.fingerprint,
             };
-            let parsed = piece.parse(
-                layout,
-                Wanted {
-                    columns,
-                    checks_all,
+            let by_helper = number
+                .checked_sub(workers)
+                .zip(host)
+                .and_then(|(helper, host)| {
+                    let extent = Extent {
+                        position,
+                        length: piece.len(),
+                        fingerprint,
+                    };
+                    Errand {
+                        path: path.clone(),
+                        extent,
+                        layout: layout.clone(),
+                        columns: columns.to_vec(),
+                    }
+                    .send(host, helper)
+                });
+            let parsed = by_helper.map_or_else(
+                || {
+                    piece.parse(
+                        layout,
+                        Wanted {
+                            columns,
+                            checks_all,
+                        },
+                    )
                 },
+                Ok,
             );
             (piece, fingerprint, parsed)
         };
-        let mut pieces = pieces.into_iter();
+        let mut end = self.place.position;
+        let mut pieces = pieces.into_iter().enumerate().map(|(number, piece)| {
+            end += piece.len();
+            (number, end - piece.len(), piece)
+        });
         self.ready = std::thread::scope(|scope| {
             let first = pieces.next();
             let others: Vec<_> = pieces.map(|own| scope.spawn(move || parse(own))).collect();

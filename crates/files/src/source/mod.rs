@@ -202,7 +202,10 @@ impl FileSource {
             .unwrap_or_default();
         let (was, name) = (place.stamp, &self.setup.name);
         match FileReader::open(found, place, &self.reading, &self.columns(known)) {
-            Ok(Opening::Ready(reader)) => self.current = Some((reader, Vec::new())),
+            Ok(Opening::Ready(mut reader)) => {
+                reader.host = self.setup.host.clone();
+                self.current = Some((reader, Vec::new()));
+            }
             Ok(Opening::Waiting(cause)) => self.finish_file(
                 cause
                     .map(|own| format!("{}: {own}", found.path))

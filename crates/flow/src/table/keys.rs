@@ -6,11 +6,13 @@
 //! | vnode, run (u64) | the run's index |
 //! | vnode, run, block (u32) | block |
 
-use sluicedb_store::{Bytes, Snapshot};
+use std::ops::Bound;
+
+use sluicedb_store::{Bytes, KeyRange, Snapshot};
 use smallvec::SmallVec;
 
 use super::TableLayout;
-use crate::{Error, FlowTransaction, Result};
+use crate::{Error, FlowNodeId, FlowTransaction, Result};
 
 pub(super) type PartKey = SmallVec<[u8; 14]>;
 
@@ -64,5 +66,50 @@ impl Origin<'_> {
 
     pub(super) fn require(self, place: Place, key: &[u8]) -> Result<Bytes> {
         self.get(place, key)?.ok_or_else(|| place.damaged())
+    }
+}
+
+/// Not promised. What a key of the store is, if its node is a state table.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct StoredPart {
+    pub node: FlowNodeId,
+    pub vnode: usize,
+    /// Its number in its run.
+    pub block: Option<usize>,
+}
+
+impl StoredPart {
+    pub fn of(key: &[u8]) -> Option<Self> {
+        let (node, rest) = FlowNodeId::split(key)?;
+        let (vnode, rest) = rest.split_first_chunk()?;
+        let block = rest
+            .get(size_of::<u64>()..)
+            .and_then(|own| own.try_into().ok());
+        Some(Self {
+            node,
+            vnode: u16::from_be_bytes(*vnode).into(),
+            block: block.map(|own| u32::from_be_bytes(own) as usize),
+        })
+    }
+
+    /// The node of which a range is all keys.
+    pub fn whole_node(range: &KeyRange) -> Option<FlowNodeId> {
+        let Bound::Included(start) = range.start() else {
+            return None;
+        };
+        Some(FlowNodeId::split(start)?.0).filter(|own| own.key_range() == *range)
+    }
+
+    pub fn keys_of(node: FlowNodeId, vnode: usize) -> KeyRange {
+        KeyRange::prefix(&node.store_key(&(vnode as u16).to_be_bytes()))
+    }
+
+    /// A block's key, and those after it in its run.
+    pub fn rest_of_run(block: &[u8]) -> KeyRange {
+        let run = KeyRange::prefix(&block[..block.len() - size_of::<u32>()]);
+        let [start, end] =
+            [Bound::Included(block), run.end()].map(|own| own.map(Bytes::copy_from_slice));
+        KeyRange::new(start, end)
     }
 }

@@ -22,6 +22,7 @@ pub use backward::EntriesBackward;
 pub use cache::BlockCache;
 pub use delta::{Delta, SortedDelta};
 pub use entries::Entries;
+pub use keys::StoredPart;
 pub use shard::Shard;
 pub use state_table::StateTable;
 

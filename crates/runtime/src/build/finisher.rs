@@ -9,7 +9,7 @@ use sluicedb_catalog::{Mode, View};
 
 use super::Progress;
 use crate::ledger::Proposal;
-use crate::shared::Shared;
+use crate::shared::{FAULT_CHECK, Shared};
 
 use crate::{Committed, Error, Result, Transaction, failures};
 
@@ -34,7 +34,12 @@ pub(crate) fn run_finisher(
             }
         };
         let outcome = match see_through(shared, &view) {
-            Err(cause) if !matches!(cause, Error::Fault(_) | Error::Closed(_)) => {
+            Err(cause)
+                if !matches!(
+                    cause,
+                    Error::Fault(_) | Error::Closed(_) | Error::Unavailable(_)
+                ) =>
+            {
                 shared.failed_builds.lock().insert(view.id, cause);
                 Transaction::begin(shared, true).and_then(|own| own.abandon_view(view.id))
             }
@@ -42,6 +47,7 @@ pub(crate) fn run_finisher(
         };
         match outcome {
             Err(Error::Closed(_)) => return Ok(()),
+            Err(Error::Unavailable(_)) => _ = closing.recv_timeout(FAULT_CHECK),
             outcome => outcome?,
         }
     }

@@ -10,7 +10,6 @@ use crate::Result;
 use crate::build::{Build, Difference};
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
-use crate::workers::Workers;
 
 impl Coordinator {
     /// Takes up the view whose turn it is to be filled, if that is for epochs to do.
@@ -102,7 +101,7 @@ impl Coordinator {
             self.transaction.state_clear(table);
         }
         self.settled_head()?;
-        self.workers = Workers::start(&self.shared)?;
+        self.workers.reset()?;
         self.redefine(Definitions::clone(&definitions))?;
         for view in running.into_iter().filter(|view| view.building.is_none()) {
             let (head, bytes) = (self.settled_head()?, self.shared.settings.epoch_bytes / 2);
@@ -120,8 +119,7 @@ impl Coordinator {
     /// All that has been computed so far. Any worker can then take over any vnode.
     pub(super) fn settled_head(&mut self) -> Result<Snapshot> {
         self.stage()?;
-        self.committer.settle()?;
-        Ok(self.shared.store.head()?)
+        self.committer.head()
     }
 
     /// Gives the readers of a view what its replacement has changed. They run by the new definitions,

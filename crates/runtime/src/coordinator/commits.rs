@@ -182,9 +182,9 @@ impl Coordinator {
         }
         for (&id, source) in &newer.catalog.sources {
             if older.catalog.sources.get(&id) != Some(source) {
-                let slot = match self.tables {
-                    Some(_) => SourceSlot::on_request(),
-                    None => SourceSlot::new(),
+                let slot = match self.is_resuming {
+                    false => SourceSlot::on_request(),
+                    true => SourceSlot::new(),
                 };
                 self.sources.insert(id, slot);
             }

@@ -140,12 +140,15 @@ impl Coordinator {
         watched: Vec<u32>,
     ) -> Result<Vec<(u32, Input)>> {
         let mut changes = Vec::new();
-        for result in self.workers.step(Step {
+        let step = Step {
             inputs,
             levels,
             watched,
             logged: self.definitions.catalog.sinks.keys().copied().collect(),
-        })? {
+        };
+        let (writes, outcomes) = self.workers.step(step, &self.definitions)?;
+        self.writes.extend(writes);
+        for result in outcomes {
             // A row's insert and its delete may fail on different workers, so they meet here.
             for (view, failed) in &result.failures {
                 let view = &self.definitions.catalog.views[view];
@@ -157,7 +160,6 @@ impl Coordinator {
             changes.extend(
                 (result.changes.into_iter()).map(|(id, batch)| (id, Input::Computed(batch))),
             );
-            self.writes.push(result.writes);
         }
         Ok(changes)
     }

@@ -3,6 +3,7 @@
 mod backfill;
 mod commits;
 mod epochs;
+mod rounds;
 mod sources;
 mod stops;
 
@@ -15,16 +16,19 @@ use crossbeam_channel::{Receiver, Select};
 use sluicedb_flow::FlowTransaction;
 use sluicedb_store::Snapshot;
 
+pub(crate) use self::rounds::run_rounds;
 use self::sources::{Flush, SourceSlot};
 pub(crate) use self::stops::obstacle;
 use crate::build::Build;
 use crate::bus::News;
+use crate::cluster::Team;
 use crate::committer::{Committer, Epoch, Offsets, Writes};
 use crate::definitions::Definitions;
 use crate::ledger::Tables;
 use crate::shared::Shared;
 use crate::sink::Sinks;
 use crate::source::{Report, Ticket};
+use crate::state::covered_by;
 
 use crate::Result;
 use crate::workers::Workers;
@@ -58,6 +62,8 @@ pub(crate) struct Coordinator {
     tables: Option<Arc<Tables>>,
     /// Behind `covered` by commits that changed no view.
     stored_covered: u64,
+    /// Whether it follows commits from before its start, whose statements no longer wait.
+    is_resuming: bool,
     /// Of the epoch under way: what is neither staged nor published, and what subscribers get.
     writes: Writes,
     news: News,
@@ -81,10 +87,10 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
-    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
+    pub(crate) fn new(shared: Arc<Shared>, team: Option<Arc<Team>>) -> Result<Self> {
         let state = shared.state();
         let definitions = state.definitions.clone();
-        let workers = Workers::start(&shared)?;
+        let workers = Workers::start(&shared, team.clone())?;
         workers.follow(&definitions)?;
         let mut sinks = Sinks::new(&shared);
         sinks.follow(&definitions.catalog)?;
@@ -99,7 +105,8 @@ impl Coordinator {
             definitions,
             covered: state.covered,
             tables: state.tables.clone(),
-            stored_covered: state.covered,
+            stored_covered: covered_by(&state.snapshot)?,
+            is_resuming: state.tables.is_none() || shared.cluster.is_some(),
             writes: Writes::new(),
             news: News::default(),
             followed: match &state.tables {
@@ -114,7 +121,7 @@ impl Coordinator {
             last_ticket: 0,
             transaction: shared.transaction(),
             workers,
-            committer: Committer::start(&shared)?,
+            committer: Committer::start(&shared, team)?,
             shared,
         })
     }
@@ -124,8 +131,10 @@ impl Coordinator {
         // Before any source starts, since a commit may have dropped or moved it.
         self.follow_commits()?;
         self.catch_up_with_commits()?;
+        self.is_resuming = false;
         let mut fill_at = Instant::now();
         loop {
+            self.shared.outage().map_or(Ok(()), Err)?;
             let wake_at = if self.spilling.is_none() {
                 self.start_due_sources()?
             } else {
@@ -242,7 +251,7 @@ impl Coordinator {
             (self.writes, self.news) = Default::default();
             self.shared.set_busy(false);
             self.transaction = self.shared.transaction();
-            self.workers = Workers::start(&self.shared)?;
+            self.workers.reset()?;
             self.workers.follow(&self.definitions)?;
         }
         Ok(())

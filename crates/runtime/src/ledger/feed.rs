@@ -63,6 +63,8 @@ struct Inner {
     bytes: usize,
     /// The last commit that is missing from `commits` though it may not have been taken.
     journalled: u64,
+    /// The last commit that has been taken.
+    taken: u64,
     /// Whether a subscriber hears of our own tables through epochs.
     is_eager: bool,
     is_trim_due: bool,
@@ -77,6 +79,7 @@ impl Feed {
     ) -> Self {
         let inner = Inner {
             journalled: tables.version,
+            taken: 0,
             newest: Pin::new(tables),
             pins: VecDeque::new(),
             commits: VecDeque::new(),
@@ -160,12 +163,19 @@ impl Feed {
             self.nudge();
         }
         let tables = pinned.as_ref().unwrap_or(&inner.newest).tables.clone();
+        inner.taken = inner.taken.max(tables.version);
         let commits = std::iter::from_fn(|| inner.pop(tables.version));
         Backlog {
             commits: commits.map(|(_, commit)| commit).collect(),
             journalled: inner.journalled.clamp(covered, tables.version),
             tables,
         }
+    }
+
+    /// Lets commits be taken again, from the journal, since their epochs may have been lost.
+    pub(crate) fn rewind(&self) {
+        let mut inner = self.inner.lock();
+        (inner.journalled, inner.is_trim_due) = (inner.journalled.max(inner.taken), true);
     }
 
     /// Hands a published epoch to the transactions that read the commit that it ends at.

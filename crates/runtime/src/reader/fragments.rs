@@ -6,6 +6,7 @@ use sluicedb_catalog::{Mode, View};
 use sluicedb_graph::{Fragment, Step};
 use sluicedb_operators::{Job, JobOperator, Operator};
 
+use crate::cluster::Spread;
 use crate::{Reader, Result};
 
 /// One fragment of a view's job.
@@ -86,7 +87,10 @@ impl Reader {
                     .collect(),
                 vnodes: placement.map_or(0, |own| own.vnode_count().get()),
                 workers: match view.mode {
-                    Mode::Deferred => placement.map_or(0, |own| own.workers().len()),
+                    Mode::Deferred => placement.map_or(0, |own| {
+                        (own.workers().len() * Spread::members_of(snapshot))
+                            .min(own.vnode_count().get())
+                    }),
                     Mode::Transactional => 0,
                 },
                 rows: 0,

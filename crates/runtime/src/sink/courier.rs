@@ -112,12 +112,18 @@ impl Courier {
     pub(crate) fn await_answer(&self, shared: &Shared, request: u64) -> Result<()> {
         let mut desk = self.desk.lock();
         while desk.answered < request && !self.is_closing() {
-            shared.health.check()?;
+            shared.check()?;
             Cancellation::check_current()?;
             self.has_changed.wait_for(&mut desk, FAULT_CHECK);
         }
+        let is_answered = desk.answered >= request;
         drop(desk);
-        shared.health.check()?;
+        shared.check()?;
+        let current = shared.couriers.lock().get(&self.id).cloned();
+        if let Some(successor) = current.filter(|own| !is_answered && !std::ptr::eq(&**own, self)) {
+            // The sink has been started again, as after an outage.
+            return successor.await_answer(shared, successor.request());
+        }
         (self.status(shared)?.error).map_or(Ok(()), |cause| Err(Error::Stopped(cause)))
     }
 

@@ -5,6 +5,7 @@
 //! then in a byte whether it has removals.
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use sluicedb_flow::{FlowNodeId, FlowTransaction, Params};
 use sluicedb_rows::{
     ChangeBatch, ColumnType, DamagedRow, RowEncoder, read_integer, value_length, write_integer,
@@ -76,7 +77,10 @@ impl Log {
         head.has_removals |= changes.has_removals;
         for bytes in changes.chunks {
             head.bytes += bytes.len() as u64;
-            flow.set(self.key(CHUNK, &[head.sealed + 1, head.chunks]), bytes);
+            flow.set(
+                self.key(CHUNK, &[head.sealed + 1, head.chunks]),
+                bytes.into_vec(),
+            );
             head.chunks += 1;
         }
         self.set_head(flow, head)
@@ -178,8 +182,9 @@ impl Published {
 }
 
 /// Some changes in their logged form.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Logged {
-    chunks: Vec<Bytes>,
+    chunks: Vec<ByteBuf>,
     has_removals: bool,
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use sluicedb_connector::{Gauge, Host, Offset};
+use sluicedb_rows::ChangeBatch;
 use tokio::sync::watch;
 
 use super::Ticket;
@@ -12,18 +13,20 @@ pub(super) struct SourceHost {
     /// A connector may keep its setup, and must not keep the database open by that.
     shared: Weak<Shared>,
     source: u32,
+    connector: String,
     requests: watch::Receiver<Ticket>,
 }
 
 impl SourceHost {
     pub(super) fn new(
         shared: &Arc<Shared>,
-        source: u32,
+        source: &sluicedb_catalog::Source,
         requests: watch::Receiver<Ticket>,
     ) -> Self {
         Self {
             shared: Arc::downgrade(shared),
-            source,
+            source: source.id,
+            connector: source.connector.clone(),
             requests,
         }
     }
@@ -40,6 +43,20 @@ impl Host for SourceHost {
         // Until a resync has ended, the stored offset is of another reading of the input.
         let is_current = source.resyncs_asked == source.resyncs_done;
         state.offset(self.source).ok()?.filter(|_| is_current)
+    }
+
+    fn helpers(&self) -> usize {
+        let count =
+            |shared: Arc<Shared>| Some(shared.cluster.as_ref()?.others() * shared.settings.workers);
+        self.shared.upgrade().and_then(count).unwrap_or_default()
+    }
+
+    fn run_errand(&self, helper: usize, errand: Vec<u8>) -> Option<ChangeBatch> {
+        let shared = self.shared.upgrade()?;
+        shared
+            .cluster
+            .as_ref()?
+            .run_errand(helper, &self.connector, errand)
     }
 
     fn show(&self, gauge: Gauge) {

@@ -104,7 +104,7 @@ impl RunningSource {
         let connector = shared.settings.connector(&definition.connector).cloned();
         let (report, reports) = bounded(0);
         let (tickets, requests) = watch::channel(ticket);
-        let host = SourceHost::new(shared, definition.id, requests.clone());
+        let host = SourceHost::new(shared, definition, requests.clone());
         let setup = shared.source_setup(definition, Some(Arc::new(host)));
         let copies = Copies::new(
             shared.clone(),

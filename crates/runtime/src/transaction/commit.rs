@@ -94,6 +94,9 @@ impl Transaction {
                     }
                     Err(Error::Cancelled(_)) => (committed.notes)
                         .push("the commit stands; FLUSH waits for views to follow it".to_owned()),
+                    Err(away @ Error::Unavailable(_)) => (committed.notes).push(format!(
+                        "the commit stands, and views will follow it later; {away}"
+                    )),
                     // The commit stands, whatever has become of the epoch.
                     Err(end @ (Error::Fault(_) | Error::Closed(_))) => {
                         committed.notes.push(end.to_string())

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use sluicedb_catalog::View;
-use sluicedb_graph::{FragmentId, Schedule};
+use sluicedb_graph::{FragmentId, Placement, Schedule};
 use sluicedb_operators::{Job, Pipeline, PipelineInput};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact;
@@ -15,6 +15,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{InputHandle, ProbeHandle, Scope, StreamVec};
 
 use super::actor::{Actor, Results, WorkerState};
+use super::crew::Seating;
 use super::exchange::{Parcel, Route};
 use crate::definitions::Definitions;
 use crate::hooks::Hooks;
@@ -64,11 +65,12 @@ impl Dataflow {
         worker: &mut timely::worker::Worker,
         state: &Rc<RefCell<WorkerState>>,
         settings: &Arc<Settings>,
+        seating: &Seating,
         definitions: &Definitions,
         view: &View,
     ) -> Result<Self> {
         let job = definitions.job(view).clone();
-        let schedule = job.graph().schedule(worker.peers())?;
+        let schedule = job.graph().schedule(seating.workers)?;
         let mut dataflow = Self {
             index: worker.next_dataflow_index(),
             job: job.clone(),
@@ -94,11 +96,11 @@ impl Dataflow {
             let actor = Actor {
                 pipeline,
                 readers,
-                owns_vnodes: placement(&schedule, fragment.id())?
+                owns_vnodes: placement(&schedule, seating, fragment.id())?
                     .vnodes_of(worker.index())
                     .next()
                     .is_some(),
-                route: route(&job, &schedule, fragment.id(), worker.index())?,
+                route: route(&job, &schedule, seating, fragment.id(), worker.index())?,
                 state: state.clone(),
                 results: dataflow.results.clone(),
             };
@@ -205,16 +207,22 @@ impl Dataflow {
     }
 }
 
-fn placement(schedule: &Schedule, fragment: FragmentId) -> Result<&sluicedb_graph::Placement> {
-    schedule
+/// `schedule` is that of one process.
+fn placement(schedule: &Schedule, seating: &Seating, fragment: FragmentId) -> Result<Placement> {
+    let local = schedule
         .placement(fragment)
-        .ok_or_else(|| Error::Fault(format!("fragment {fragment} is not scheduled")))
+        .ok_or_else(|| Error::Fault(format!("fragment {fragment} is not scheduled")))?;
+    Ok(seating.owners.as_ref().map_or_else(
+        || local.clone(),
+        |owners| local.across(owners, seating.workers),
+    ))
 }
 
 /// Where a fragment's output goes; none for the root.
 fn route(
     job: &Job,
     schedule: &Schedule,
+    seating: &Seating,
     fragment: FragmentId,
     worker: usize,
 ) -> Result<Option<Route>> {
@@ -223,7 +231,7 @@ fn route(
         (None, _) => Ok(None),
         (Some(edge), None) => Ok(Some(Route::new(
             edge.exchange.clone(),
-            placement(schedule, edge.downstream)?.clone(),
+            placement(schedule, seating, edge.downstream)?,
             worker,
         ))),
         _ => Err(Error::Fault(format!(

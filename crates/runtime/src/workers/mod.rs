@@ -1,28 +1,29 @@
 //! The timely workers. Each view is a dataflow on every worker, with one operator a fragment.
 
 mod actor;
+mod crew;
 mod dataflow;
 mod exchange;
 mod worker;
 
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use parking_lot::Mutex;
-use sluicedb_flow::Pending;
+use serde::{Deserialize, Serialize};
 use sluicedb_rows::{ChangeBatch, Failures};
-use timely::CommunicationConfig;
-use timely::communication::{Allocator, WorkerGuards, initialize};
 
+pub(crate) use self::crew::{Crew, Site, Wiring};
+use crate::Result;
+use crate::cluster::Team;
+use crate::committer::Writes;
 use crate::definitions::Definitions;
 use crate::input::Input;
-use crate::shared::{FAULT_CHECK, Shared};
+use crate::shared::Shared;
 use crate::sink::Logged;
-use crate::{Error, Result};
 
 /// Changes to run through some views.
-pub(crate) struct Step {
-    pub(crate) inputs: Vec<(u32, Input)>,
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Step<I = Input> {
+    pub(crate) inputs: Vec<(u32, I)>,
     /// The views, level by level: one reads only inputs and views of earlier levels.
     pub(crate) levels: Vec<Vec<u32>>,
     /// The views and operators whose changes are wanted back.
@@ -31,9 +32,20 @@ pub(crate) struct Step {
     pub(crate) logged: Vec<u32>,
 }
 
-/// What one worker made of a step.
-pub(crate) struct StepResult {
-    pub(crate) writes: Arc<Pending>,
+impl<I> Step<I> {
+    pub(crate) fn with_inputs<J>(&self, inputs: Vec<(u32, J)>) -> Step<J> {
+        Step {
+            inputs,
+            levels: self.levels.clone(),
+            watched: self.watched.clone(),
+            logged: self.logged.clone(),
+        }
+    }
+}
+
+/// What one worker made of a step, beside its writes.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Outcome {
     /// By view.
     pub(crate) failures: Vec<(u32, Failures)>,
     /// Of what is watched.
@@ -42,69 +54,61 @@ pub(crate) struct StepResult {
     pub(crate) logged: Vec<(u32, Logged)>,
 }
 
-/// Every worker gets every order, since timely needs all to build the same dataflows in the same order.
-#[derive(Clone)]
-enum Order {
-    /// Run just the deferred views of these definitions that are not stopped.
-    Follow(Arc<Definitions>),
-    Step(Arc<Step>),
-}
-
+/// Those of this process and of all other members.
 pub(crate) struct Workers {
-    shared: Arc<Shared>,
-    orders: Vec<Sender<Order>>,
-    results: Receiver<StepResult>,
-    /// Waits for the threads on drop, once `orders` has closed.
-    _threads: WorkerGuards<()>,
+    team: Option<Arc<Team>>,
+    crew: Crew,
 }
 
 impl Workers {
     /// Starts workers with no views and nothing in memory.
-    pub(crate) fn start(shared: &Arc<Shared>) -> Result<Self> {
+    pub(crate) fn start(shared: &Arc<Shared>, team: Option<Arc<Team>>) -> Result<Self> {
         let count = shared.settings.workers;
-        let (answer, results) = bounded(count);
-        let (orders, inboxes): (Vec<_>, Vec<_>) = (0..count).map(|_| bounded(1)).unzip();
-        let inboxes: Mutex<Vec<_>> = Mutex::new(inboxes.into_iter().map(Some).collect());
-        let own = shared.clone();
-        let run = move |allocator: Allocator| {
-            let inbox = inboxes.lock()[allocator.index()]
-                .take()
-                .expect("one inbox a worker");
-            own.supervise(inbox, |inbox| {
-                worker::run(own.clone(), allocator, inbox, &answer)
-            });
-        };
-        let threads = initialize(CommunicationConfig::Process(count), run).map_err(Error::Fault)?;
+        let wiring = team
+            .as_ref()
+            .map_or_else(|| Wiring::local(count), |team| team.start(count))?;
         Ok(Self {
-            shared: shared.clone(),
-            orders,
-            results,
-            _threads: threads,
+            crew: Crew::start(shared.clone(), wiring)?,
+            team,
         })
     }
 
     /// Starts and ends dataflows, so that just the deferred views that are not stopped run.
     pub(crate) fn follow(&self, definitions: &Arc<Definitions>) -> Result<()> {
-        self.order(&Order::Follow(definitions.clone()))
-    }
-
-    pub(crate) fn step(&self, step: Step) -> Result<Vec<StepResult>> {
-        self.order(&Order::Step(Arc::new(step)))?;
-        let mut results = Vec::new();
-        while results.len() < self.orders.len() {
-            match self.results.recv_timeout(FAULT_CHECK) {
-                Ok(result) => results.push(result),
-                Err(RecvTimeoutError::Timeout) if self.shared.health.fault().is_none() => {}
-                Err(_) => return Err(self.shared.gone()),
-            }
-        }
-        Ok(results)
-    }
-
-    fn order(&self, order: &Order) -> Result<()> {
-        self.orders
+        self.team
             .iter()
-            .try_for_each(|worker| worker.send(order.clone()))
-            .map_err(|_| self.shared.gone())
+            .try_for_each(|team| team.follow(definitions))?;
+        self.crew.follow(definitions)
+    }
+
+    /// Ends all dataflows, and forgets all that is in memory.
+    pub(crate) fn reset(&self) -> Result<()> {
+        self.team.iter().try_for_each(|team| team.reset())?;
+        self.crew.reset()
+    }
+
+    /// Other members keep their writes.
+    pub(crate) fn step(
+        &self,
+        step: Step,
+        definitions: &Definitions,
+    ) -> Result<(Writes, Vec<Outcome>)> {
+        let Some(team) = &self.team else {
+            self.crew.begin(step)?;
+            return self.crew.finish();
+        };
+        let (own, send_others) = team.deal(step, definitions, self.crew.len());
+        self.crew.begin(own)?;
+        send_others()?;
+        let (writes, mut outcomes) = self.crew.finish()?;
+        outcomes.extend(team.outcomes()?);
+        Ok((writes, outcomes))
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // timely's network would wait for the others.
+        self.team.iter().for_each(|team| team.dismiss());
     }
 }

@@ -14,45 +14,18 @@ use timely::WorkerConfig;
 use timely::communication::Allocator;
 
 use super::actor::WorkerState;
+use super::crew::{Order, Seating, Site, StepResult};
 use super::dataflow::{Basis, Dataflow};
-use super::{Order, Step, StepResult};
+use super::{Outcome, Step};
 use crate::Result;
 use crate::definitions::Definitions;
 use crate::input::Input;
-use crate::shared::{FAULT_CHECK, Shared};
+use crate::shared::FAULT_CHECK;
 use crate::sink::Logged;
 
-pub(super) fn run(
-    shared: Arc<Shared>,
-    allocator: Allocator,
-    orders: &Receiver<Order>,
-    results: &Sender<StepResult>,
-) -> Result<()> {
-    let mut worker = Worker {
-        // Without a clock it never parks, and spins on a core that its peer may need.
-        timely: timely::worker::Worker::new(
-            WorkerConfig::default(),
-            allocator,
-            Some(Instant::now()),
-        ),
-        dataflows: BTreeMap::new(),
-        state: Rc::new(RefCell::new(WorkerState {
-            transaction: shared.transaction(),
-            error: None,
-        })),
-        shared,
-    };
-    for order in orders {
-        match order {
-            Order::Follow(definitions) => worker.follow(&definitions)?,
-            Order::Step(step) => results.send(worker.step(&step)?).unwrap_or_default(),
-        }
-    }
-    Ok(())
-}
-
-struct Worker {
-    shared: Arc<Shared>,
+pub(super) struct Worker {
+    site: Arc<dyn Site>,
+    seating: Seating,
     timely: timely::worker::Worker,
     /// By view.
     dataflows: BTreeMap<u32, Dataflow>,
@@ -60,6 +33,42 @@ struct Worker {
 }
 
 impl Worker {
+    pub(super) fn new(site: Arc<dyn Site>, allocator: Allocator, seating: Seating) -> Self {
+        Self {
+            // Without a clock it never parks, and spins on a core that its peer may need.
+            timely: timely::worker::Worker::new(
+                WorkerConfig::default(),
+                allocator,
+                Some(Instant::now()),
+            ),
+            dataflows: BTreeMap::new(),
+            state: Rc::new(RefCell::new(WorkerState {
+                transaction: site.transaction(),
+                error: None,
+            })),
+            site,
+            seating,
+        }
+    }
+
+    pub(super) fn run(
+        &mut self,
+        orders: &Receiver<Order>,
+        results: &Sender<StepResult>,
+    ) -> Result<()> {
+        for order in orders {
+            match order {
+                Order::Follow(definitions) => self.follow(&definitions)?,
+                Order::Reset => {
+                    self.follow(&Definitions::default())?;
+                    self.state.borrow_mut().transaction = self.site.transaction();
+                }
+                Order::Step(step) => results.send(self.step(&step)?).unwrap_or_default(),
+            }
+        }
+        Ok(())
+    }
+
     fn follow(&mut self, definitions: &Definitions) -> Result<()> {
         let views = &definitions.catalog.views;
         let runs = |id: &u32| {
@@ -84,7 +93,8 @@ impl Worker {
                 let dataflow = Dataflow::build(
                     &mut self.timely,
                     &self.state,
-                    &self.shared.settings,
+                    self.site.settings(),
+                    &self.seating,
                     definitions,
                     view,
                 )?;
@@ -113,7 +123,7 @@ impl Worker {
                     .borrow_mut()
                     .error
                     .take()
-                    .or_else(|| self.shared.health.fault())
+                    .or_else(|| self.site.trouble())
                 {
                     return Err(error);
                 }
@@ -141,18 +151,23 @@ impl Worker {
             .filter(|(view, _)| step.watched.contains(view));
         let changes =
             watched.flat_map(|(view, batches)| batches.into_iter().map(move |own| (view, own)));
-        Ok(StepResult {
+        Ok((
             writes,
-            failures,
-            changes: changes.chain(observed).collect(),
-            logged,
-        })
+            Outcome {
+                failures,
+                changes: changes.chain(observed).collect(),
+                logged,
+            },
+        ))
     }
 
     /// Gives a view this worker's share of the step's input, and what this worker's part of the
     /// views beneath it emitted.
     fn feed(&mut self, view: u32, step: &Step, view_changes: &BTreeMap<u32, Vec<ChangeBatch>>) {
-        let (index, peers) = (self.timely.index(), self.timely.peers());
+        let (index, peers) = (
+            self.timely.index() % self.seating.workers,
+            self.seating.workers,
+        );
         let dataflow = self
             .dataflows
             .get_mut(&view)

@@ -43,6 +43,7 @@ impl Stores {
             journal: journal.map(Path::to_owned),
         };
         let settings = Settings {
+            cluster: None,
             workers,
             cache_bytes: 1 << 14,
             epoch_bytes: 1 << 13,

@@ -19,6 +19,10 @@ pub fn check(directory: impl AsRef<Path>) -> Result<Report> {
     let (directory, mut findings) = (directory.as_ref(), Findings::default());
     match repository::is_backup(directory) {
         true => findings.check_backup(&Repository::read(directory)?)?,
+        false if directory::is_member(directory) => {
+            let store = findings.note(Inspection::open(directory.join(directory::MEMBER)));
+            store.iter().for_each(|own| findings.check_store(own));
+        }
         false => findings.check_database(directory)?,
     }
     let Findings {

@@ -54,6 +54,12 @@ impl Origin {
         let journal = data.join(directory::JOURNAL);
         let engine = Checkpoint::of_stopped(tables.snapshot(), epochs.snapshot(), &journal)
             .map_err(Error::of_engine)?;
+        if engine.missing_members().map_err(Error::of_engine)? > 0 {
+            return Err(Error::invalid(format_args!(
+                "the views of {} lie on a cluster; start it, and back it up through the URL of process 0",
+                data.display()
+            )));
+        }
         let catalog = engine.catalog().map_err(Error::of_engine)?;
         archives::Checkpoint::check_ledger(data, &catalog, engine.version)?;
         Ok(Self {

@@ -8,7 +8,7 @@ use datafusion::arrow::array::{ArrayRef, StringArray};
 use sluicedb_catalog::{Catalog, Holder, Mode, Privilege, SYSTEM_NAMESPACE};
 use sluicedb_rows::ColumnType::{BigInt, Boolean, Text, TimestampTz};
 use sluicedb_rows::{ChangeBatch, Column, ColumnType};
-use sluicedb_runtime::{Reader, Result};
+use sluicedb_runtime::{MemberStatus, Reader, Result};
 use sluicedb_sql::{BoxError, Relation};
 
 use crate::access::{HIDDEN_CAUSE, Rights};
@@ -33,10 +33,11 @@ pub(crate) enum SystemTable {
     Indexes,
     Sinks,
     RejectedRows,
+    Members,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 15] = [
+    pub(crate) const ALL: [Self; 16] = [
         Self::Sources,
         Self::Tables,
         Self::Views,
@@ -52,6 +53,7 @@ impl SystemTable {
         Self::Indexes,
         Self::Sinks,
         Self::RejectedRows,
+        Self::Members,
     ];
 
     /// The catalog counts ids up from 0, and these count down from the end.
@@ -78,6 +80,10 @@ impl SystemTable {
             Self::RejectedRows => ("rejected_rows", &[
                 ("source", Text), ("file", Text), ("line", BigInt), ("column_name", Text),
                 ("error", Text), ("text", Text),
+            ]),
+            Self::Members => ("members", &[
+                ("process", BigInt), ("address", Text), ("vnodes", BigInt), ("sent_bytes", BigInt),
+                ("received_bytes", BigInt), ("error", Text),
             ]),
             Self::Tables => ("tables", &[
                 ("namespace", Text), ("name", Text), ("kind", Text), ("error", Text),
@@ -153,6 +159,8 @@ impl SystemTable {
             Self::Sources => connectors::sources(&backend.engine, reader, catalog, rights)?,
             Self::Sinks => connectors::sinks(&backend.engine, catalog)?,
             Self::RejectedRows => connectors::rejected_rows(reader, rights)?,
+            Self::Members if rights.is_some() => Vec::new(),
+            Self::Members => members(backend),
             Self::Tables => tables(catalog),
             Self::Views => views(reader, catalog, &shown)?,
             Self::Columns => self::columns(catalog),
@@ -182,6 +190,27 @@ impl SystemTable {
 
 pub(crate) fn text(value: impl ToString) -> Option<String> {
     Some(value.to_string())
+}
+
+fn members(backend: &Backend) -> Vec<TextRow> {
+    let row = |(process, own): (usize, MemberStatus)| {
+        let [sent, received] = own.traffic.map(text);
+        vec![
+            text(process),
+            text(own.address),
+            text(own.vnodes),
+            sent,
+            received,
+            own.error,
+        ]
+    };
+    backend
+        .engine
+        .members()
+        .into_iter()
+        .enumerate()
+        .map(row)
+        .collect()
 }
 
 fn tables(catalog: &Catalog) -> Vec<TextRow> {
