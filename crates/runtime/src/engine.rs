@@ -199,6 +199,7 @@ impl Engine {
         match self.catch_up(Some(id)) {
             Ok(()) => notes.extend(self.source_status(id).warnings),
             Err(end @ (Error::Fault(_) | Error::Closed(_))) => return Err(end),
+            Err(away @ Error::Unavailable(_)) => notes.push(away.to_string()),
             Err(error)
                 if is_new
                     && (matches!(error, Error::Refused(_))
@@ -290,8 +291,11 @@ impl Engine {
     pub fn flush(&self) -> Result<()> {
         Hooks::refuse_reentry(&self.shared.settings)?;
         // One that is given up is reported to whoever created it.
-        self.await_views(|_| true)
-            .or_else(|_| self.shared.health.check().map(|()| Vec::new()))?;
+        match self.await_views(|_| true) {
+            Err(away @ Error::Unavailable(_)) => return Err(away),
+            Err(_) => self.shared.health.check()?,
+            Ok(_) => {}
+        }
         let ticked = tick_if_read(&self.shared);
         self.catch_up(None).and(self.flush_sinks(None)).and(ticked)
     }

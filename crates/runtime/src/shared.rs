@@ -204,6 +204,12 @@ impl Shared {
         self.cluster.as_ref()?.outage()
     }
 
+    /// When a round ends, the writes of its last epochs are dropped under those who compute on from
+    /// them, and who then find damage. A real fault comes again in the next round.
+    pub(crate) fn blame_outage(&self, outcome: Result<()>) -> Result<()> {
+        outcome.map_err(|error| self.outage().unwrap_or(error))
+    }
+
     pub(crate) fn gone(&self) -> Error {
         self.trouble().unwrap_or_else(|| self.health.gone())
     }
@@ -257,7 +263,7 @@ impl Site for Shared {
     }
 
     fn supervise(&self, work: &mut dyn FnMut() -> Result<()>) {
-        self.supervise_with((), |()| work());
+        self.supervise_with((), |()| self.blame_outage(work()));
     }
 }
 

@@ -231,3 +231,63 @@ fn transfers_are_never_seen_in_part_and_count_once() {
         assert!(receipts.into_iter().eq((1..=transfers).map(|id| (id, 1))));
     });
 }
+
+/// Its state is several times the cache, and each statement makes many steps.
+#[test]
+fn a_kill_in_a_fill_a_replace_a_large_transaction_or_a_move_loses_nothing() {
+    let (mut testbed, mut random) = (
+        Testbed::new(Network::loopback()),
+        StdRng::seed_from_u64(seed(7)),
+    );
+    testbed.memory_limit = "2MiB";
+    let mut client = testbed.start_all(2);
+    let wide = |factor: u8| {
+        format!(
+            "CREATE OR REPLACE MATERIALIZED VIEW wide AS SELECT a.id, a.n * {factor} AS n, b.body FROM t a JOIN t b ON a.id = 10001 - b.id"
+        )
+    };
+    text(
+        &mut client,
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT, body TEXT);
+        INSERT INTO t SELECT n, 1, repeat(md5(n::text), 5) FROM generate_series(1, 10000) AS g (n)",
+    );
+    let above = "CREATE MATERIALIZED VIEW above AS SELECT id % 100 AS part, sum(n) AS n, max(body) FROM wide GROUP BY 1";
+    let check = |client: &mut postgres::Client, view: &str, total: u32| {
+        wait_until("a FLUSH", || {
+            try_text(client, "FLUSH")
+                .inspect_err(|own| assert!(own.starts_with(UNAVAILABLE), "{own}"))
+                .is_ok()
+        });
+        assert_eq!(
+            text(client, &format!("SELECT sum(n) FROM {view}")),
+            total.to_string()
+        );
+    };
+    for (statement, view, total) in [
+        (&*wide(1), "wide", 10_000),
+        (above, "above", 10_000),
+        (&wide(2), "above", 20_000),
+        ("UPDATE t SET n = 3", "above", 60_000),
+    ] {
+        thread::scope(|scope| {
+            scope.spawn(|| text(&mut client, statement));
+            for _ in 0..3 {
+                thread::sleep(Duration::from_millis(random.random_range(100..700)));
+                testbed.kill(1);
+                testbed.start(1);
+            }
+        });
+        check(&mut client, view, total);
+    }
+    testbed.stop_all();
+    testbed.listed = 3;
+    (0..3).for_each(|own| testbed.start(own));
+    let member = random.random_range(0..3);
+    wait_until("the move", || testbed.log(0).contains("from=2 to=3"));
+    thread::sleep(Duration::from_millis(random.random_range(0..30)));
+    testbed.kill(member);
+    testbed.start(member);
+    let mut client = testbed.whole();
+    text(&mut client, "UPDATE t SET n = 4 WHERE id % 2 = 0");
+    check(&mut client, "above", 70_000);
+}

@@ -41,7 +41,7 @@ impl Network {
             command.args(["--map-root-user", "--net"]);
             command
         };
-        let probe = "ip link add a type veth peer name b && ip link add c type bridge";
+        let probe = "ip link add one type veth peer name two && ip link add hub type bridge";
         if !has_programs(&["unshare", "nsenter", "ip"])
             || !unshare()
                 .args(["sh", "-c", probe])

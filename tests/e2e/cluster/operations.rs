@@ -134,6 +134,15 @@ fn what_needs_a_lost_member_fails_by_its_name_and_all_else_goes_on() {
                 && testbed.log(1).matches(&name).count() > told
         });
         let after = look_up(&mut client);
+        let script = "CREATE MATERIALIZED VIEW at_once WITH (mode = 'transactional') AS SELECT max(id) FROM orders";
+        text(&mut client, script);
+        assert_eq!(
+            text(
+                &mut client,
+                "SELECT * FROM at_once; DROP MATERIALIZED VIEW at_once"
+            ),
+            "20000"
+        );
         let failed = after
             .iter()
             .filter(|own| {
@@ -167,6 +176,13 @@ fn what_needs_a_lost_member_fails_by_its_name_and_all_else_goes_on() {
             &name,
         );
         assert_fails(try_text(&mut client, "FLUSH"), &name);
+        assert!(
+            text(
+                &mut testbed.connect(),
+                "SELECT error FROM system.members WHERE process = 0"
+            )
+            .contains(&name)
+        );
         match is_killed {
             true => testbed.start(2),
             false => testbed.set_cut([0, 2], false),

@@ -19,6 +19,7 @@ pub(super) struct Testbed {
     pub(super) network: Network,
     /// How many addresses are given to those who start.
     pub(super) listed: usize,
+    pub(super) memory_limit: &'static str,
     pub(super) url: String,
     home: TempDir,
 }
@@ -35,6 +36,7 @@ impl Testbed {
             processes: Default::default(),
             network,
             listed: MEMBERS,
+            memory_limit: "1GiB",
             url,
             home,
         }
@@ -51,13 +53,7 @@ impl Testbed {
             .open(self.path(member, "log"))
             .unwrap();
         let mut command = self.network.command(member, binary());
-        command.args([
-            "serve",
-            "--data=data",
-            "--http=off",
-            "--log-format=text",
-            "--memory-limit=16MiB",
-        ]);
+        command.args(["serve", "--data=data", "--http=off", "--log-format=text"]);
         command.args(["--listen", self.url.split(['@', '/']).nth(3).unwrap()]);
         command.args([
             "--cluster",
@@ -68,6 +64,7 @@ impl Testbed {
         command
             .args(flags)
             .env("SLUICEDB_CLUSTER_SECRET", SECRET)
+            .env("SLUICEDB_MEMORY_LIMIT", self.memory_limit)
             .current_dir(self.path(member, ""));
         assert!(
             self.processes[member]

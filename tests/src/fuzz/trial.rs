@@ -97,7 +97,7 @@ impl<'a> Trial<'a> {
         let script = self.script;
         self.connection.execute_script(&script.setting)?;
         for definition in &script.definitions {
-            self.connection.execute(definition.as_str())?;
+            self.outlasting_outages(|own| own.connection.execute(definition.as_str()).map(drop))?;
         }
         for step in 0..script.steps.len() {
             self.step = step;
@@ -187,16 +187,26 @@ impl<'a> Trial<'a> {
         self.connection.execute_script(&drop)
     }
 
-    fn check(&mut self, question: &Question, mode: Mode) {
-        let mut rows = self.read(question, mode);
+    fn outlasting_outages<T>(
+        &mut self,
+        attempt: impl Fn(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         // A view that was created during an outage is filled after it.
         let is_passing = |own: &Error| {
             own.kind() == ErrorKind::Unavailable || own.to_string().contains("still being filled")
         };
-        while self.campaign.venue.is_some() && rows.as_ref().is_err_and(is_passing) {
-            thread::sleep(Duration::from_millis(20));
-            rows = self.read(question, mode);
+        loop {
+            match attempt(self) {
+                Err(error) if self.campaign.venue.is_some() && is_passing(&error) => {
+                    thread::sleep(Duration::from_millis(20))
+                }
+                outcome => return outcome,
+            }
         }
+    }
+
+    fn check(&mut self, question: &Question, mode: Mode) {
+        let rows = self.outlasting_outages(|own| own.read(question, mode));
         if rows.is_err() && mode == Mode::Subscription {
             self.readers.remove(&(question.number, mode));
         }

@@ -330,7 +330,7 @@ fn what_is_too_deep_or_too_large_is_refused_at_its_limit() {
         (nested("", "+1"), "128"),
         (nested("", "::int"), "128"),
         (nested("", " UNION SELECT 1"), "250"),
-        (format!("SELECT '{}'::jsonb", "[".repeat(100_000)), "200"),
+        (format!("SELECT '{}{}'::jsonb", "[".repeat(100_000), "]".repeat(100_000)), "200"),
         (format!("SELECT '{}'", "x".repeat(20 << 20)), "1048576"),
         ("SELECT repeat('x', 2000000000)".to_owned(), "256 MiB"),
         (

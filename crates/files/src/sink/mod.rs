@@ -121,6 +121,20 @@ impl FileSink {
     /// Finishes a commit that was cut short, and removes what is of no commit.
     fn recover(&mut self) -> io::Result<u64> {
         fs::create_dir_all(&self.folder)?;
+        // An earlier run may have made a folder, or moved the position, and ended before its sync.
+        for folder in self
+            .folder
+            .ancestors()
+            .skip(1)
+            .filter_map(|own| File::open(own).ok())
+        {
+            folder.sync_all().or_else(|cause| match cause.kind() {
+                // A folder on another file system, which can't be synced.
+                ErrorKind::InvalidInput | ErrorKind::ReadOnlyFilesystem => Ok(()),
+                _ => Err(cause),
+            })?;
+        }
+        self.sync_folder()?;
         let own = self.position()?.filter(|own| own.sink == self.identity);
         self.committed = own.map(|own| own.version);
         let (ready, output) = (format!(".{}.ready-", self.stem), format!("{}-", self.stem));

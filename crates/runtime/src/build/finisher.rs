@@ -11,7 +11,7 @@ use super::Progress;
 use crate::ledger::Proposal;
 use crate::shared::{FAULT_CHECK, Shared};
 
-use crate::{Committed, Error, Result, Transaction, failures};
+use crate::{Cancellation, Committed, Error, Result, Transaction, failures};
 
 pub(crate) fn run_finisher(
     shared: &Arc<Shared>,
@@ -121,6 +121,32 @@ fn step_until_filled(shared: &Shared, view: &View) -> Result<()> {
     }
 }
 
+/// Transactional views are filled during an outage too, unless a deferred one is before them.
+fn await_transactional(shared: &Shared, views: &[Arc<View>]) -> Result<()> {
+    loop {
+        let catalog = shared.ledger.feed.newest().definitions.catalog.clone();
+        let is_awaited = |view: &Arc<View>| {
+            catalog
+                .views
+                .get(&view.id)
+                .is_some_and(|own| own.building.is_some())
+        };
+        let gets_on = catalog
+            .building()
+            .is_some_and(|own| own.mode == Mode::Transactional);
+        if !(gets_on && views.iter().any(is_awaited)) {
+            let failed = shared.failed_builds.lock();
+            return views
+                .iter()
+                .find_map(|own| failed.get(&own.id).cloned())
+                .map_or(Ok(()), Err);
+        }
+        shared.health.check()?;
+        Cancellation::check_current()?;
+        std::thread::sleep(FAULT_CHECK / 20);
+    }
+}
+
 /// Waits until an epoch covers `version`, and some views that were being filled then are ready.
 pub(crate) fn await_views(shared: &Shared, version: u64, views: &[Arc<View>]) -> Result<Committed> {
     let epoch = shared.await_epoch(|epoch, _| {
@@ -131,7 +157,11 @@ pub(crate) fn await_views(shared: &Shared, version: u64, views: &[Arc<View>]) ->
                 .is_some_and(|own| own.building.is_some())
         };
         (epoch.covered >= version && !views.iter().any(is_building)).then(|| epoch.clone())
-    })?;
+    });
+    if let Err(Error::Unavailable(_)) = epoch {
+        await_transactional(shared, views)?;
+    }
+    let epoch = epoch?;
     let mut notes = Vec::new();
     for view in views {
         let (id, name) = (view.replaces().unwrap_or(view.id), view.full_name());

@@ -172,6 +172,9 @@ impl Cluster {
     }
 
     pub(crate) fn begin_outage(&self, cause: &str) {
+        if self.outages.lock().is_over {
+            self.peers.hang_up();
+        }
         let mut outages = self.outages.lock();
         *outages = Outages {
             count: outages.count + 1,

@@ -73,7 +73,21 @@ impl Peers {
         outcome
     }
 
+    /// Has all requests dial anew, which soon shows who is cut off.
+    pub(super) fn hang_up(&self) {
+        for mut peer in self.all.iter().map(Mutex::lock) {
+            peer.idle.clear();
+            peer.busy.values().for_each(Link::close);
+        }
+    }
+
     pub(super) fn ask<T: DeserializeOwned>(&self, member: usize, request: &Request) -> Result<T> {
+        self.ask_once(member, request)?
+            .or_else(|_| self.ask_once(member, request).flatten())
+    }
+
+    /// The inner error is that of a link which has broken.
+    fn ask_once<T: DeserializeOwned>(&self, member: usize, request: &Request) -> Result<Result<T>> {
         self.trouble(member).map_or(Ok(()), Err)?;
         let (slot, idle) = (&self.all[member], self.all[member].lock().idle.pop());
         let link = idle.map_or_else(|| self.dial(member, PATIENCE), Ok)?;
@@ -93,11 +107,11 @@ impl Peers {
                 if peer.idle.len() < IDLE_LINKS_MAX && peer.trouble.is_none() {
                     peer.idle.push(link);
                 }
-                answer
+                answer.map(Ok)
             }
             Err(cause) => {
                 peer.idle.clear();
-                Err(peer.trouble.clone().unwrap_or(cause))
+                Ok(Err(peer.trouble.clone().unwrap_or(cause)))
             }
         }
     }

@@ -27,7 +27,7 @@ pub(crate) fn run_rounds(
             cluster.end_outage(team.as_deref());
             tracing::info!(members = cluster.marker().members, "the cluster is whole");
             logged.clear();
-            coordinator.run(inbox)
+            shared.blame_outage(coordinator.run(inbox))
         });
         let cause = match outcome {
             Err(Error::Unavailable(cause)) => cause,

@@ -113,6 +113,7 @@ impl RunningSource {
             report,
             requests.clone(),
         );
+        let engine = shared.clone();
         let thread = shared.spawn("sluice-source", copies, move |copies| {
             let runtime = connecting::runtime()?;
             let mut follower = Follower {
@@ -127,7 +128,9 @@ impl RunningSource {
             {
                 Ok(()) => {}
                 Err(connector::Error::Engine(_)) if follower.copies.is_cancelled() => {}
-                Err(connector::Error::Engine(cause)) => return Err(Error::Fault(cause)),
+                Err(connector::Error::Engine(cause)) => {
+                    return engine.blame_outage(Err(Error::Fault(cause)));
+                }
                 Err(error) => follower
                     .copies
                     .report(Report::Failed(follower.ticket, error))

@@ -40,7 +40,10 @@ impl Transaction {
         let (mut needs_epoch, mut previewed) = (false, BTreeSet::new());
         for &id in relations {
             let Some(relation) = self.definitions.catalog.relation(id) else {
-                needs_epoch = true;
+                // System tables are what tells of an outage, so they can't wait for its end.
+                if self.shared.outage().is_none() {
+                    needs_epoch = true;
+                }
                 continue;
             };
             needs_epoch |= relation.is_deferred();

@@ -166,9 +166,12 @@ impl Session {
         let Some(id) = engine.catalog().sink_named(name).map(|view| view.id) else {
             return Ok(None);
         };
-        engine
-            .await_views(|view| view.id == id)
-            .map_err(Error::of_engine)?;
+        match engine.await_views(|view| view.id == id) {
+            Err(away @ sluicedb_runtime::Error::Unavailable(_)) => {
+                return Ok(Some(away.to_string()));
+            }
+            outcome => outcome.map_err(Error::of_engine)?,
+        };
         Ok(engine
             .flush_sinks(Some(id))
             .err()

@@ -77,7 +77,7 @@ impl Member {
         })
     }
 
-    /// Waits for it to end by itself: well once it has handed its state over, or with a failure of its store.
+    /// Waits for it to end by itself: well once it has handed its state over, or with a failure of its store or a worker.
     pub fn await_end(&self, patience: Duration) -> Option<Result<()>> {
         self.end.recv_timeout(patience).ok()
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 use sluicedb_cluster::{Hello, Link, Purpose, Round};
 use sluicedb_flow::{FlowTransaction, Params};
@@ -22,6 +23,7 @@ pub(super) struct Shift {
     round: Arc<Round>,
     settings: Arc<Settings>,
     params: Params,
+    member_end: Sender<Result<()>>,
     /// What each step has written, by its number, until the store has it.
     unsaved: Mutex<VecDeque<(u64, Writes)>>,
 }
@@ -34,6 +36,7 @@ impl Shift {
             round: Round::new(&seat.roster, |_| {}),
             settings: seat.settings.clone(),
             params: Params::new(seat.share.store.clone()).cache(seat.cache.clone()),
+            member_end: seat.end.clone(),
             unsaved: Mutex::default(),
         })
     }
@@ -161,6 +164,10 @@ impl Site for Shift {
 
     fn supervise(&self, work: &mut dyn FnMut() -> Result<()>) {
         if let Err(cause) = catch_panic(work) {
+            // Another round would only meet it again.
+            if self.round.cause().is_none() {
+                _ = self.member_end.try_send(Err(cause.clone()));
+            }
             self.end(&format!("has failed: {cause}"));
         }
     }
