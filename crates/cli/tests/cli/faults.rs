@@ -14,7 +14,7 @@ use sluicedb_harness::{has_programs, seed};
 use crate::Ran;
 use crate::home::{BINARY, Home, files};
 
-/// It makes sorted files, blobs and packs in the stores, and a Parquet file.
+/// It makes sorted files and packs in the stores, and a Parquet file.
 fn fill(home: &Home, data: &str) {
     let mut script = "CREATE TABLE t (id BIGINT PRIMARY KEY, body TEXT);
         CREATE MATERIALIZED VIEW now WITH (mode = 'transactional') AS SELECT count(*), sum(id) FROM t;
@@ -74,9 +74,7 @@ fn a_flipped_byte_or_a_lost_file_of_any_kind_is_harmless_or_reported() {
         own => own.replace(char::is_numeric, ""),
     };
     let kinds: BTreeMap<String, &PathBuf> = sound.keys().map(|own| (kind(own), own)).collect();
-    for part in [
-        "/blobs/", "/packs/", "/tables/", ".jnl", ".xlog", "parquet", ".json",
-    ] {
+    for part in ["/packs/", "/tables/", ".jnl", ".xlog", "parquet", ".json"] {
         assert!(
             kinds.keys().any(|own| own.contains(part)),
             "no {part} among {kinds:?}"
@@ -330,7 +328,14 @@ fn what_is_too_deep_or_too_large_is_refused_at_its_limit() {
         (nested("", "+1"), "128"),
         (nested("", "::int"), "128"),
         (nested("", " UNION SELECT 1"), "250"),
-        (format!("SELECT '{}{}'::jsonb", "[".repeat(100_000), "]".repeat(100_000)), "200"),
+        (
+            format!(
+                "SELECT '{}{}'::jsonb",
+                "[".repeat(100_000),
+                "]".repeat(100_000)
+            ),
+            "200",
+        ),
         (format!("SELECT '{}'", "x".repeat(20 << 20)), "1048576"),
         ("SELECT repeat('x', 2000000000)".to_owned(), "256 MiB"),
         (

@@ -80,6 +80,8 @@ impl Open {
         if orphans == 0 || (!retries && *self.unswept.lock() == orphans) {
             return Ok(());
         }
+        // A commit that failed to sync may list one of them after the next start.
+        self.engine.check_health().map_err(Error::of_engine)?;
         let mut waiting: Vec<String> = self.ledger.lock().ids().map(str::to_owned).collect();
         waiting.retain(|own| listed(&catalog).all(|(_, id)| id != own));
         // A source can go only after its rollups.

@@ -165,13 +165,13 @@ impl SyncedFile {
             .write(true)
             .open(&path)
             .map_err(cannot("open", &path))?;
-        Ok((
-            Self {
-                file,
-                next_slot: 1 - slot,
-            },
-            synced,
-        ))
+        let mut own = Self {
+            file,
+            next_slot: 1 - slot,
+        };
+        // The other may be torn on the disk, and must be whole before this one is written over.
+        (own.record(synced).and_then(|()| own.sync())).map_err(cannot("write", &path))?;
+        Ok((own, synced))
     }
 
     pub(super) fn record(&mut self, synced: Synced) -> io::Result<()> {

@@ -14,7 +14,7 @@ use super::integrity::unreadable;
 use crate::{Direction, Entries, Error, KeyRange, Result, Snapshot, Store, View};
 
 /// A file in one of these is never written again once a store has been closed.
-const FOLDERS_OF_FINISHED_FILES: [&str; 3] = ["tables", "blobs", "packs"];
+const FOLDERS_OF_FINISHED_FILES: [&str; 2] = ["tables", "packs"];
 
 /// A closed [`FjallStore`], as its next opener will find it. None of its files is changed.
 ///

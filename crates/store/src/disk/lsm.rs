@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use fjall::config::{CompressionPolicy, PartitioningPolicy};
 use fjall::{
-    AbstractTree, CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions,
-    KvSeparationOptions, LsmError, PersistMode, Readable, Slice,
+    AbstractTree, CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions, LsmError,
+    PersistMode, Readable, Slice,
 };
 
 use super::directory::{Directory, cannot, damaged, sync_tree};
@@ -18,9 +18,6 @@ use crate::{Cause, Direction, Durability, Error, Result};
 
 /// One keyspace holds everything, so that a flush can never part a step's records.
 const KEYSPACE: &str = "store";
-
-/// Values from this size on go to files of their own, which compaction need not rewrite.
-const SEPARATE_VALUE_BYTES: u32 = 2048;
 
 // fjall halts a writer at 4 full buffers or 30 runs, for ever if its workers have failed.
 // Waiting here, sooner, bounds memory and notices the failure.
@@ -73,9 +70,7 @@ fn open_fjall(path: &Path, options: &FjallOptions) -> fjall::Result<(Keyspace, D
         .worker_threads((cores / 2).clamp(1, 4))
         .open()?;
     let keyspace = database.keyspace(KEYSPACE, || {
-        let separation = KvSeparationOptions::default()
-            .separation_threshold(SEPARATE_VALUE_BYTES)
-            .compression(CompressionType::None);
+        // Its files for large values are not used: it never syncs their names. Packs take their place.
         KeyspaceCreateOptions::default()
             // fjall would store its limit for good and apply it late, so buffers are rotated here.
             .max_memtable_size(u64::MAX)
@@ -83,7 +78,6 @@ fn open_fjall(path: &Path, options: &FjallOptions) -> fjall::Result<(Keyspace, D
             // A file's whole filter or index may be too large for the cache, and is then read for each key.
             .filter_block_partitioning_policy(PartitioningPolicy::all(true))
             .index_block_partitioning_policy(PartitioningPolicy::all(true))
-            .with_kv_separation(Some(separation))
     })?;
     Ok((keyspace, database))
 }
@@ -110,10 +104,9 @@ impl Lsm {
     /// Reads each of fjall's sorted files whole, with the filters and indexes that no scan needs.
     pub(super) fn check_files(&self) -> Result<()> {
         let files = self.keyspace.tree.current_version();
-        let tables = (files.iter_tables()).map(|own| (own.path.as_path(), own.checksum()));
-        let blobs = (files.blob_files.iter()).map(|own| (own.path(), own.checksum()));
-        (tables.chain(blobs))
-            .try_for_each(|(path, sum)| integrity::check_file(path, sum.into_u128()))
+        files
+            .iter_tables()
+            .try_for_each(|own| integrity::check_file(&own.path, own.checksum().into_u128()))
     }
 
     /// Only the writer may call this: a flush makes a batch visible while it is still being applied.

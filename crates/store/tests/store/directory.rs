@@ -186,7 +186,7 @@ fn one_torn_sync_record_is_survived_and_two_are_reported() {
 }
 
 #[test]
-fn a_changed_byte_in_a_value_file_fails_the_read() {
+fn a_changed_byte_in_a_sorted_file_fails_the_read() {
     let directory = tempdir().unwrap();
     let store = FjallStore::options()
         .write_buffer_bytes(16 << 10)
@@ -195,13 +195,14 @@ fn a_changed_byte_in_a_value_file_fails_the_read() {
     store
         .commit(put("block", "needle".repeat(1000)), Buffered)
         .unwrap();
-    // Later buffers wait for the first to be flushed.
-    for filler in 0..20 {
+    // Later buffers wait for the first to be flushed, and are too few to be merged with it.
+    for filler in 0..14 {
         store
             .commit(put(&filler.to_string(), [0; 5000]), Buffered)
             .unwrap();
     }
-    let file = directory.path().join("fjall/keyspaces/1/blobs/0");
+    let files = fs::read_dir(directory.path().join("fjall/keyspaces/1/tables")).unwrap();
+    let file = files.map(|own| own.unwrap().path()).min().unwrap();
     flip(&file, position_of(b"needle", &file));
     let snapshot = store.snapshot().unwrap();
     assert!(matches!(snapshot.get(b"block"), Err(Error::Damaged { .. })));
