@@ -4,6 +4,8 @@
     reason = "they are C functions, and pass their arguments on to the kernel"
 )]
 
+use std::cell::Cell;
+
 use libc::{c_int, c_long, c_void, iovec, off64_t, size_t, ssize_t};
 
 use super::{Verdict, judge_write, sync};
@@ -14,15 +16,28 @@ fn fail(errno: c_int) -> c_long {
     -1
 }
 
-/// `call` writes so many of `length` bytes. A write that fails may have written some.
+thread_local! {
+    /// The `errno` of a write that was cut short. As with a kernel, only the write of the rest gets it.
+    static OWED: Cell<Option<c_int>> = const { Cell::new(None) };
+}
+
+/// `call` writes so many of `length` bytes.
 fn judged(descriptor: c_int, length: usize, call: impl Fn(usize) -> c_long) -> ssize_t {
-    match judge_write(descriptor) {
-        Verdict::Pass => call(length) as ssize_t,
-        Verdict::Fail(errno, share) => {
-            call((length as f64 * share) as usize);
-            fail(errno) as ssize_t
-        }
-    }
+    let verdict = OWED.take().map_or_else(
+        || judge_write(descriptor),
+        |errno| Verdict::Fail(errno, 0.0),
+    );
+    let outcome = match verdict {
+        Verdict::Pass => call(length),
+        Verdict::Fail(errno, share) => match (length as f64 * share) as usize {
+            0 => fail(errno),
+            part => {
+                OWED.set(Some(errno));
+                call(part)
+            }
+        },
+    };
+    outcome as ssize_t
 }
 
 fn synced(descriptor: c_int, number: c_long) -> c_int {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rand::Rng;
@@ -107,10 +107,23 @@ impl Durable {
 
     fn names_now(&mut self, folder: Inode) -> Names {
         let path = link_to(self.nodes[&folder].file.as_raw_fd());
-        let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        entries
-            .filter_map(|own| Some((own.file_name(), self.note(&own.path())?)))
-            .collect()
+        let list = || {
+            let entries = fs::read_dir(&path).into_iter().flatten().flatten();
+            entries
+                .map(|own| (own.file_name(), own.ino()))
+                .collect::<Names>()
+        };
+        // Other threads go on renaming, and a file must not slip away between its two names.
+        loop {
+            let names = list();
+            if names
+                .iter()
+                .all(|(name, &inode)| self.note(&path.join(name)) == Some(inode))
+                && names == list()
+            {
+                return names;
+            }
+        }
     }
 
     fn image(&mut self, inode: Inode, luck: f64, random: &mut StdRng) -> Image {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::bind::as_bound;
@@ -24,6 +24,7 @@ pub(super) fn rules() -> Vec<Rule> {
             "single_distinct_aggregation_to_group_by" => group_by_distinct,
             "push_down_filter" => push_down_filter,
             "optimize_unions" => flatten_unions,
+            "eliminate_cross_join" => reorder_joins,
             _ => return Some(rule),
         };
         Some(Arc::new(Corrected { rule, rewrite }))
@@ -76,6 +77,33 @@ fn group_by_distinct(
             rule.rewrite(plan, config)
         }
         _ => Ok(Transformed::no(plan)),
+    }
+}
+
+/// The rule takes nested joins apart, and forgets a key that it finds no join for: one such as
+/// `a.x = b.y + c.z`, if it joins `a` before one of the others.
+fn reorder_joins(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let is_inner = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Join(own) if own.join_type == JoinType::Inner);
+    let spans_inputs =
+        |key: &Expr, side: &LogicalPlan| is_inner(side) && key.column_refs().len() > 1;
+    let mut may_forget = false;
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::Join(join) = node
+            && is_inner(node)
+        {
+            may_forget |= join.on.iter().any(|(left, right)| {
+                spans_inputs(left, &join.left) || spans_inputs(right, &join.right)
+            });
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    match may_forget {
+        true => Ok(Transformed::no(plan)),
+        false => rule.rewrite(plan, config),
     }
 }
 

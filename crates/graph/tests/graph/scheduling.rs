@@ -132,3 +132,22 @@ fn ids_may_not_repeat_across_jobs() {
         Err(Error::DuplicateTable(TableId(1)))
     );
 }
+
+#[test]
+fn a_vnode_stays_on_its_process_whatever_the_plan_and_few_move_with_another() {
+    let two = Placement::even(count(256), 2, None);
+    let three = Placement::even(count(256), 3, Some(&two));
+    let moved = count(256)
+        .vnodes()
+        .filter(|&own| two.worker_of(own) != three.worker_of(own));
+    assert_eq!((moved.count(), three.worker_of(Vnode(0))), (85, 0));
+    for (vnodes, used) in [(1, 1), (3, 2), (256, 1), (256, 4), (1000, 3)] {
+        let spread = Placement::even(count(vnodes), used, None).across(&three, 4);
+        for vnode in count(vnodes).vnodes() {
+            let worker = spread.worker_of(vnode);
+            assert!(worker / 4 == three.worker_of(Vnode(vnode.0 % 256)) && worker % 4 < used);
+        }
+    }
+    let spread = Placement::even(count(256), 4, None).across(&two, 4);
+    assert!((0..8).all(|worker| spread.vnodes_of(worker).count() == 32));
+}

@@ -29,12 +29,7 @@ impl Directory {
     /// make fjall's files; a crash before that is over leaves no store.
     pub(super) fn open(path: &Path, create: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
         let path = std::path::absolute(path).map_err(cannot("find", path))?;
-        let missing: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
         fs::create_dir_all(&path).map_err(cannot("create", &path))?;
-        missing
-            .iter()
-            .filter_map(|new| new.parent())
-            .try_for_each(sync_directory)?;
 
         let lock_path = path.join(LOCK_FILE);
         let lock = File::create(&lock_path).map_err(cannot("create", &lock_path))?;
@@ -50,6 +45,13 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => directory.create(create)?,
             Err(error) => return Err(cannot("read", &format_path)(error)),
         }
+        // An earlier run may have ended between a rename and its sync, and we are about to build on it.
+        sync_tree(&directory.path)?;
+        directory
+            .path
+            .ancestors()
+            .skip(1)
+            .try_for_each(sync_ancestor)?;
         Ok(directory)
     }
 
@@ -96,6 +98,8 @@ impl Directory {
             fs::remove_dir_all(&fjall).map_err(cannot("remove", &fjall))?;
         }
         create_fjall(&fjall)?;
+        // fjall does not sync the names of all folders that it makes.
+        sync_tree(&fjall)?;
         let mut slots = Synced::default().encode();
         slots.resize(2 * SLOT_BYTES, 0);
         write_synced(&synced, &slots)?;
@@ -202,8 +206,23 @@ pub(super) fn sync_directory(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// fjall does not sync the names of all folders that it makes.
-pub(super) fn sync_tree(path: &Path) -> Result<()> {
+/// One that can't be read, or whose file system can't sync, is none that we have made.
+fn sync_ancestor(path: &Path) -> Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+    match File::open(path).and_then(|own| own.sync_all()) {
+        Err(error)
+            if !matches!(
+                error.kind(),
+                InvalidInput | PermissionDenied | ReadOnlyFilesystem
+            ) =>
+        {
+            Err(cannot("sync", path)(error))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn sync_tree(path: &Path) -> Result<()> {
     for entry in fs::read_dir(path).map_err(cannot("list", path))? {
         let inner = entry.map_err(cannot("list", path))?.path();
         if inner.is_dir() {

@@ -11,7 +11,7 @@ use fjall::{
     PersistMode, Readable, Slice,
 };
 
-use super::directory::{Directory, cannot, damaged, sync_tree};
+use super::directory::{Directory, cannot, damaged};
 use super::layout::FjallRange;
 use super::{FjallOptions, integrity};
 use crate::{Cause, Direction, Durability, Error, Result};
@@ -85,9 +85,7 @@ fn open_fjall(path: &Path, options: &FjallOptions) -> fjall::Result<(Keyspace, D
 impl Lsm {
     pub(super) fn open(path: &Path, options: &FjallOptions) -> Result<Arc<Self>> {
         let open = |path: &Path| open_fjall(path, options).map_err(|e| failure("open", path, e));
-        let directory = Directory::open(path, |path| {
-            open(path).map(drop).and_then(|()| sync_tree(path))
-        })?;
+        let directory = Directory::open(path, |path| open(path).map(drop))?;
         integrity::check_manifests(&directory.fjall_path())?;
         let (keyspace, database) = open(&directory.fjall_path())?;
         Ok(Arc::new(Self {

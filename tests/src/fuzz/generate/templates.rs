@@ -139,7 +139,8 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
             "($json ->> {'a'|'b'|0|-1})",
             "($json #>> ARRAY['a', 'b', '{0|1}'])",
             "($json){|::jsonb}::text",
-            "(($json)::jsonb ->> {'a'|0})",
+            // Element 0 of a scalar is a documented difference.
+            "(($json)::jsonb ->> {'a'|1})",
             "md5($text)",
             "($texts)[$small]",
             "array_to_string($texts, '/')",
