@@ -63,7 +63,7 @@ impl ClusterOptions {
         let roster = Roster::new(
             &self.cluster,
             process,
-            secret.as_deref(),
+            secret.as_deref().map(str::trim),
             env!("CARGO_PKG_VERSION"),
         )?;
         let (listed, staying) = (

@@ -19,7 +19,10 @@ pub(crate) fn read(
             );
             let text = text.map_err(|cause| format!("{}: {cause}", path.display()))?;
             (
-                text.trim_end_matches('\n').to_owned(),
+                text.lines()
+                    .filter(|own| !own.trim().is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n"),
                 path.display().to_string(),
             )
         }

@@ -6,7 +6,7 @@ use postgres::Client;
 use sluicedb_harness::wait_until;
 
 use super::network::Network;
-use super::testbed::{Testbed, text, try_text};
+use super::testbed::{SECRET, Testbed, text, try_text};
 
 const SHOP: &str = "
     CREATE TABLE orders (id BIGINT PRIMARY KEY, customer BIGINT, amount BIGINT, note TEXT);
@@ -254,7 +254,12 @@ fn a_backup_covers_all_members_and_a_wrong_directory_is_refused_by_name() {
     testbed.start(0);
     await_refusal(&mut testbed, "belongs to the database");
     fs::remove_dir_all(&data).unwrap();
-    testbed.start(1);
+    fs::write(
+        testbed.path(1, "secret"),
+        format!("\u{feff}{SECRET}  \r\n \r\n"),
+    )
+    .unwrap();
+    testbed.start_with(1, &["--cluster-secret-file=secret"]);
     let mut client = testbed.whole();
     assert_eq!(text(&mut client, "SELECT * FROM best ORDER BY 1"), best);
     change_and_verify(&mut client);

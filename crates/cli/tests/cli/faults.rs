@@ -340,7 +340,7 @@ fn what_is_too_deep_or_too_large_is_refused_at_its_limit() {
         ("SELECT repeat('x', 2000000000)".to_owned(), "256 MiB"),
         (
             "CREATE TABLE t (a TEXT); INSERT INTO t VALUES (repeat('x', 100000000))".to_owned(),
-            "67108864",
+            "limit of 64 MiB",
         ),
     ] {
         fs::write(home.path("script.sql"), &statement).unwrap();

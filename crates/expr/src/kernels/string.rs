@@ -219,7 +219,9 @@ fn slices<'a>(call: &Call, slice: impl Fn(usize) -> Result<&'a str>) -> Result<A
 /// Passes on a number of pieces, unless they make too long a text.
 pub(super) fn grown(pieces: i128, bytes_each: usize) -> Result<usize> {
     if pieces * bytes_each as i128 > GROWN_BYTES_MAX as i128 {
-        return Err(Error::new("requested length too large"));
+        return Err(Error::new(
+            "requested length too large; the limit is 256 MiB",
+        ));
     }
     Ok(pieces as usize)
 }
