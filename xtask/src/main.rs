@@ -5,9 +5,12 @@
 
 mod cargo;
 mod chart;
+mod dist;
 mod fuzz;
 mod layers;
 mod lint;
+mod package;
+mod promised;
 mod test;
 
 use std::env;
@@ -30,8 +33,11 @@ usage: cargo xtask COMMAND
                      compare random SQL with PostgreSQL; `--help` has more
   torture [ARGS]     crash and kill a database, and check what it recovers; `--help` has more
   build              make the optimised binary
+  dist               make an archive of that, with shell completions, the docs and the example
+  package [ARGS]     package every crate, and install and use the packages outside the checkout
   bench NAME [ARGS]  run a benchmark; `bench --help` lists them
-  bench codec [ARGS] run the journal codec's criterion benchmarks
+  bench crate NAME [ARGS]
+                     run the criterion benchmarks of a promised crate
   chart JSON SVG     draw the figures of `bench nexmark`";
 
 fn main() -> ExitCode {
@@ -45,9 +51,9 @@ fn main() -> ExitCode {
         ["fuzz", rest @ ..] => fuzz::run_all(rest),
         ["torture", rest @ ..] => torture(rest),
         ["build"] => build(),
-        ["bench", "codec", rest @ ..] => {
-            run(cargo(&["bench", "--workspace", "--bench", "xlog", "--"]).args(rest))
-        }
+        ["dist"] => dist::run_all(),
+        ["package", rest @ ..] => package::run_all(rest),
+        ["bench", "crate", name, rest @ ..] => bench_crate(name, rest),
         ["bench", rest @ ..] if !rest.is_empty() => bench(rest),
         ["chart", json, svg] => chart::run(json, svg),
         ["help" | "--help" | "-h"] => {
@@ -90,6 +96,13 @@ fn torture(arguments: &[&str]) -> Result {
 fn bench(arguments: &[&str]) -> Result {
     let binaries = build_release(&["sluicedb", "sluicedb-benches"])?;
     run(Command::new(binaries.join("sluicedb-benches")).args(arguments))
+}
+
+fn bench_crate(name: &str, arguments: &[&str]) -> Result {
+    let packages = promised::CRATES.map(|own| own.package);
+    let found = promised::CRATES.iter().find(|own| own.package == name);
+    let found = found.ok_or_else(|| format!("{name} is none of {}", packages.join(", ")))?;
+    run(cargo(&["bench", "--workspace", "--bench", found.bench, "--"]).args(arguments))
 }
 
 /// Builds the named binaries and gives the folder that holds them.

@@ -1,10 +1,12 @@
-//! Runs the tests, and names those that could not run.
+//! Runs the tests and the examples, and names those that could not run.
 
 use std::collections::BTreeSet;
-use std::{fs, process};
+use std::fs;
+use std::process::{self, Command};
 
 use crate::Result;
 use crate::cargo::{Workspace, cargo, run};
+use crate::promised::CRATES;
 
 /// The harness adds a line to the file that this names for every test that it skips.
 const SKIP_LOG_VARIABLE: &str = "SLUICEDB_SKIP_LOG";
@@ -27,5 +29,15 @@ pub(crate) fn run_all(arguments: &[&str]) -> Result {
             eprintln!("  {line}");
         }
     }
-    outcome
+    outcome?;
+    // With arguments, Cargo may not have built them.
+    for promised in CRATES
+        .iter()
+        .filter(|own| arguments.is_empty() && !own.example_needs_server())
+    {
+        run(&mut Command::new(
+            target_dir.join("debug/examples").join(promised.example),
+        ))?;
+    }
+    Ok(())
 }

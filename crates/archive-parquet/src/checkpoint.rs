@@ -13,6 +13,7 @@ use crate::{DATA, checksums, files, manifest};
 /// A manifest and the files that it names, which stay for as long as this lives.
 ///
 /// A copy of the directory is a store in `manifest` with the same entries, and those files.
+#[doc(hidden)]
 pub struct Checkpoint {
     manifest: Snapshot,
     root: PathBuf,

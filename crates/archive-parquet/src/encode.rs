@@ -32,11 +32,12 @@ fn properties(table: &Table) -> WriterProperties {
         // These take over where a dictionary is off, or grows too large.
         builder = match column.column_type {
             ColumnType::Double => builder.set_column_encoding(path(), Encoding::BYTE_STREAM_SPLIT),
-            ColumnType::Int32 | ColumnType::Int64 | ColumnType::Time | ColumnType::Duration => {
-                builder
-                    .set_column_dictionary_enabled(path(), false)
-                    .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED)
-            }
+            ColumnType::Integer
+            | ColumnType::BigInt
+            | ColumnType::TimestampTz
+            | ColumnType::Interval => builder
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED),
             _ => builder,
         };
     }

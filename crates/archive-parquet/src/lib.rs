@@ -6,7 +6,7 @@
 //!
 //! ```
 //! use chrono::Utc;
-//! use sluicedb_archive::{Column, ColumnType, Definition, Point, Repository, RowQuery, Scope};
+//! use sluicedb_archive_parquet::archive::{Column, ColumnType, Definition, Point, Repository, RowQuery, Scope};
 //! use sluicedb_archive_parquet::ParquetArchives;
 //!
 //! # let directory = tempfile::tempdir()?;
@@ -50,8 +50,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+/// The operations on archives, and all their types.
+pub use sluicedb_archive as archive;
 use sluicedb_archive::backend::check_id;
 use sluicedb_archive::{Archives, Result};
+/// The store that [`ParquetArchives::with_store`] takes.
+pub use sluicedb_store as store;
 use sluicedb_store::{FjallStore, Store};
 
 use self::backend::Tenant;
@@ -92,6 +96,7 @@ impl ParquetArchives {
     }
 
     /// All archives as they are now, to be copied while writes go on.
+    #[doc(hidden)]
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         Checkpoint::of(&self.0.engine)
     }

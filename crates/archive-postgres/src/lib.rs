@@ -7,7 +7,7 @@
 //! no error shows the password. Several processes may use the same archives at once.
 //!
 //! ```no_run
-//! use sluicedb_archive::{Column, ColumnType, Definition, Repository};
+//! use sluicedb_archive_postgres::archive::{Column, ColumnType, Definition, Repository};
 //! use sluicedb_archive_postgres::PostgresArchives;
 //!
 //! # async fn example() -> sluicedb_archive::Result<()> {
@@ -30,6 +30,8 @@ mod values;
 use std::fmt;
 use std::sync::Arc;
 
+/// The operations on archives, and all their types.
+pub use sluicedb_archive as archive;
 use sluicedb_archive::backend::check_id;
 use sluicedb_archive::{Archives, Result};
 

@@ -4,13 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use chrono::{Datelike, Days, Months, NaiveDate, NaiveTime, TimeZone};
+use chrono::{DateTime, Datelike, Days, Months, NaiveDate, NaiveTime, TimeZone, Utc};
 use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::error::invalid_definition;
 use crate::time::{self, DAY, LENGTH_MAX, VALID, moment};
+use crate::{Error, Result};
 
 /// A period of the calendar, which begins at a local midnight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,6 +52,17 @@ impl Buckets {
         let time_zone = zone(time_zone).map_or(time_zone, |known| known.name());
         let time_zone = time_zone.to_owned();
         Self(Alignment::Calendar { period, time_zone })
+    }
+
+    /// The bucket that holds a time. Fails for a size or zone that no rollup can have.
+    pub fn bucket_of(&self, time: DateTime<Utc>) -> Result<Range<DateTime<Utc>>> {
+        let micros = time.timestamp_micros();
+        if !VALID.contains(&micros) {
+            return Err(Error::InvalidQuery(format!(
+                "{time} is not in the years 1 to 9999"
+            )));
+        }
+        Ok(time::moments(&self.grid()?.bucket(micros)))
     }
 
     pub(crate) fn grid(&self) -> Result<Grid> {
@@ -222,9 +233,27 @@ mod tests {
             "Pacific/Apia 2011-12-30T10:00:00Z 2011-12-30T10:00:00Z 2011-12-31T10:00:00Z",
         ] {
             let parts: Vec<_> = case.split(' ').collect();
-            let grid = Buckets::calendar(Period::Day, parts[0]).grid().unwrap();
-            let day = grid.bucket(micros(parts[1].parse::<DateTime<Utc>>().unwrap()));
-            assert_eq!([iso(day.start), iso(day.end)], parts[2..], "{case}");
+            let days = Buckets::calendar(Period::Day, parts[0]);
+            let day = days.bucket_of(parts[1].parse().unwrap()).unwrap();
+            assert_eq!(
+                [day.start, day.end].map(micros).map(iso),
+                parts[2..],
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_time_beyond_the_calendar_or_an_unknown_zone_has_no_bucket() {
+        for (zone, time, cause) in [
+            ("UTC", DateTime::<Utc>::MAX_UTC, "years 1 to 9999"),
+            ("UTC", DateTime::<Utc>::MIN_UTC, "years 1 to 9999"),
+            ("Mars/Olympus", DateTime::UNIX_EPOCH, "is unknown"),
+        ] {
+            let error = Buckets::calendar(Period::Year, zone)
+                .bucket_of(time)
+                .unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
         }
     }
 }

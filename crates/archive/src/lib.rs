@@ -54,6 +54,8 @@ mod time;
 mod value;
 
 pub use arrow_array;
+pub use arrow_schema;
+pub use chrono;
 pub use definition::{Column, ComputedColumn, Definition, Kind, physical_name};
 pub use error::{Error, InvalidRow, Problem, Result};
 pub use grid::{Buckets, Period};
@@ -66,4 +68,6 @@ pub use status::{
     ComputedState, ComputedStatus, Coverage, Health, Job, JobState, RollupStatus, State, Stats,
     Status, Transition,
 };
+/// The runtime that calls need, and whose readers and writers an export takes.
+pub use tokio;
 pub use value::{ColumnType, Value};

@@ -218,6 +218,8 @@ impl Answer {
     /// The values of a column, if there is one of this name.
     pub fn column(&self, name: &str) -> Option<Vec<Value>> {
         let array = self.rows.column_by_name(&crate::physical_name(name))?;
-        (0..array.len()).map(|row| Value::of(array, row)).collect()
+        (0..array.len())
+            .map(|row| Value::of_array(array, row))
+            .collect()
     }
 }

@@ -193,7 +193,7 @@ impl Aggregation {
         let state = match state.into() {
             Value::Boolean(value) => Some(value.into()),
             Value::Integer(value) => serde_json::Number::from_i128(value).map(Into::into),
-            Value::Double(value) => serde_json::Number::from_f64(value).map(Into::into),
+            Value::Float(value) => serde_json::Number::from_f64(value).map(Into::into),
             Value::Text(value) => Some(value.into()),
             _ => None,
         };

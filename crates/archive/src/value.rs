@@ -17,25 +17,26 @@ use crate::time;
 
 /// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ColumnType {
     /// True or false.
     Boolean,
     /// A 32-bit integer. An enum is stored as one.
-    Int32,
+    Integer,
     /// A 64-bit integer.
-    Int64,
+    BigInt,
     /// An integer of up to 38 digits, which is what 64-bit integers add up to.
+    #[serde(rename = "wide_integer")]
     WideInteger,
     /// A 64-bit float. NaN equals itself and is greater than all else.
     Double,
     /// UTF-8 without the character NUL. It compares by bytes.
     Text,
     /// Microseconds in UTC, in the years 1 to 9999.
-    Time,
+    TimestampTz,
     /// A signed number of microseconds.
-    Duration,
+    Interval,
 }
 
 impl ColumnType {
@@ -43,28 +44,30 @@ impl ColumnType {
     pub fn to_arrow(self) -> DataType {
         match self {
             Self::Boolean => DataType::Boolean,
-            Self::Int32 => DataType::Int32,
-            Self::Int64 => DataType::Int64,
+            Self::Integer => DataType::Int32,
+            Self::BigInt => DataType::Int64,
             Self::WideInteger => DataType::Decimal128(38, 0),
             Self::Double => DataType::Float64,
             Self::Text => DataType::Utf8,
-            Self::Time => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-            Self::Duration => DataType::Duration(TimeUnit::Microsecond),
+            Self::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Self::Interval => DataType::Duration(TimeUnit::Microsecond),
         }
     }
 
     /// The type whose values are given out in this Arrow type.
-    pub fn of(arrow: &DataType) -> Option<Self> {
-        use ColumnType::{Boolean, Double, Duration, Int32, Int64, Text, Time, WideInteger};
+    pub fn from_arrow(arrow: &DataType) -> Option<Self> {
+        use ColumnType::{
+            BigInt, Boolean, Double, Integer, Interval, Text, TimestampTz, WideInteger,
+        };
         let all = [
             Boolean,
-            Int32,
-            Int64,
+            Integer,
+            BigInt,
             WideInteger,
             Double,
             Text,
-            Time,
-            Duration,
+            TimestampTz,
+            Interval,
         ];
         all.into_iter().find(|own| own.to_arrow() == *arrow)
     }
@@ -74,18 +77,18 @@ impl ColumnType {
         let values = values.into_iter();
         match self {
             Self::Boolean => Arc::new(values.map(Value::as_bool).collect::<BooleanArray>()),
-            Self::Int32 => {
+            Self::Integer => {
                 self.primitive::<Int32Type>(values.map(|own| own.as_i64()?.try_into().ok()))
             }
-            Self::Int64 => self.primitive::<Int64Type>(values.map(Value::as_i64)),
+            Self::BigInt => self.primitive::<Int64Type>(values.map(Value::as_i64)),
             Self::WideInteger => self.primitive::<Decimal128Type>(values.map(Value::as_i128)),
             Self::Double => self.primitive::<Float64Type>(values.map(Value::as_f64)),
             Self::Text => Arc::new(values.map(Value::as_str).collect::<StringArray>()),
-            Self::Time => self.primitive::<TimestampMicrosecondType>(
-                values.map(|own| Some(own.as_time()?.timestamp_micros())),
+            Self::TimestampTz => self.primitive::<TimestampMicrosecondType>(
+                values.map(|own| Some(own.as_timestamp_tz()?.timestamp_micros())),
             ),
-            Self::Duration => self.primitive::<DurationMicrosecondType>(
-                values.map(|own| own.as_duration()?.num_microseconds()),
+            Self::Interval => self.primitive::<DurationMicrosecondType>(
+                values.map(|own| own.as_interval()?.num_microseconds()),
             ),
         }
     }
@@ -101,26 +104,28 @@ impl ColumnType {
     pub(crate) fn is_number(self) -> bool {
         matches!(
             self,
-            Self::Int32 | Self::Int64 | Self::WideInteger | Self::Double
+            Self::Integer | Self::BigInt | Self::WideInteger | Self::Double
         )
     }
 
     /// The value as one of this type, unless that would change its meaning.
     pub(crate) fn accept(self, value: &Value) -> Option<Value> {
         let fits = match (self, value) {
-            (Self::Double, &Value::Integer(whole)) => return Some(Value::Double(whole as f64)),
-            (Self::Int32 | Self::Int64 | Self::WideInteger, &Value::Double(number))
+            (Self::Double, &Value::Integer(whole)) => return Some(Value::Float(whole as f64)),
+            (Self::Integer | Self::BigInt | Self::WideInteger, &Value::Float(number))
                 if number.fract() == 0.0 =>
             {
                 return self.accept(&Value::Integer(number as i128));
             }
-            (Self::Int32, &Value::Integer(whole)) => i32::try_from(whole).is_ok(),
-            (Self::Int64, &Value::Integer(whole)) => i64::try_from(whole).is_ok(),
+            (Self::Integer, &Value::Integer(whole)) => i32::try_from(whole).is_ok(),
+            (Self::BigInt, &Value::Integer(whole)) => i64::try_from(whole).is_ok(),
             (Self::WideInteger, Value::Integer(whole)) => whole.unsigned_abs() < 10_u128.pow(38),
             (Self::Text, Value::Text(text)) => !text.contains('\0'),
-            (Self::Time, &Value::Time(time)) => time::micros(time) == time.timestamp_micros(),
-            (Self::Duration, Value::Duration(length)) => length.num_microseconds().is_some(),
-            (Self::Boolean, Value::Boolean(_)) | (Self::Double, Value::Double(_)) => true,
+            (Self::TimestampTz, &Value::TimestampTz(time)) => {
+                time::micros(time) == time.timestamp_micros()
+            }
+            (Self::Interval, Value::Interval(length)) => length.num_microseconds().is_some(),
+            (Self::Boolean, Value::Boolean(_)) | (Self::Double, Value::Float(_)) => true,
             (_, other) => other.is_null(),
         };
         fits.then(|| value.clone())
@@ -147,13 +152,13 @@ pub enum Value {
     /// An integer of any width.
     Integer(i128),
     /// A float.
-    Double(f64),
+    Float(f64),
     /// Text.
     Text(String),
     /// A time. What is finer than a microsecond is cut off.
-    Time(DateTime<Utc>),
+    TimestampTz(DateTime<Utc>),
     /// A length of time.
-    Duration(TimeDelta),
+    Interval(TimeDelta),
 }
 
 macro_rules! accessors {
@@ -170,8 +175,8 @@ macro_rules! accessors {
 
 impl Value {
     accessors!(
-        as_bool: Boolean -> bool, as_i128: Integer -> i128, as_f64: Double -> f64,
-        as_time: Time -> DateTime<Utc>, as_duration: Duration -> TimeDelta
+        as_bool: Boolean -> bool, as_i128: Integer -> i128, as_f64: Float -> f64,
+        as_timestamp_tz: TimestampTz -> DateTime<Utc>, as_interval: Interval -> TimeDelta
     );
 
     /// What it holds, if it is a [`Value::Integer`] that fits.
@@ -193,7 +198,7 @@ impl Value {
     }
 
     /// The value in a row of an array. None unless the array has a [`ColumnType`].
-    pub fn of(array: &dyn Array, row: usize) -> Option<Self> {
+    pub fn of_array(array: &dyn Array, row: usize) -> Option<Self> {
         Some(match array.data_type() {
             _ if row >= array.len() => return None,
             _ if array.is_null(row) => Self::Null,
@@ -221,10 +226,10 @@ impl fmt::Display for Value {
             Self::Null => f.write_str("NULL"),
             Self::Boolean(value) => value.fmt(f),
             Self::Integer(value) => value.fmt(f),
-            Self::Double(value) => write!(f, "{value:?}"),
+            Self::Float(value) => write!(f, "{value:?}"),
             Self::Text(text) => write!(f, "{:?}", text.chars().take(60).collect::<String>()),
-            Self::Time(time) => f.write_str(&time::iso(time.timestamp_micros())),
-            Self::Duration(length) => length.fmt(f),
+            Self::TimestampTz(time) => f.write_str(&time::iso(time.timestamp_micros())),
+            Self::Interval(length) => length.fmt(f),
         }
     }
 }
@@ -242,10 +247,10 @@ macro_rules! conversions {
 conversions!(
     Boolean: bool;
     Integer: i16, i32, i64, i128, u32, u64;
-    Double: f32, f64;
+    Float: f32, f64;
     Text: &str, String;
-    Time: DateTime<Utc>;
-    Duration: TimeDelta;
+    TimestampTz: DateTime<Utc>;
+    Interval: TimeDelta;
 );
 
 impl<T: Into<Value>> From<Option<T>> for Value {

@@ -1,4 +1,4 @@
-//! The `sluicedb` command. Each subcommand is one module, and uses only the library's public API.
+//! The `sluicedb` command. Each subcommand that does work is one module.
 
 mod backup;
 mod cluster;
@@ -13,7 +13,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -41,6 +41,11 @@ enum Command {
     /// Read, check and copy Tarantool's journal files
     #[command(subcommand)]
     Log(Box<log::Command>),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -51,6 +56,20 @@ fn main() -> ExitCode {
         Command::Restore(arguments) => backup::conclude(arguments.run()),
         Command::Check(arguments) => backup::conclude(arguments.run()),
         Command::Log(command) => log::run(&command),
+        Command::Completions { shell } => print_completions(shell),
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> ExitCode {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "sluicedb", &mut script);
+    match io::stdout().write_all(&script) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            report(format_args!("error: cannot write the script: {cause}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
     }
 }
 

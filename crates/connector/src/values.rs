@@ -23,42 +23,12 @@ pub fn encode_row(columns: &[Column], values: &[Value]) -> Result<Vec<u8>> {
     let (mut row, mut encoded) = (Vec::new(), Vec::new());
     for (column, value) in columns.iter().zip(values) {
         encoded.clear();
-        encoded.extend(type_tag(column.column_type));
+        encoded.extend(column.column_type.tag());
         (value.write(column.column_type, &mut encoded))
             .map_err(|cause| Error::Stopped(format!("column \"{}\": {cause}", column.name)))?;
         sluicedb_rows::write_field(column.id, &encoded, &mut row);
     }
     Ok(row)
-}
-
-/// These numbers are stored.
-fn type_tag(column_type: ColumnType) -> [u8; 2] {
-    use ColumnType::*;
-    let plain = |kind: u8| [0, kind];
-    match column_type {
-        Boolean => plain(0),
-        SmallInt => plain(1),
-        Integer => plain(2),
-        BigInt => plain(3),
-        UnsignedBigInt => plain(4),
-        Real => plain(5),
-        Double => plain(6),
-        Text => plain(7),
-        Json => plain(8),
-        Jsonb => plain(9),
-        Bytea => plain(10),
-        Uuid => plain(11),
-        Date => plain(12),
-        Time => plain(13),
-        Timestamp => plain(14),
-        TimestampTz => plain(15),
-        Interval => plain(16),
-        Numeric { precision, scale } => [precision, scale],
-        Array(element) => {
-            let [first, second] = type_tag(element.into());
-            [first | 0x80, second]
-        }
-    }
 }
 
 pub(crate) struct ValueFormat {
@@ -84,7 +54,7 @@ impl ValueFormat {
         while let Some((id, field)) = sluicedb_rows::read_field(&mut row)? {
             let (tag, value) = field.split_first_chunk().ok_or(DamagedRow)?;
             for (column, place) in self.columns.iter().zip(&mut *values) {
-                if column.id == id && *tag == type_tag(column.column_type) {
+                if column.id == id && *tag == column.column_type.tag() {
                     *place = value;
                 } else if column.id == id && value != NULL_VALUE {
                     return Ok(Some(column));

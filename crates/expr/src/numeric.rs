@@ -7,7 +7,7 @@ use sluicedb_rows::ColumnType;
 
 use crate::calendar::{DATES, MICROS_PER_DAY, TIMESTAMPS};
 
-pub(crate) const MAX_DIGITS: u8 = ColumnType::MAX_PRECISION;
+pub(crate) const MAX_DIGITS: u8 = ColumnType::PRECISION_MAX;
 const PRODUCT_SCALE_KEPT: u8 = 20;
 const QUOTIENT_SCALE_MIN: u8 = 10;
 const QUOTIENT_SCALE_WANTED: u8 = 16;

@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
+use sluicedb_flow::store::{Durability, MemoryStore, Store, Version};
 use sluicedb_flow::{
     Change, ColumnType, Diff, EphemeralState, FlowNodeId, FlowTransaction, Params, Pending, Result,
     RowShape, ShapeId, TransactionalParams,
 };
-use sluicedb_store::{Durability, MemoryStore, Store, Version};
 
 const NODE: FlowNodeId = FlowNodeId::new(1);
 const VIEW: ShapeId = ShapeId::new(1);

@@ -15,7 +15,7 @@
 //! ```
 //! use std::sync::Arc;
 //! use sluicedb_flow::{Delta, FlowNodeId, FlowTransaction, Merge, Params, StateTable, TableLayout};
-//! use sluicedb_store::{Durability, MemoryStore, Store};
+//! use sluicedb_flow::store::{Durability, MemoryStore, Store};
 //!
 //! let store: Arc<dyn Store> = Arc::new(MemoryStore::new());
 //! let mut transaction = FlowTransaction::deferred(Params::new(store.clone()));
@@ -65,7 +65,9 @@ pub use params::{Params, TransactionalParams};
 pub use pending::Pending;
 pub use shape::{RowShape, ShapedRow};
 pub use slots::PersistFn;
-pub use sluicedb_rows::{ColumnType, Value};
+pub use sluicedb_rows::{ColumnType, ElementType, UnknownType, Value, WrongType};
+/// The store whose types this crate takes.
+pub use sluicedb_store as store;
 pub use table::{
     BlockCache, Delta, Entries, EntriesBackward, Entry, Merge, Shard, SortedDelta, StateTable,
     StoredPart, TableLayout,

@@ -65,6 +65,7 @@ impl Placement {
     /// # Panics
     ///
     /// Unless there are 1 to `vnode_count` workers, or if `previous` has fewer vnodes.
+    #[doc(hidden)]
     pub fn even(vnode_count: VnodeCount, workers: usize, previous: Option<&Self>) -> Self {
         assert!(
             (1..=vnode_count.get()).contains(&workers),
@@ -82,6 +83,7 @@ impl Placement {
     /// # Panics
     ///
     /// If a worker's number would pass 65,535.
+    #[doc(hidden)]
     pub fn across(&self, processes: &Self, workers: usize) -> Self {
         let used: Vec<usize> = self.workers().into_iter().collect();
         let mut turns = BTreeMap::<usize, usize>::new();

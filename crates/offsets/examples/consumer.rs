@@ -1,6 +1,6 @@
 //! Counts the lines of a file by their text, exactly once, however often it is killed.
 //!
-//! `cargo run -p sluicedb-offsets --example consumer -- STORE_DIRECTORY FILE`
+//! `cargo run -p sluicedb-offsets --features fjall --example consumer -- STORE_DIRECTORY FILE`
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -10,8 +10,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sluicedb_offsets::store::{Batch, FjallStore, Store};
 use sluicedb_offsets::{Offset, StoreOffsets, TransactionManager, TransactionalContext};
-use sluicedb_store::{Batch, FjallStore, Store};
 
 const LINES_PER_COMMIT: usize = 10;
 

@@ -8,13 +8,14 @@
 //! and it counts as committed only once the store has them. What the sources are is unknown here.
 //!
 //! This consumer sums a source of numbers. On a store on disk it can be killed at any moment, and
-//! still counts every record once; `examples/consumer.rs` is the whole program.
+//! still counts every record once; `examples/consumer.rs` is the whole program, and needs the
+//! feature `fjall`.
 //!
 //! ```
 //! use std::sync::Arc;
 //!
 //! use sluicedb_offsets::{Offset, StoreOffsets, TransactionManager, TransactionalContext};
-//! use sluicedb_store::{Batch, MemoryStore, Store};
+//! use sluicedb_offsets::store::{Batch, MemoryStore, Store};
 //!
 //! async fn consume(store: Arc<dyn Store>, records: &[u64]) -> Result<(), Box<dyn std::error::Error>> {
 //!     let offsets = StoreOffsets::new(Arc::clone(&store), "offsets/");
@@ -65,6 +66,8 @@ pub use context::TransactionalContext;
 pub use error::{OffsetError, OffsetResult, TransactionError, TransactionResult};
 pub use manager::TransactionManager;
 pub use offset::Offset;
+/// The store whose types this crate takes.
+pub use sluicedb_store as store;
 pub use stores::{FileOffsetStore, InMemoryOffsetStore, OffsetBatch, OffsetStore, StoreOffsets};
 pub use tracker::{CommitStrategy, OffsetResetPolicy, OffsetTracker};
 pub use types::{Savepoint, TransactionConfig, TransactionId, TransactionInfo, TransactionState};

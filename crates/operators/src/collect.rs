@@ -70,16 +70,15 @@ impl CollectValues {
         vnode: usize,
         output: &mut dyn Output,
     ) -> Result<()> {
-        let (mut groups, mut outcome) = (Vec::<(Vec<u8>, Collection)>::new(), Ok(()));
-        self.layout.scan(snapshot, vnode, |entry| {
+        let mut groups = Vec::<(Vec<u8>, Collection)>::new();
+        self.layout.try_scan(snapshot, vnode, |entry| {
             if groups.last().is_none_or(|(key, _)| key != entry.key) {
                 groups.push((entry.key.to_vec(), Collection::default()));
             }
-            if let (Some((_, collection)), Ok(())) = (groups.last_mut(), &outcome) {
-                outcome = self.add(collection, entry);
-            }
+            groups
+                .last_mut()
+                .map_or(Ok(()), |(_, collection)| self.add(collection, entry))
         })?;
-        outcome?;
         let mut output = RowOutput::new(&self.output, output);
         for (key, collection) in groups {
             self.emit(&key, collection, 1, &mut output)?;

@@ -101,13 +101,11 @@ impl Sessions {
         vnode: usize,
         output: &mut dyn Output,
     ) -> Result<()> {
-        let (mut output, mut outcome) = (RowOutput::new(&self.output, output), Ok(()));
-        self.layout.scan(snapshot, vnode, |entry| {
-            if outcome.is_ok() {
-                outcome = output.push(entry.value, entry.weight);
-            }
+        let mut output = RowOutput::new(&self.output, output);
+        self.layout.try_scan(snapshot, vnode, |entry| {
+            output.push(entry.value, entry.weight)
         })?;
-        outcome.and_then(|()| output.flush())
+        output.flush()
     }
 
     fn reach(&self, time: i64) -> i64 {

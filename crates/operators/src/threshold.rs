@@ -49,14 +49,13 @@ impl ThresholdRows {
         self.layouts[1].scan(snapshot, 0, |entry| {
             bound.get_or_insert_with(|| entry.value.to_vec());
         })?;
-        let (cut, mut outcome) = (self.cut(bound.as_deref()), Ok(()));
+        let cut = self.cut(bound.as_deref());
         let mut output = RowOutput::new(&self.types, output);
-        self.layouts[0].scan(snapshot, 0, |entry| {
-            if outcome.is_ok() && self.passes(entry.value, &cut) {
-                outcome = self.emit(entry.value, entry.weight, &mut output);
-            }
+        self.layouts[0].try_scan(snapshot, 0, |entry| match self.passes(entry.value, &cut) {
+            true => self.emit(entry.value, entry.weight, &mut output),
+            false => Ok(()),
         })?;
-        outcome.and_then(|()| output.flush())
+        output.flush()
     }
 
     fn keeps_lesser(&self) -> bool {

@@ -16,7 +16,7 @@
 //!
 //! ```
 //! use sluicedb_pipe::{copy, filter};
-//! use sluicedb_xlog::{Dml, FileHeader, FileType, Reader, Request, Uuid, VClock, Writer};
+//! use sluicedb_pipe::xlog::{Dml, FileHeader, FileType, Reader, Request, Uuid, VClock, Writer};
 //!
 //! let header = FileHeader::new(FileType::Xlog, Uuid::from_u128(1), VClock::new());
 //! let (mut a, mut b) = (Vec::new(), Vec::new());
@@ -54,4 +54,6 @@ pub use filter::Filter;
 pub use report::{Progress, Report, Warning};
 pub use restore::{Restore, Restored};
 pub use rewrite::Rewrite;
+/// The readers and writers that this crate takes.
+pub use sluicedb_xlog as xlog;
 pub use until::{Cutoff, ParseUntilError, Until};

@@ -98,6 +98,7 @@ impl Until {
 
     /// Whether a snapshot is sure to hold nothing that a [`Cutoff`] leaves out. `logs` is the
     /// directory of the xlogs, which help to date it.
+    #[doc(hidden)]
     pub fn is_after(&self, snapshot: &Entry, logs: &Path) -> bool {
         let vclock = &snapshot.header.vclock;
         match &self.0 {
@@ -200,6 +201,7 @@ fn unix_seconds(time: DateTime<Utc>) -> f64 {
 ///
 /// Its methods take the position after all that the caller has included.
 #[derive(Debug, Clone)]
+#[doc(hidden)]
 pub struct Cutoff {
     point: Point,
     /// A bit for each replica that has had a transaction left out.

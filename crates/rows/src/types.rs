@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The SQL type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ColumnType {
     /// `BOOLEAN`.
     Boolean,
@@ -60,6 +61,7 @@ macro_rules! element_types {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         #[allow(missing_docs, reason = "each is the column type of its name")]
+        #[non_exhaustive]
         pub enum ElementType {
             $($plain,)*
             Numeric { precision: u8, scale: u8 },
@@ -94,11 +96,11 @@ element_types! {
 
 impl ColumnType {
     /// The most digits that a `NUMERIC` holds.
-    pub const MAX_PRECISION: u8 = 38;
+    pub const PRECISION_MAX: u8 = 38;
 
     /// What `NUMERIC` means when no precision is given.
     pub const NUMERIC: Self = Self::Numeric {
-        precision: Self::MAX_PRECISION,
+        precision: Self::PRECISION_MAX,
         scale: 10,
     };
 
@@ -114,9 +116,41 @@ impl ColumnType {
     }
 
     /// Whether values that SQL holds equal can differ, as 0 and -0 do, or one day and 24 hours.
+    #[doc(hidden)]
     pub fn has_equal_forms(self) -> bool {
         let scalar = self.element().unwrap_or(self);
         matches!(scalar, Self::Real | Self::Double | Self::Interval)
+    }
+
+    /// The two bytes that stand for it where it is stored beside a value.
+    #[doc(hidden)]
+    pub fn tag(self) -> [u8; 2] {
+        use ColumnType::*;
+        let plain = |kind: u8| [0, kind];
+        match self {
+            Boolean => plain(0),
+            SmallInt => plain(1),
+            Integer => plain(2),
+            BigInt => plain(3),
+            UnsignedBigInt => plain(4),
+            Real => plain(5),
+            Double => plain(6),
+            Text => plain(7),
+            Json => plain(8),
+            Jsonb => plain(9),
+            Bytea => plain(10),
+            Uuid => plain(11),
+            Date => plain(12),
+            Time => plain(13),
+            Timestamp => plain(14),
+            TimestampTz => plain(15),
+            Interval => plain(16),
+            Numeric { precision, scale } => [precision, scale],
+            Array(element) => {
+                let [first, second] = Self::from(element).tag();
+                [first | 0x80, second]
+            }
+        }
     }
 
     /// The one Arrow type that holds this type.
@@ -180,7 +214,7 @@ impl ColumnType {
         let (precision, scale) = arguments.split_once(',').unwrap_or((arguments, "0"));
         let precision: u8 = precision.trim().parse().ok()?;
         let scale: u8 = scale.trim().parse().ok()?;
-        ((1..=Self::MAX_PRECISION).contains(&precision) && scale <= precision)
+        ((1..=Self::PRECISION_MAX).contains(&precision) && scale <= precision)
             .then_some(Self::Numeric { precision, scale })
     }
 }
@@ -266,6 +300,7 @@ impl FromStr for ColumnType {
 
 /// A column of a table or view. Every column may hold NULL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Column {
     /// Where the column is found in a stored row. It outlives a change of name.
     pub id: u32,

@@ -21,8 +21,6 @@ const PARTS: [&str; 3] = [TABLES, EPOCHS, JOURNAL];
 const CREATED: &str = "created";
 /// An empty file that is there while a restore writes the parts.
 const RESTORING: &str = "restoring";
-/// The single store of a format that is no longer read.
-const OLD_STORE: &str = "store";
 
 /// With less, a store does little but merge tiny files.
 const WRITE_BUFFER_BYTES_MIN: u64 = 1 << 20;
@@ -38,13 +36,6 @@ pub(crate) fn open(
     let open_store = |part: &str| open_store(&dir.join(part), memory_limit);
     refuse_member(dir)?;
     refuse_half_restored(dir)?;
-    if dir.join(OLD_STORE).join("format").exists() {
-        let message = format!(
-            "the database in {} has an earlier format, which this release does not read; create it again in another directory",
-            dir.display()
-        );
-        return Err(Error::new(ErrorKind::Storage, message));
-    }
     // The tables are created first, so nothing else is ever there without them.
     if dir.join(CREATED).exists() || has(dir, EPOCHS) || has(dir, JOURNAL) {
         require(dir, TABLES)?;

@@ -83,7 +83,7 @@ pub use outcome::{Done, Outcome};
 pub use params::{Params, ToValue};
 pub use rows::Rows;
 pub use sluicedb_flow::hooks;
-pub use sluicedb_rows::{ColumnType, Value};
+pub use sluicedb_rows::{ColumnType, ElementType, UnknownType, Value, WrongType};
 pub use sluicedb_sql::{Script, ScriptStatement};
 pub use statement::{Sql, Statement};
 pub use subscription::Subscription;

@@ -17,6 +17,7 @@ pub trait Sql {
     fn text(&self) -> &str;
 
     /// The same text, prepared.
+    #[doc(hidden)]
     fn prepared(&self) -> Option<&Statement> {
         None
     }

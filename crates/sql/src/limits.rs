@@ -5,38 +5,38 @@ use std::{panic, thread};
 use crate::{Error, Result};
 
 /// The length of a statement in bytes.
-pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
+pub const STATEMENT_BYTES_MAX: usize = 1 << 20;
 
 /// Levels of parentheses, subqueries and `CASE`.
-pub const MAX_NESTING: usize = 100;
+pub const NESTING_MAX: usize = 100;
 
 /// Levels of an expression, where each operator of `a + b + c` adds one.
 /// Chains of `AND` and `OR` are balanced first, so they add few.
-pub const MAX_EXPRESSION_DEPTH: usize = 128;
+pub const EXPRESSION_DEPTH_MAX: usize = 128;
 
 /// Words, values and operators in one expression. The items of a list count apart.
-pub const MAX_EXPRESSION_TOKENS: usize = 50_000;
+pub const EXPRESSION_TOKENS_MAX: usize = 50_000;
 
 /// `SELECT`s and tables in a query. Those of a `WITH` query count each time that it is used.
-pub const MAX_QUERY_PARTS: usize = 250;
+pub const QUERY_PARTS_MAX: usize = 250;
 
 /// Queries around a subquery that can read their columns. Each doubles the time that planning takes.
-pub const MAX_SUBQUERY_DEPTH: usize = 12;
+pub const SUBQUERY_DEPTH_MAX: usize = 12;
 
 /// The size of a hopping window, divided by its slide.
-pub const MAX_WINDOWS_OF_A_ROW: i64 = 100_000;
+pub const WINDOWS_OF_A_ROW_MAX: i64 = 100_000;
 
 /// Tables that one `FROM` joins.
-pub const MAX_JOINED_TABLES: usize = 64;
+pub const JOINED_TABLES_MAX: usize = 64;
 
 /// Columns in a select list, as in PostgreSQL.
-pub const MAX_COLUMNS: usize = 1664;
+pub const COLUMNS_MAX: usize = 1664;
 
 /// Parameters of a statement, as in PostgreSQL.
-pub const MAX_PARAMETERS: usize = u16::MAX as usize;
+pub const PARAMETERS_MAX: usize = u16::MAX as usize;
 
 /// Levels of a view's plan as JSON. `serde_json` reads 127; the rest are left to what wraps the plan.
-pub const MAX_PLAN_DEPTH: usize = 120;
+pub const PLAN_DEPTH_MAX: usize = 120;
 
 /// Room for the deepest statement that the limits allow. Pages are taken only when touched.
 const STACK_BYTES: usize = 64 << 20;
@@ -64,12 +64,12 @@ pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) ->
 
 pub(crate) fn too_nested() -> Error {
     Error::TooLarge(format!(
-        "the statement is nested more than {MAX_NESTING} levels deep"
+        "the statement is nested more than {NESTING_MAX} levels deep"
     ))
 }
 
 pub(crate) fn too_many_parts() -> Error {
     Error::TooLarge(format!(
-        "the query has more than {MAX_QUERY_PARTS} SELECTs and tables, counting a WITH query each time that it is used"
+        "the query has more than {QUERY_PARTS_MAX} SELECTs and tables, counting a WITH query each time that it is used"
     ))
 }

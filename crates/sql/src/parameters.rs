@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use sluicedb_expr::{infer_parameters, type_name};
 use sluicedb_rows::ColumnType;
 
-use crate::limits::MAX_PARAMETERS;
+use crate::limits::PARAMETERS_MAX;
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -39,8 +39,8 @@ impl Parameters {
     pub(crate) fn note_use(&mut self, name: &str, span: Span) -> Result<usize> {
         let digits = name.strip_prefix('$');
         let number = digits.and_then(|digits| digits.parse().ok());
-        let Some(number @ 1..=MAX_PARAMETERS) = number else {
-            let message = format!("there is no parameter {name}; they are $1 to ${MAX_PARAMETERS}");
+        let Some(number @ 1..=PARAMETERS_MAX) = number else {
+            let message = format!("there is no parameter {name}; they are $1 to ${PARAMETERS_MAX}");
             return Err(Error::invalid(message).at(span));
         };
         if self.0.len() < number {
@@ -143,9 +143,9 @@ fn widened(found: ColumnType) -> ColumnType {
     else {
         return found;
     };
-    let room = ColumnType::MAX_PRECISION - precision.saturating_sub(scale);
+    let room = ColumnType::PRECISION_MAX - precision.saturating_sub(scale);
     ColumnType::Numeric {
-        precision: ColumnType::MAX_PRECISION,
+        precision: ColumnType::PRECISION_MAX,
         scale: scale.max(plain.min(room)),
     }
 }

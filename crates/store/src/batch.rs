@@ -8,10 +8,10 @@ use bytes::Bytes;
 use crate::{Error, KeyRange, Result};
 
 /// The longest key that can be written: 32,000 bytes. The empty key is allowed.
-pub const MAX_KEY_BYTES: usize = 32_000;
+pub const KEY_BYTES_MAX: usize = 32_000;
 
 /// The longest value that can be written: 1 GiB.
-pub const MAX_VALUE_BYTES: usize = 1 << 30;
+pub const VALUE_BYTES_MAX: usize = 1 << 30;
 
 /// One write of a [`Batch`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,11 +84,11 @@ impl Batch {
     pub fn check_limits(&self) -> Result<()> {
         for (index, operation) in self.operations().enumerate() {
             match operation {
-                Operation::Put(key, _) | Operation::Remove(key) if key.len() > MAX_KEY_BYTES => {
+                Operation::Put(key, _) | Operation::Remove(key) if key.len() > KEY_BYTES_MAX => {
                     let bytes = key.len();
                     return Err(Error::KeyTooLong { index, bytes });
                 }
-                Operation::Put(_, value) if value.len() > MAX_VALUE_BYTES => {
+                Operation::Put(_, value) if value.len() > VALUE_BYTES_MAX => {
                     let bytes = value.len();
                     return Err(Error::ValueTooLong { index, bytes });
                 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{MAX_KEY_BYTES, MAX_VALUE_BYTES, Version};
+use crate::{KEY_BYTES_MAX, VALUE_BYTES_MAX, Version};
 
 /// The result of a call on a store.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -15,9 +15,9 @@ pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A batch holds a key longer than [`MAX_KEY_BYTES`].
+    /// A batch holds a key longer than [`KEY_BYTES_MAX`].
     #[error(
-        "operation {index} of the batch has a key of {bytes} bytes; the limit is {MAX_KEY_BYTES}"
+        "operation {index} of the batch has a key of {bytes} bytes; the limit is {KEY_BYTES_MAX}"
     )]
     KeyTooLong {
         /// The place of the operation in its batch, from 0.
@@ -25,9 +25,9 @@ pub enum Error {
         /// The length of the key.
         bytes: usize,
     },
-    /// A batch holds a value longer than [`MAX_VALUE_BYTES`].
+    /// A batch holds a value longer than [`VALUE_BYTES_MAX`].
     #[error(
-        "operation {index} of the batch has a value of {bytes} bytes; the limit is {MAX_VALUE_BYTES}"
+        "operation {index} of the batch has a value of {bytes} bytes; the limit is {VALUE_BYTES_MAX}"
     )]
     ValueTooLong {
         /// The place of the operation in its batch, from 0.

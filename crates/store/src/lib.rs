@@ -49,7 +49,7 @@ mod range;
 mod snapshot;
 mod store;
 
-pub use batch::{Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
+pub use batch::{Batch, KEY_BYTES_MAX, Operation, VALUE_BYTES_MAX};
 pub use bytes::Bytes;
 #[cfg(feature = "fjall")]
 pub use disk::{FjallOptions, FjallStore, Inspection};

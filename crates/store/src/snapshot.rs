@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::{KeyRange, MAX_KEY_BYTES, Result, Version};
+use crate::{KEY_BYTES_MAX, KeyRange, Result, Version};
 
 /// The order of a scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,10 +22,10 @@ pub type Entries = Box<dyn Iterator<Item = Result<(Bytes, Bytes)>> + Send>;
 
 /// What a backend supplies behind a [`Snapshot`]: contents that never change.
 pub trait View: Any + Send + Sync {
-    /// The value of `key`, which is at most [`MAX_KEY_BYTES`] long.
+    /// The value of `key`, which is at most [`KEY_BYTES_MAX`] long.
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
 
-    /// Whether `key`, which is at most [`MAX_KEY_BYTES`] long, has a value.
+    /// Whether `key`, which is at most [`KEY_BYTES_MAX`] long, has a value.
     fn contains(&self, key: &[u8]) -> Result<bool> {
         Ok(self.get(key)?.is_some())
     }
@@ -54,7 +54,7 @@ impl Snapshot {
 
     /// The value of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        if key.len() > MAX_KEY_BYTES {
+        if key.len() > KEY_BYTES_MAX {
             return Ok(None);
         }
         self.view.get(key)
@@ -62,7 +62,7 @@ impl Snapshot {
 
     /// Whether `key` has a value.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        Ok(key.len() <= MAX_KEY_BYTES && self.view.contains(key)?)
+        Ok(key.len() <= KEY_BYTES_MAX && self.view.contains(key)?)
     }
 
     /// The entries of `range` by ascending key.

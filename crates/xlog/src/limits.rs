@@ -1,7 +1,7 @@
 //! Bounds on what a file can make a reader do.
 
 use crate::block::PAYLOAD_BYTES_MAX;
-use crate::msgpack::NESTING_LIMIT;
+use crate::msgpack::NESTING_MAX;
 
 /// The largest input that a reader accepts.
 ///
@@ -19,7 +19,7 @@ impl Default for Limits {
         Self {
             block_bytes: PAYLOAD_BYTES_MAX,
             decoded_bytes: PAYLOAD_BYTES_MAX,
-            nesting: NESTING_LIMIT,
+            nesting: NESTING_MAX,
         }
     }
 }

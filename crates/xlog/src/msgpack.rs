@@ -18,7 +18,7 @@ use crate::DecodeError;
 type Result<T> = std::result::Result<T, DecodeError>;
 
 /// How deep arrays and maps may be nested, unless another limit is set.
-pub const NESTING_LIMIT: u32 = 1024;
+pub const NESTING_MAX: u32 = 1024;
 
 /// A scalar, or the head of an array or map, whose contents follow it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -101,7 +101,7 @@ impl<'a> Cursor<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self {
             rest: bytes,
-            nesting_limit: NESTING_LIMIT,
+            nesting_limit: NESTING_MAX,
         }
     }
 

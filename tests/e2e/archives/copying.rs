@@ -84,7 +84,7 @@ fn copy_takes_a_window_and_a_mode_and_says_what_is_wrong() {
         &mut sql,
         "COPY m FROM 'bad'",
         ErrorKind::Constraint,
-        "bad: the row at index 1: \"v\" must be of type int32, unlike 3.5 (line 3)",
+        "bad: the row at index 1: \"v\" must be of type integer, unlike 3.5 (line 3)",
     );
     assert_refused(
         &mut sql,

@@ -169,7 +169,7 @@ async fn the_catalog_follows_a_change_of_columns_that_was_cut_short() {
         .unwrap();
     let id = archives.list().await.unwrap()[0].definition.id().to_owned();
     let new =
-        sluicedb_archive::ComputedColumn::new("new", sluicedb_archive::ColumnType::Int64, "v * 3");
+        sluicedb_archive::ComputedColumn::new("new", sluicedb_archive::ColumnType::BigInt, "v * 3");
     archives.remove_computed_column(&id, "gone").await.unwrap();
     archives.change_formula(&id, "x", "-v").await.unwrap();
     archives.add_computed_column(&id, &new).await.unwrap();

@@ -115,11 +115,11 @@ fn columns(names: &[impl AsRef<str>]) -> String {
 fn type_name(column_type: ColumnType) -> &'static str {
     match column_type {
         ColumnType::Boolean => "boolean",
-        ColumnType::Int32 => "integer",
-        ColumnType::Int64 | ColumnType::Duration => "bigint",
+        ColumnType::Integer => "integer",
+        ColumnType::BigInt | ColumnType::Interval => "bigint",
         ColumnType::WideInteger => "numeric(38, 0)",
         ColumnType::Double => "double precision",
-        ColumnType::Time => "timestamp with time zone",
+        ColumnType::TimestampTz => "timestamp with time zone",
         _ => "text",
     }
 }

@@ -14,7 +14,7 @@ fn tenant(url: &str) -> Archives {
 }
 
 fn meters() -> Definition {
-    Definition::raw("m").column(Column::new("v", ColumnType::Int32))
+    Definition::raw("m").column(Column::new("v", ColumnType::Integer))
 }
 
 async fn start() -> Option<(Postgres, Client, Archives)> {
@@ -206,7 +206,7 @@ async fn a_change_of_formula_waits_for_a_reader_and_lets_inserts_pass() {
     };
     archives.ensure_archive_created(&meters()).await.unwrap();
     archives
-        .add_computed_column("m", &ComputedColumn::new("x", ColumnType::Int32, "v"))
+        .add_computed_column("m", &ComputedColumn::new("x", ColumnType::Integer, "v"))
         .await
         .unwrap();
     archives

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::subject::{Subject, at, double, hourly, refused};
-use crate::ColumnType::{Boolean, Double, Int32, Int64, Text, Time};
+use crate::ColumnType::{BigInt, Boolean, Double, Integer, Text, TimestampTz};
 use crate::Function::{Average, Sum};
 use crate::{
     Aggregation, Column, ComputedColumn, ComputedState, Definition, Error, Point, Repository,
@@ -67,7 +67,7 @@ pub async fn formulas_never_fail_an_insert(s: &mut Subject) -> Result<()> {
     s.ensure_archive_created(
         &Definition::raw("m")
             .column(double("v"))
-            .column(Column::new("n", Int64)),
+            .column(Column::new("n", BigInt)),
     )
     .await?;
     s.insert(
@@ -80,13 +80,17 @@ pub async fn formulas_never_fail_an_insert(s: &mut Subject) -> Result<()> {
     s.set_time(9);
     for (name, result, formula) in [
         ("ratio", Double, "5 / v"),
-        ("whole", Int32, "ratio * 1.9"),
-        ("exact", Int64, "n + 2"),
-        ("narrow", Int32, "n % 4294967296 + n"),
+        ("whole", Integer, "ratio * 1.9"),
+        ("exact", BigInt, "n + 2"),
+        ("narrow", Integer, "n % 4294967296 + n"),
         ("root", Double, "sqrt(v)"),
         ("flag", Boolean, "v"),
-        ("step", Int32, "v > 0"),
-        ("later", Time, "now() + (ts - TIMESTAMPTZ '2026-03-01') * 2"),
+        ("step", Integer, "v > 0"),
+        (
+            "later",
+            TimestampTz,
+            "now() + (ts - TIMESTAMPTZ '2026-03-01') * 2",
+        ),
     ] {
         s.add_computed_column("m", &ComputedColumn::new(name, result, formula))
             .await?;

@@ -145,7 +145,7 @@ pub async fn aggregates_skip_null(s: &mut Subject) -> Result<()> {
         "needs an aggregation",
     );
 
-    s.ensure_archive_created(&Definition::raw("n").column(Column::new("v", ColumnType::Int64)))
+    s.ensure_archive_created(&Definition::raw("n").column(Column::new("v", ColumnType::BigInt)))
         .await?;
     s.insert_many(
         "n",
@@ -258,7 +258,7 @@ pub async fn raw_rows_are_downsampled(s: &mut Subject) -> Result<()> {
         .column("bin_start")
         .unwrap_or_default();
     assert_eq!(
-        (starts.len(), starts[1].as_time()),
+        (starts.len(), starts[1].as_timestamp_tz()),
         (7, Some(at(10) + chrono::TimeDelta::seconds(9)))
     );
     refused(

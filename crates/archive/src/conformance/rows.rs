@@ -16,13 +16,14 @@ use crate::{
 
 /// For each type its least value, another, and its greatest.
 pub(super) fn extremes() -> Vec<(ColumnType, [Value; 3])> {
-    let time = |text: &str| Value::Time(text.parse::<DateTime<Utc>>().expect("it is a time"));
+    let time =
+        |text: &str| Value::TimestampTz(text.parse::<DateTime<Utc>>().expect("it is a time"));
     let wide = 10_i128.pow(38) - 1;
     vec![
         (ColumnType::Boolean, [false, false, true].map(Into::into)),
-        (ColumnType::Int32, [i32::MIN, 0, i32::MAX].map(Into::into)),
+        (ColumnType::Integer, [i32::MIN, 0, i32::MAX].map(Into::into)),
         (
-            ColumnType::Int64,
+            ColumnType::BigInt,
             [i64::MIN, (1 << 53) + 1, i64::MAX].map(Into::into),
         ),
         (ColumnType::WideInteger, [-wide, 9, wide].map(Into::into)),
@@ -35,7 +36,7 @@ pub(super) fn extremes() -> Vec<(ColumnType, [Value; 3])> {
             ["", "Z \"\\\n\r\t'", "é😀"].map(Into::into),
         ),
         (
-            ColumnType::Time,
+            ColumnType::TimestampTz,
             [
                 "0001-01-01T00:00:00Z",
                 "1969-12-31T23:59:59.999999Z",
@@ -44,7 +45,7 @@ pub(super) fn extremes() -> Vec<(ColumnType, [Value; 3])> {
             .map(time),
         ),
         (
-            ColumnType::Duration,
+            ColumnType::Interval,
             [-i64::MAX, 1, i64::MAX].map(|own| TimeDelta::microseconds(own).into()),
         ),
     ]
@@ -92,7 +93,7 @@ pub async fn every_type_keeps_its_values(s: &mut Subject) -> Result<()> {
                 .rows
                 .columns()
                 .iter()
-                .filter_map(|own| Value::of(own, 0))
+                .filter_map(|own| Value::of_array(own, 0))
                 .collect();
             assert_eq!(found, [0, 2, 0].map(|own| values[own].clone()));
         }
@@ -153,7 +154,7 @@ fn fault<T>(outcome: Result<T>) -> Option<(u64, String, Problem)> {
 
 pub async fn a_batch_is_checked_whole(s: &mut Subject) -> Result<()> {
     let definition = Definition::raw("m").column(double("v").required());
-    s.ensure_archive_created(&definition.column(Column::new("n", ColumnType::Int32)))
+    s.ensure_archive_created(&definition.column(Column::new("n", ColumnType::Integer)))
         .await?;
     let good = || Point::new("a", at(0)).with("v", 1);
     for (bad, field, problem) in [
@@ -209,7 +210,7 @@ pub async fn a_batch_is_checked_whole(s: &mut Subject) -> Result<()> {
 
 pub async fn arrow_batches_are_converted_or_refused(s: &mut Subject) -> Result<()> {
     let definition = Definition::raw("m").column(double("v"));
-    s.ensure_archive_created(&definition.column(Column::new("n", ColumnType::Int64)))
+    s.ensure_archive_created(&definition.column(Column::new("n", ColumnType::BigInt)))
         .await?;
     let batch = |n: [f64; 2]| {
         let columns: [(&str, ArrayRef); 4] = [

@@ -157,9 +157,9 @@ pub(super) fn text(answer: &Answer) -> String {
     let cell = |value: Option<Value>| match value.expect("it has a column type") {
         Value::Null => "-".to_owned(),
         Value::Text(text) => text,
-        Value::Double(number) => format!("{number}"),
-        Value::Time(time) => format!("@{}", (time - at(0)).as_seconds_f64() / 60.0),
-        Value::Duration(length) => format!("{}m", length.as_seconds_f64() / 60.0),
+        Value::Float(number) => format!("{number}"),
+        Value::TimestampTz(time) => format!("@{}", (time - at(0)).as_seconds_f64() / 60.0),
+        Value::Interval(length) => format!("{}m", length.as_seconds_f64() / 60.0),
         other => other.to_string(),
     };
     let row = |row: usize| {
@@ -167,7 +167,7 @@ pub(super) fn text(answer: &Answer) -> String {
             .rows
             .columns()
             .iter()
-            .map(|own| cell(Value::of(own, row)));
+            .map(|own| cell(Value::of_array(own, row)));
         cells.collect::<Vec<String>>().join(" ")
     };
     (0..answer.rows.num_rows())

@@ -202,7 +202,7 @@ pub async fn an_export_is_one_snapshot(s: &mut Subject) -> Result<()> {
     s.compact("m").await?;
     batches.extend(export.chain(unread).try_collect::<Vec<_>>().await?);
     let values = batches.iter().filter_map(|own| own.column_by_name("v"));
-    let values = values.flat_map(|own| (0..own.len()).map(|row| crate::Value::of(own, row)));
+    let values = values.flat_map(|own| (0..own.len()).map(|row| crate::Value::of_array(own, row)));
     assert!(values.eq(std::iter::repeat_n(Some(1.0.into()), 80_000)));
     Ok(())
 }

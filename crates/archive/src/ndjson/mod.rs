@@ -63,6 +63,7 @@ impl Archives {
 
     /// The same, with rules of the caller's. `check` gets each value with its column's stored name,
     /// and refuses its row by saying what is wrong.
+    #[doc(hidden)]
     pub async fn import_checked(
         &self,
         archive: &str,

@@ -71,7 +71,7 @@ impl<'a> Rows<'a> {
         let column = |own: &Arc<Field>| {
             Some(StoredColumn::new(
                 own.name(),
-                ColumnType::of(own.data_type())?,
+                ColumnType::from_arrow(own.data_type())?,
             ))
         };
         Self {
@@ -132,8 +132,10 @@ impl<'a> Rows<'a> {
             let Some(value) = parse(json.get(), column_type) else {
                 let given: String = json.get().chars().take(60).collect();
                 let form = match column_type {
-                    ColumnType::Time => ", in ISO 8601 with a zone, as in 2026-01-31T12:00:00Z",
-                    ColumnType::Duration => ", in microseconds",
+                    ColumnType::TimestampTz => {
+                        ", in ISO 8601 with a zone, as in 2026-01-31T12:00:00Z"
+                    }
+                    ColumnType::Interval => ", in microseconds",
                     _ => "",
                 };
                 return Err(refuse(&format!(
@@ -167,19 +169,17 @@ fn parse(json: &str, column_type: ColumnType) -> Option<Value> {
     let value = match (json, column_type) {
         ("null", _) => return Some(Value::Null),
         ("true" | "false", _) => Value::Boolean(json == "true"),
-        ("\"NaN\"", ColumnType::Double) => Value::Double(f64::NAN),
-        ("\"Infinity\"", ColumnType::Double) => Value::Double(f64::INFINITY),
-        ("\"-Infinity\"", ColumnType::Double) => Value::Double(f64::NEG_INFINITY),
-        (_, ColumnType::Double) => {
-            Value::Double(json.parse().ok().filter(|v: &f64| v.is_finite())?)
-        }
+        ("\"NaN\"", ColumnType::Double) => Value::Float(f64::NAN),
+        ("\"Infinity\"", ColumnType::Double) => Value::Float(f64::INFINITY),
+        ("\"-Infinity\"", ColumnType::Double) => Value::Float(f64::NEG_INFINITY),
+        (_, ColumnType::Double) => Value::Float(json.parse().ok().filter(|v: &f64| v.is_finite())?),
         (_, ColumnType::Text) => Value::Text(serde_json::from_str(json).ok()?),
-        (_, ColumnType::Time) => {
+        (_, ColumnType::TimestampTz) => {
             let Text(text) = serde_json::from_str(json).ok()?;
             let time = DateTime::parse_from_rfc3339(&text).map(|own| own.to_utc());
-            Value::Time(time.or_else(|_| text.parse::<DateTime<Utc>>()).ok()?)
+            Value::TimestampTz(time.or_else(|_| text.parse::<DateTime<Utc>>()).ok()?)
         }
-        (_, ColumnType::Duration) => TimeDelta::microseconds(whole(json)?.try_into().ok()?).into(),
+        (_, ColumnType::Interval) => TimeDelta::microseconds(whole(json)?.try_into().ok()?).into(),
         _ => Value::Integer(whole(json)?),
     };
     match value {

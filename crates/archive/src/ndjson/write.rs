@@ -28,21 +28,21 @@ pub(super) fn rows(batch: &RecordBatch, out: &mut Vec<u8>) -> io::Result<()> {
                 serde_json::to_writer(&mut *out, texts.value(row))?;
                 continue;
             }
-            match Value::of(column, row).unwrap_or(Value::Null) {
+            match Value::of_array(column, row).unwrap_or(Value::Null) {
                 Value::Boolean(value) => write!(out, "{value}")?,
                 Value::Integer(value) => write!(out, "{value}")?,
-                Value::Double(value) if value.is_nan() => out.extend(b"\"NaN\""),
-                Value::Double(f64::INFINITY) => out.extend(b"\"Infinity\""),
-                Value::Double(f64::NEG_INFINITY) => out.extend(b"\"-Infinity\""),
-                Value::Double(value) => serde_json::to_writer(&mut *out, &value)?,
-                Value::Time(value) => {
+                Value::Float(value) if value.is_nan() => out.extend(b"\"NaN\""),
+                Value::Float(f64::INFINITY) => out.extend(b"\"Infinity\""),
+                Value::Float(f64::NEG_INFINITY) => out.extend(b"\"-Infinity\""),
+                Value::Float(value) => serde_json::to_writer(&mut *out, &value)?,
+                Value::TimestampTz(value) => {
                     let micros = value.timestamp_micros();
                     if spelled.0 != micros {
                         *spelled = (micros, format!("\"{}\"", time::iso(micros)));
                     }
                     out.extend(spelled.1.as_bytes());
                 }
-                Value::Duration(value) => {
+                Value::Interval(value) => {
                     serde_json::to_writer(&mut *out, &value.num_microseconds())?
                 }
                 Value::Null | Value::Text(_) => out.extend(b"null"),

@@ -109,7 +109,7 @@ pub(super) fn checked(
 
 pub(super) fn repeated_time(time: i64, rows: usize) -> ArrayRef {
     let times = TimestampMicrosecondArray::from_value(time, rows);
-    Arc::new(times.with_data_type(ColumnType::Time.to_arrow()))
+    Arc::new(times.with_data_type(ColumnType::TimestampTz.to_arrow()))
 }
 
 fn default_of(name: &str, rows: usize, now: i64) -> Option<ArrayRef> {
@@ -141,7 +141,7 @@ fn converted(given: &ArrayRef, column: &StoredColumn, first: &mut FirstFault) ->
     };
     let own = given.data_type();
     let result = match (own, column.column_type) {
-        (DataType::Timestamp(_, zone), ColumnType::Time) => {
+        (DataType::Timestamp(_, zone), ColumnType::TimestampTz) => {
             let micros = cast(
                 given,
                 &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
@@ -152,7 +152,7 @@ fn converted(given: &ArrayRef, column: &StoredColumn, first: &mut FirstFault) ->
             })
         }
         (DataType::Boolean, ColumnType::Boolean)
-        | (DataType::Duration(_), ColumnType::Duration)
+        | (DataType::Duration(_), ColumnType::Interval)
         | (DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View, ColumnType::Text) => {
             cast(given, &wanted).ok()
         }
@@ -180,7 +180,7 @@ fn converted(given: &ArrayRef, column: &StoredColumn, first: &mut FirstFault) ->
 /// Arrow tells -0.0 from 0.0.
 fn is_zero(array: &ArrayRef, row: usize) -> bool {
     let value = cast(&array.slice(row, 1), &DataType::Float64).ok();
-    value.and_then(|own| crate::Value::of(&own, 0)?.as_f64()) == Some(0.0)
+    value.and_then(|own| crate::Value::of_array(&own, 0)?.as_f64()) == Some(0.0)
 }
 
 fn check_values(array: &ArrayRef, name: &str, valid: Range<i64>, first: &mut FirstFault) {

@@ -113,10 +113,10 @@ fn compile(
     let result = column.result_type;
     if matches!(
         result,
-        ColumnType::Text | ColumnType::WideInteger | ColumnType::Duration
+        ColumnType::Text | ColumnType::WideInteger | ColumnType::Interval
     ) {
         return Err(invalid(format!(
-            "its result must be a boolean, int32, int64, double or time, not {result}"
+            "its result must be a boolean, integer, bigint, double or timestamptz, not {result}"
         )));
     }
     let place = |name: &str| {

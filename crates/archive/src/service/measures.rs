@@ -141,25 +141,25 @@ fn direct(source: &Shape, own: &Aggregation) -> Result<Vec<Measure>> {
     let own_type = column.column_type;
     let of = |kind: MeasureKind, result: ColumnType| measure(kind, &column.name, result);
     let sum = match own_type {
-        ColumnType::Int32 => of(MeasureKind::Sum, ColumnType::Int64),
-        ColumnType::Int64 => of(MeasureKind::Sum, ColumnType::WideInteger),
+        ColumnType::Integer => of(MeasureKind::Sum, ColumnType::BigInt),
+        ColumnType::BigInt => of(MeasureKind::Sum, ColumnType::WideInteger),
         other => of(MeasureKind::Sum, other),
     };
-    let count = of(MeasureKind::Count, ColumnType::Int64);
+    let count = of(MeasureKind::Count, ColumnType::BigInt);
     Ok(match own.function {
         Function::Count => vec![count],
         Function::Min => vec![of(MeasureKind::Min, own_type)],
         Function::Max => vec![of(MeasureKind::Max, own_type)],
         Function::First => vec![of(MeasureKind::First(None), own_type)],
         Function::Last => vec![of(MeasureKind::Last(None), own_type)],
-        Function::Sum if own_type.is_number() || own_type == ColumnType::Duration => vec![sum],
+        Function::Sum if own_type.is_number() || own_type == ColumnType::Interval => vec![sum],
         Function::Average if own_type.is_number() => vec![sum, count],
         Function::TimeWeightedAverage if own_type.is_number() => vec![
             of(MeasureKind::Integral, ColumnType::Double),
-            of(MeasureKind::Duration, ColumnType::Duration),
+            of(MeasureKind::Duration, ColumnType::Interval),
         ],
         Function::StateDuration => match own.state().and_then(|state| own_type.accept(&state)) {
-            Some(state) => vec![of(MeasureKind::DurationOf(state), ColumnType::Duration)],
+            Some(state) => vec![of(MeasureKind::DurationOf(state), ColumnType::Interval)],
             None => {
                 return invalid_query(format_args!(
                     "\"{}\" needs a state of type {own_type}, and a state is a number, boolean or text",

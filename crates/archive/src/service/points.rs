@@ -59,7 +59,7 @@ pub(super) fn gather<W: When>(shape: &Shape, points: &[Point<W>]) -> Result<Gath
             continue;
         }
         let start = cells.len();
-        cells.extend(point.when.times().map(Value::Time));
+        cells.extend(point.when.times().map(Value::TimestampTz));
         cells.extend([
             point.entity.as_str().into(),
             point.entity_name.as_deref().into(),

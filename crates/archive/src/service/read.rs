@@ -313,7 +313,7 @@ fn with_every_bin(bins: &ArrayRef, edges: &[i64], order: Vec<u64>) -> (ArrayRef,
         starts.resize(rows.len(), Some(start));
     }
     (
-        ColumnType::Time.primitive::<TimestampMicrosecondType>(starts.into_iter()),
+        ColumnType::TimestampTz.primitive::<TimestampMicrosecondType>(starts.into_iter()),
         rows.into(),
     )
 }

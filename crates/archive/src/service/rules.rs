@@ -185,7 +185,7 @@ pub(super) fn results_of(shape: &Shape, catalog: &Catalog, now: i64) -> Result<V
                 "has windows of {windows}, which don't add up to {buckets}"
             )));
         }
-        let mut columns = vec![StoredColumn::new(SOURCE_ROWS, ColumnType::Int64)];
+        let mut columns = vec![StoredColumn::new(SOURCE_ROWS, ColumnType::BigInt)];
         let plan = Plan::new(source, &rollup.aggregations);
         let plan = plan.map_err(|error| refuse(format!("can't feed the rollup: {error}")))?;
         columns.extend(plan.stored_columns());

@@ -60,9 +60,9 @@ impl Shape {
             let column = |name: &&str| StoredColumn::new(*name, column_type);
             names.iter().map(column).collect()
         };
-        let mut columns = typed(times, ColumnType::Time);
+        let mut columns = typed(times, ColumnType::TimestampTz);
         columns.extend(typed(&[ENTITY, ENTITY_NAME], ColumnType::Text));
-        columns.extend(typed(&[ROW_CREATED, ROW_CHANGED], ColumnType::Time));
+        columns.extend(typed(&[ROW_CREATED, ROW_CHANGED], ColumnType::TimestampTz));
         columns.extend(is_windowed.then(|| StoredColumn::new(WAS_UPDATED, ColumnType::Boolean)));
         columns.extend(definition.columns.iter().map(|own| StoredColumn {
             is_indexed: own.is_indexed,

@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
     let mut restore = Restore::new(arguments.until.clone());
     if let Some(directory) = &arguments.snap_dir {
-        restore = restore.snapshot_directory(directory);
+        restore = restore.snap_dir(directory);
     }
     let restored =
         supervise(|progress| restore.run(&arguments.source, &arguments.destination, progress))?;

@@ -169,5 +169,6 @@ fn from_text(call: &Call) -> Result<ArrayRef> {
             }
             Ok(Arc::new(array.finish()))
         }
+        _ => Err(Error::new(format!("text can't be cast to {to}"))),
     }
 }

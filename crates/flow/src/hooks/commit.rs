@@ -68,6 +68,7 @@ impl CatalogChange {
 
 /// A write that a [`PreCommit`] hook asked for. A table is given as `namespace.name` or `name`.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum AddedWrite {
     /// See [`PreCommit::insert`].
     Insert {

@@ -152,6 +152,19 @@ impl TableLayout {
         vnode: usize,
         mut visit: impl FnMut(Entry<'_>),
     ) -> Result<()> {
+        self.try_scan(snapshot, vnode, |entry| {
+            visit(entry);
+            Ok(())
+        })
+    }
+
+    /// The same, up to the first entry for which `visit` fails.
+    pub fn try_scan<E: From<crate::Error>>(
+        self,
+        snapshot: &Snapshot,
+        vnode: usize,
+        mut visit: impl FnMut(Entry<'_>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
         let (place, origin) = (
             Place {
                 layout: self,
@@ -162,7 +175,7 @@ impl TableLayout {
         let manifest = manifest::Manifest::load(place, origin)?;
         let mut entries = Entries::all(place, origin, &manifest.runs)?;
         while let Some(entry) = entries.next_entry()? {
-            visit(entry);
+            visit(entry)?;
         }
         Ok(())
     }

@@ -34,6 +34,7 @@ impl StateTable {
     ///
     /// # Panics
     /// If the table has no such vnode.
+    #[doc(hidden)]
     pub fn may_have_entries(
         transaction: &mut FlowTransaction,
         layout: TableLayout,
@@ -70,6 +71,7 @@ impl StateTable {
     /// It does so only where that is worth the reading, and only in vnodes that this transaction has
     /// used. So an expired entry may stay for a while. If it is called as the bound rises, the table
     /// stays within a few times the size of its live entries, at a cost that follows what is written.
+    #[doc(hidden)]
     pub fn expire<E: From<Error>>(
         transaction: &mut FlowTransaction,
         layout: TableLayout,

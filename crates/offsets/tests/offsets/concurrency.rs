@@ -14,7 +14,7 @@ use sluicedb_offsets::{
     Offset, OffsetBatch, OffsetResult, OffsetStore, StoreOffsets, TransactionId,
     TransactionManager, TransactionResult, TransactionalContext,
 };
-use sluicedb_store::{Batch, Bytes, Fault, FaultyStore, FjallStore, MAX_KEY_BYTES, Store};
+use sluicedb_store::{Batch, Bytes, Fault, FaultyStore, FjallStore, KEY_BYTES_MAX, Store};
 
 use crate::{assert_fails, manager, put, seq};
 
@@ -121,7 +121,7 @@ async fn commits_that_arrive_during_a_sync_share_the_next() {
 async fn one_bad_transaction_does_not_fail_its_group() {
     let key = |n| {
         if n == 7 {
-            "x".repeat(MAX_KEY_BYTES + 1)
+            "x".repeat(KEY_BYTES_MAX + 1)
         } else {
             format!("row/{n}")
         }

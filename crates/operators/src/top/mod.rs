@@ -47,19 +47,16 @@ impl TopRows {
         output: &mut dyn Output,
     ) -> Result<()> {
         let (mut group, mut walk) = (Vec::new(), Walk::new(&self.top));
-        let (mut output, mut outcome) = (RowOutput::new(&self.output, output), Ok(()));
-        self.layout.scan(snapshot, vnode, |entry| {
+        let mut output = RowOutput::new(&self.output, output);
+        self.layout.try_scan(snapshot, vnode, |entry| {
             if entry.key != group {
                 entry.key.clone_into(&mut group);
                 walk = Walk::new(&self.top);
             }
-            if outcome.is_ok() {
-                outcome = split(entry.value).and_then(|(sort_key, row)| {
-                    walk.take(sort_key, entry.weight).emit(row, 1, &mut output)
-                });
-            }
+            let (sort_key, row) = split(entry.value)?;
+            walk.take(sort_key, entry.weight).emit(row, 1, &mut output)
         })?;
-        outcome.and_then(|()| output.flush())
+        output.flush()
     }
 
     /// How many places there are up to the limit, if later rows are forgotten.

@@ -28,7 +28,7 @@ use crate::{Error, Progress, Report, Result};
 #[must_use]
 pub struct Restore {
     until: Until,
-    snapshot_directory: Option<PathBuf>,
+    snap_dir: Option<PathBuf>,
 }
 
 /// What a [`Restore`] wrote.
@@ -52,13 +52,13 @@ impl Restore {
     pub fn new(until: impl Into<Until>) -> Self {
         Self {
             until: until.into(),
-            snapshot_directory: None,
+            snap_dir: None,
         }
     }
 
     /// Says where the snapshots are, if not beside the xlogs.
-    pub fn snapshot_directory(mut self, path: impl Into<PathBuf>) -> Self {
-        self.snapshot_directory = Some(path.into());
+    pub fn snap_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.snap_dir = Some(path.into());
         self
     }
 
@@ -72,7 +72,7 @@ impl Restore {
     ) -> Result<Restored> {
         let (source, destination) = (source.as_ref(), destination.as_ref());
         refuse_existing(destination)?;
-        let snapshots = self.snapshot_directory.as_deref().unwrap_or(source);
+        let snapshots = self.snap_dir.as_deref().unwrap_or(source);
         let (snapshot, spaces) = self.find_snapshot(snapshots, source)?;
         let start = || Walk::new(source, snapshots, &snapshot.header, &spaces, &self.until);
         let (mut first, mut second) = (start()?, start()?);

@@ -33,7 +33,7 @@ impl Walk {
         let start = || snapshot.vclock.clone();
         let options = FollowOptions::new()
             .instance(snapshot.instance)
-            .snapshot_directory(snapshots);
+            .snap_dir(snapshots);
         Ok(Self {
             follower: options.after(start()).open(logs)?,
             cutoff: Cutoff::new(until.clone()),

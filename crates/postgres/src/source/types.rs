@@ -156,7 +156,7 @@ impl Types {
 
 /// As much of it as 38 digits hold.
 fn numeric(precision: i32, scale: i32) -> ColumnType {
-    let most = i32::from(ColumnType::MAX_PRECISION);
+    let most = i32::from(ColumnType::PRECISION_MAX);
     let scale = if precision > most {
         scale.min(most / 2)
     } else {
@@ -196,7 +196,7 @@ impl Digits {
 
     /// 10 decimals, unless the values need more or leave no room for them. A quotient has 20.
     pub(super) fn column_type(self) -> ColumnType {
-        let most = usize::from(ColumnType::MAX_PRECISION);
+        let most = usize::from(ColumnType::PRECISION_MAX);
         let wanted = if self.1 > 10 { self.1.max(20) } else { 10 };
         match most.checked_sub(self.0).filter(|&room| room >= self.1) {
             Some(room) => numeric(most as i32, wanted.min(room) as i32),

@@ -34,7 +34,7 @@ impl Value {
             Self::Unsigned(value) => one::<UInt64Type>(value, ColumnType::UnsignedBigInt),
             Self::Float(value) => one::<Float64Type>(value, ColumnType::Double),
             Self::Numeric { units, scale } => {
-                let precision = ColumnType::MAX_PRECISION;
+                let precision = ColumnType::PRECISION_MAX;
                 let widest = ColumnType::Numeric {
                     precision,
                     scale: scale.min(precision),

@@ -11,6 +11,7 @@ use crate::{ColumnType, DamagedRow};
 impl Value {
     /// Reads the encoded value at the start of `input`, and moves `input` past it.
     #[inline]
+    #[doc(hidden)]
     pub fn read(column_type: ColumnType, input: &mut &[u8]) -> Result<Self, DamagedRow> {
         read(column_type, input).ok_or(DamagedRow)
     }
@@ -20,6 +21,7 @@ impl Value {
     /// A number is converted to another numeric type if nothing is lost. Only whole numbers pass
     /// between floats and the exact types. After an error `out` is as it was.
     #[inline]
+    #[doc(hidden)]
     pub fn write(&self, column_type: ColumnType, out: &mut Vec<u8>) -> Result<(), WrongType> {
         write(self, column_type, out).ok_or_else(|| WrongType::new(self, column_type))
     }

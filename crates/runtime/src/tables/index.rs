@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sluicedb_catalog::{Table, TableIndex};
 use sluicedb_rows::{DamagedRow, KeySpan, write_canonical};
-use sluicedb_store::{Bytes, KeyRange, MAX_KEY_BYTES, Snapshot};
+use sluicedb_store::{Bytes, KEY_BYTES_MAX, KeyRange, Snapshot};
 
 use super::{Note, Shape, TableRows, range_of, read_numbers, row_key, write_numbers};
 use crate::{Error, Result};
@@ -33,9 +33,9 @@ pub(crate) fn entry(
     }
     let end = &key[row_key(table.id, &[]).len()..];
     entry.extend_from_slice(end);
-    if entry.len() > MAX_KEY_BYTES {
+    if entry.len() > KEY_BYTES_MAX {
         return Err(Error::TooLarge(format!(
-            "an entry of index \"{}\" takes {} bytes, and the limit is {MAX_KEY_BYTES}",
+            "an entry of index \"{}\" takes {} bytes, and the limit is {KEY_BYTES_MAX}",
             index.name,
             entry.len()
         )));

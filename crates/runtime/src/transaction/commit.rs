@@ -176,6 +176,7 @@ impl Transaction {
                 let key = key_of(&target.shape.table, &key)?;
                 return self.delete_row(&mut target, key).map(drop);
             }
+            _ => unreachable!("no hook can add {write:?}"),
         };
         let mut target = self.target(self.table_called(&name)?)?;
         let (shape, table) = (target.shape.clone(), target.shape.table.clone());

@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use sluicedb_catalog::{Catalog, ROOT_ID};
-use sluicedb_store::{Bytes, MAX_KEY_BYTES, Snapshot};
+use sluicedb_store::{Bytes, KEY_BYTES_MAX, Snapshot};
 
 pub use self::commit::Committed;
 pub use self::ddl::{NewPlainView, NewSource, NewView};
@@ -148,10 +148,10 @@ impl Transaction {
 
     /// `current` is what [`Self::get`] gives for the key.
     fn put(&mut self, key: Bytes, current: Option<Bytes>, value: Option<Bytes>) -> Result<()> {
-        if key.len() > MAX_KEY_BYTES {
+        if key.len() > KEY_BYTES_MAX {
             let table = self.definitions.catalog.tables[&owner_of(&key).0].full_name();
             return Err(Error::TooLarge(format!(
-                "a key of \"{table}\" takes {} bytes, and the limit is {MAX_KEY_BYTES}",
+                "a key of \"{table}\" takes {} bytes, and the limit is {KEY_BYTES_MAX}",
                 key.len()
             )));
         }

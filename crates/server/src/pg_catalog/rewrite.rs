@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use sluicedb::serving::{Sight, invalid};
 use sluicedb::{Error, Result};
-use sluicedb_sql::limits::MAX_EXPRESSION_DEPTH;
+use sluicedb_sql::limits::EXPRESSION_DEPTH_MAX;
 use sluicedb_sql::{Relation, column_name, expression, fold};
 
 use super::information_schema::PLAIN_COLUMNS;
@@ -401,7 +401,7 @@ impl Visitor for Size {
             .flatten();
         self.bytes += size_of::<Expr>() + text.map_or(0, str::len);
         self.depth += 1;
-        if self.depth > MAX_EXPRESSION_DEPTH {
+        if self.depth > EXPRESSION_DEPTH_MAX {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())

@@ -193,7 +193,7 @@ fn aggregation(own: &RollupAggregate, column_type: Option<ColumnType>) -> Result
                 ColumnType::Real => sluicedb_expr::assign(&own, ColumnType::Double),
                 _ => Ok(own),
             });
-            let state = Value::of(&state.map_err(Error::invalid)?, 0);
+            let state = Value::of_array(&state.map_err(Error::invalid)?, 0);
             return Ok(Aggregation::state_duration(column, state));
         }
         _ => {

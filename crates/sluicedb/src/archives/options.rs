@@ -56,7 +56,7 @@ impl<'a> Options<'a> {
 
     pub(super) fn time(self, key: &str) -> Result<Option<DateTime<Utc>>> {
         let time = self.typed(key, ColumnType::TimestampTz)?;
-        Ok(time.and_then(|own| Value::of(&own, 0)?.as_time()))
+        Ok(time.and_then(|own| Value::of_array(&own, 0)?.as_timestamp_tz()))
     }
 
     fn interval(self, key: &str) -> Result<Option<IntervalMonthDayNano>> {

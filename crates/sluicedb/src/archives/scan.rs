@@ -70,7 +70,7 @@ fn copied(array: &ArrayRef, count: usize) -> Result<ArrayRef> {
 fn decoded(mut bytes: &[u8], column_type: ColumnType) -> Option<Value> {
     let mut decoder = RowDecoder::new(&[column_type]);
     decoder.push(&mut bytes).ok()?;
-    Value::of(&decoder.finish().ok()?[0], 0)
+    Value::of_array(&decoder.finish().ok()?[0], 0)
 }
 
 /// The least that holds all spans.
@@ -78,8 +78,9 @@ fn scope(spans: &[KeySpan]) -> Scope {
     if spans.is_empty() {
         return Scope::between(DateTime::<Utc>::MAX_UTC..DateTime::<Utc>::MIN_UTC);
     }
-    let time =
-        |bound: &Option<Vec<u8>>| decoded(bound.as_ref()?, ColumnType::TimestampTz)?.as_time();
+    let time = |bound: &Option<Vec<u8>>| {
+        decoded(bound.as_ref()?, ColumnType::TimestampTz)?.as_timestamp_tz()
+    };
     let entity = |span: &KeySpan| {
         Some(
             decoded(&span.prefix, ColumnType::Text)?

@@ -18,12 +18,12 @@ use crate::{Error, ErrorKind, Result};
 pub(super) fn stored_type(column: &NewColumn) -> Result<Stored> {
     Ok(match column.column_type {
         ColumnType::Boolean => Stored::Boolean,
-        ColumnType::SmallInt | ColumnType::Integer => Stored::Int32,
-        ColumnType::BigInt => Stored::Int64,
+        ColumnType::SmallInt | ColumnType::Integer => Stored::Integer,
+        ColumnType::BigInt => Stored::BigInt,
         ColumnType::Real | ColumnType::Double => Stored::Double,
         ColumnType::Text => Stored::Text,
-        ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz => Stored::Time,
-        ColumnType::Interval => Stored::Duration,
+        ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz => Stored::TimestampTz,
+        ColumnType::Interval => Stored::Interval,
         other => {
             let message = format!(
                 "column \"{}\": an archive can't store {other}; it has BOOLEAN, integers, floats, \
@@ -111,11 +111,11 @@ pub(super) fn for_reading(values: ArrayRef, column: &Column) -> Result<ArrayRef>
 pub(super) fn misfit(value: &Value, column: &Column, rules: &ColumnRules) -> Option<String> {
     let fits = match (value, column.column_type) {
         (&Value::Integer(own), ColumnType::SmallInt) => i16::try_from(own).is_ok(),
-        (&Value::Double(own), ColumnType::Real) => {
+        (&Value::Float(own), ColumnType::Real) => {
             let narrow = own as f32;
             (narrow.is_finite(), narrow == 0.0) == (own.is_finite(), own == 0.0)
         }
-        (Value::Time(own), ColumnType::Date) => own.time() == NaiveTime::MIN,
+        (Value::TimestampTz(own), ColumnType::Date) => own.time() == NaiveTime::MIN,
         (Value::Text(own), _) if let Some(limit) = rules.max_length => {
             let is_long = own.chars().count() > limit as usize;
             return is_long.then(|| format!("is too long for type character varying({limit})"));

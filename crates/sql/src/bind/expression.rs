@@ -15,7 +15,7 @@ use super::scope::{Scope, find_column};
 use super::select::unparenthesized;
 use super::table_functions::{plain_arguments, series_array};
 use super::{Binder, Output, Purpose, names, refuse_any, rewrite, rows};
-use crate::limits::MAX_SUBQUERY_DEPTH;
+use crate::limits::SUBQUERY_DEPTH_MAX;
 use crate::{Error, Result, session_bounds};
 
 /// Where an expression stands, which decides what becomes of its subqueries.
@@ -50,9 +50,9 @@ impl Binder<'_> {
 
     /// Binds a query that can read the columns around it.
     pub(super) fn subquery(&mut self, query: &mut Query) -> Result<Vec<Output>> {
-        if self.scopes.len() > MAX_SUBQUERY_DEPTH {
+        if self.scopes.len() > SUBQUERY_DEPTH_MAX {
             return Err(Error::TooLarge(format!(
-                "subqueries can be nested at most {MAX_SUBQUERY_DEPTH} levels deep, other than in FROM"
+                "subqueries can be nested at most {SUBQUERY_DEPTH_MAX} levels deep, other than in FROM"
             )));
         }
         self.query(query)

@@ -17,7 +17,7 @@ use super::query::start_of_body;
 use super::scope::{Scope, ScopeColumn, find_column};
 use super::table_functions::Call;
 use super::{Binder, refuse_any, rewrite};
-use crate::limits::MAX_JOINED_TABLES;
+use crate::limits::JOINED_TABLES_MAX;
 use crate::syntax::{balanced, fold};
 use crate::{Error, Result};
 
@@ -37,9 +37,9 @@ impl Binder<'_> {
     /// `before` is what `LATERAL` sees besides these.
     fn items_after(&mut self, before: &Scope, from: &mut [TableWithJoins]) -> Result<Scope> {
         let tables: usize = from.iter().map(|item| 1 + item.joins.len()).sum();
-        if tables > MAX_JOINED_TABLES {
+        if tables > JOINED_TABLES_MAX {
             return Err(Error::TooLarge(format!(
-                "a FROM clause joins more than {MAX_JOINED_TABLES} tables"
+                "a FROM clause joins more than {JOINED_TABLES_MAX} tables"
             )));
         }
         let mut scope = Scope::default();

@@ -39,7 +39,7 @@ pub use self::relations::quoted;
 pub use self::rewrite::expression;
 use self::scope::Scope;
 pub(crate) use self::write::{BoundAction, BoundRewrite, BoundWrite, bind_write};
-use crate::limits::{MAX_QUERY_PARTS, too_many_parts};
+use crate::limits::{QUERY_PARTS_MAX, too_many_parts};
 use crate::parameters::Parameters;
 use crate::table::Table;
 use crate::{Error, Query, Relation, Result};
@@ -182,7 +182,7 @@ impl<'a> Binder<'a> {
 
     fn add_parts(&mut self, parts: usize) -> Result<()> {
         self.parts += parts;
-        if self.parts > MAX_QUERY_PARTS {
+        if self.parts > QUERY_PARTS_MAX {
             return Err(too_many_parts());
         }
         Ok(())

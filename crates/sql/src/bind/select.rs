@@ -16,7 +16,7 @@ use super::levels::refuse_windows;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
 use super::{Binder, Output, refuse_any, rewrite};
-use crate::limits::MAX_COLUMNS;
+use crate::limits::COLUMNS_MAX;
 use crate::syntax::fold;
 use crate::{Error, Result};
 
@@ -355,9 +355,9 @@ pub(super) fn has_subquery(node: &impl Visit) -> bool {
 }
 
 pub(super) fn check_width(columns: usize) -> Result<()> {
-    if columns > MAX_COLUMNS {
+    if columns > COLUMNS_MAX {
         return Err(Error::TooLarge(format!(
-            "a select list has more than {MAX_COLUMNS} columns"
+            "a select list has more than {COLUMNS_MAX} columns"
         )));
     }
     Ok(())

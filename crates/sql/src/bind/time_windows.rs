@@ -13,7 +13,7 @@ use super::names::path_of;
 use super::scope::{Scope, find_column};
 use super::table_functions::Call;
 use super::{Binder, Output, Purpose, rewrite};
-use crate::limits::MAX_WINDOWS_OF_A_ROW;
+use crate::limits::WINDOWS_OF_A_ROW_MAX;
 use crate::session_bounds::{END, START};
 use crate::syntax::fold;
 use crate::{Error, Result};
@@ -81,9 +81,9 @@ impl Binder<'_> {
                 format!("SELECT {columns}, {bin} AS {start}, {bin} + {size} AS {end} FROM {rows}")
             }
             "hop" => {
-                if micros[1] / micros[0] > MAX_WINDOWS_OF_A_ROW {
+                if micros[1] / micros[0] > WINDOWS_OF_A_ROW_MAX {
                     return Err(Error::TooLarge(format!(
-                        "hop() would put each row in more than {MAX_WINDOWS_OF_A_ROW} windows"
+                        "hop() would put each row in more than {WINDOWS_OF_A_ROW_MAX} windows"
                     )));
                 }
                 let (slide, size) = (length(0), length(1));

@@ -24,14 +24,14 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use sluicedb_expr::Postgres;
 
 pub(crate) use self::shape::balanced;
-use crate::limits::{MAX_NESTING, MAX_STATEMENT_BYTES, on_deep_stack, too_nested};
+use crate::limits::{NESTING_MAX, STATEMENT_BYTES_MAX, on_deep_stack, too_nested};
 use crate::{Error, Query, Result, Statement};
 
 /// Reads one statement, which may end with a semicolon.
 pub fn parse(text: &str) -> Result<Statement> {
-    if text.len() > MAX_STATEMENT_BYTES {
+    if text.len() > STATEMENT_BYTES_MAX {
         return Err(Error::TooLarge(format!(
-            "the statement is {} bytes long; the limit is {MAX_STATEMENT_BYTES}",
+            "the statement is {} bytes long; the limit is {STATEMENT_BYTES_MAX}",
             text.len()
         )));
     }
@@ -59,7 +59,7 @@ fn parse_within_limits(text: &str) -> Result<Statement> {
         .map_or(Location::new(1, 1), |token| token.span.end);
     // A subquery takes the parser up to two of its levels.
     let mut parser = Parser::new(&dialect)
-        .with_recursion_limit(2 * MAX_NESTING + 4)
+        .with_recursion_limit(2 * NESTING_MAX + 4)
         .with_tokens_with_locations(tokens);
     let statement = grammar::statement(&mut parser, text);
     if dialect.gave_up() {

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     VisitorMut,
 };
 
-use crate::limits::MAX_EXPRESSION_DEPTH;
+use crate::limits::EXPRESSION_DEPTH_MAX;
 use crate::{Error, Result};
 
 pub(super) fn settle(tree: &mut impl VisitMut) -> Result<()> {
@@ -42,9 +42,9 @@ impl VisitorMut for Shape {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.depth += 1;
-        if self.depth > MAX_EXPRESSION_DEPTH {
+        if self.depth > EXPRESSION_DEPTH_MAX {
             return ControlFlow::Break(Error::TooLarge(format!(
-                "an expression is more than {MAX_EXPRESSION_DEPTH} operators deep"
+                "an expression is more than {EXPRESSION_DEPTH_MAX} operators deep"
             )));
         }
         balance(expr);

@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::limits::{
-    MAX_EXPRESSION_TOKENS, MAX_NESTING, MAX_QUERY_PARTS, too_many_parts, too_nested,
+    EXPRESSION_TOKENS_MAX, NESTING_MAX, QUERY_PARTS_MAX, too_many_parts, too_nested,
 };
 use crate::{Error, Result};
 
@@ -65,15 +65,15 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             _ => {}
         }
 
-        if outer.len() + open_cases > MAX_NESTING || unguarded > MAX_NESTING {
+        if outer.len() + open_cases > NESTING_MAX || unguarded > NESTING_MAX {
             return Err(too_nested());
         }
-        if parts > MAX_QUERY_PARTS {
+        if parts > QUERY_PARTS_MAX {
             return Err(too_many_parts());
         }
-        if level.longest > MAX_EXPRESSION_TOKENS {
+        if level.longest > EXPRESSION_TOKENS_MAX {
             return Err(Error::TooLarge(format!(
-                "an expression has more than {MAX_EXPRESSION_TOKENS} words, values and operators"
+                "an expression has more than {EXPRESSION_TOKENS_MAX} words, values and operators"
             )));
         }
     }

@@ -32,7 +32,7 @@ pub(crate) use self::subqueries::{outer_names, subquery_of};
 pub(crate) use self::top::constant_count;
 pub(crate) use self::windows::{counts_places, follows_input, ranking_of, window_call};
 use crate::bind::Purpose;
-use crate::limits::MAX_QUERY_PARTS;
+use crate::limits::QUERY_PARTS_MAX;
 use crate::{Error, Result};
 
 /// The tree of a typed plan, with its conditions in place; the plan's columns over it; and its order.
@@ -158,9 +158,9 @@ impl Columns {
     /// Subqueries and grouping sets read their inputs again, so a short query may have a vast tree.
     fn count_scan(&mut self) -> Result<()> {
         self.scans += 1;
-        if self.scans > MAX_QUERY_PARTS {
+        if self.scans > QUERY_PARTS_MAX {
             return Err(Error::TooLarge(format!(
-                "the query would read tables more than {MAX_QUERY_PARTS} times; move some of its subqueries to a materialized view"
+                "the query would read tables more than {QUERY_PARTS_MAX} times; move some of its subqueries to a materialized view"
             )));
         }
         Ok(())

@@ -6,7 +6,7 @@ use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::{Aggregate, AggregateCall, Collect, Join, JoinKind, Operator, Plan};
 
 use super::emit::{Emitted, Emitter, Limit, join_plan, position_in, sort_keys};
-use crate::limits::MAX_QUERY_PARTS;
+use crate::limits::QUERY_PARTS_MAX;
 use crate::tree::{Bound, Id, Ids, Node, only_when};
 use crate::{Error, Result};
 
@@ -132,9 +132,9 @@ impl Emitter<'_> {
             whole.layout.extend(&branch.layout[groups.len()..]);
             let joined = join_plan(join, vec![whole.plan, branch.plan]);
             whole.plan = self.expiring(joined, &[by_key(limit, groups); 2])?;
-            if scans(&whole.plan) > MAX_QUERY_PARTS {
+            if scans(&whole.plan) > QUERY_PARTS_MAX {
                 return Err(Error::TooLarge(format!(
-                    "the view's aggregates would read more than {MAX_QUERY_PARTS} tables"
+                    "the view's aggregates would read more than {QUERY_PARTS_MAX} tables"
                 )));
             }
         }

@@ -22,7 +22,7 @@ use sluicedb_rows::Column;
 
 use self::emit::Emitter;
 use crate::bind::{Purpose, bind};
-use crate::limits::MAX_PLAN_DEPTH;
+use crate::limits::PLAN_DEPTH_MAX;
 use crate::tree::{self, CLOCK_REFUSAL, Columns};
 use crate::{Error, Query, Relation, Result, logical};
 
@@ -84,9 +84,9 @@ fn check_storable(plan: &Plan) -> Result<()> {
     let unstorable =
         |cause| Error::not_in_views(format_args!("a plan that can't be stored ({cause})"));
     let stored = serde_json::to_value(plan).map_err(unstorable)?;
-    if depth(&stored) > MAX_PLAN_DEPTH {
+    if depth(&stored) > PLAN_DEPTH_MAX {
         return Err(Error::TooLarge(format!(
-            "the view's plan is more than {MAX_PLAN_DEPTH} levels deep; \
+            "the view's plan is more than {PLAN_DEPTH_MAX} levels deep; \
              move some of its joins or subqueries to another view"
         )));
     }

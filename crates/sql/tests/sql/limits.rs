@@ -2,8 +2,8 @@
 
 use sluicedb_operators::Plan;
 use sluicedb_sql::limits::{
-    MAX_COLUMNS, MAX_EXPRESSION_DEPTH, MAX_JOINED_TABLES, MAX_NESTING, MAX_QUERY_PARTS,
-    MAX_STATEMENT_BYTES,
+    COLUMNS_MAX, EXPRESSION_DEPTH_MAX, JOINED_TABLES_MAX, NESTING_MAX, QUERY_PARTS_MAX,
+    STATEMENT_BYTES_MAX,
 };
 use sluicedb_sql::{Error, parse};
 
@@ -24,9 +24,9 @@ fn nested(before: &str, core: &str, after: &str, levels: usize) -> String {
 #[test]
 fn what_is_too_large_is_refused() {
     let mut statements = vec![
-        format!("SELECT '{}'", "x".repeat(MAX_STATEMENT_BYTES)),
-        chain("SELECT 1", ", 1", MAX_COLUMNS),
-        chain("SELECT 1 FROM a", ", a a{i}", MAX_JOINED_TABLES),
+        format!("SELECT '{}'", "x".repeat(STATEMENT_BYTES_MAX)),
+        chain("SELECT 1", ", 1", COLUMNS_MAX),
+        chain("SELECT 1 FROM a", ", a a{i}", JOINED_TABLES_MAX),
         chain(
             "WITH w0 AS (SELECT 1 x)",
             ", w{i} AS (SELECT p.x FROM w{h} p, w{h} q)",
@@ -80,7 +80,7 @@ fn a_fault_deep_inside_takes_no_exponential_time() {
 
 #[test]
 fn what_is_within_the_limits_runs() {
-    let depth = MAX_EXPRESSION_DEPTH - 1;
+    let depth = EXPRESSION_DEPTH_MAX - 1;
     for (sql, value) in [
         (
             chain("SELECT x", " + x", depth) + " FROM b WHERE x = 1",
@@ -89,7 +89,7 @@ fn what_is_within_the_limits_runs() {
         (
             format!(
                 "SELECT {} FROM b WHERE x = 1",
-                nested("abs(", "x", ")", MAX_NESTING)
+                nested("abs(", "x", ")", NESTING_MAX)
             ),
             1,
         ),
@@ -98,19 +98,19 @@ fn what_is_within_the_limits_runs() {
                 "SELECT x + 1 AS x FROM (",
                 "SELECT x FROM b WHERE x = 1",
                 ") s",
-                MAX_NESTING,
+                NESTING_MAX,
             ),
-            MAX_NESTING + 1,
+            NESTING_MAX + 1,
         ),
         (
-            chain("SELECT 5", " UNION ALL SELECT 5", MAX_QUERY_PARTS - 1),
+            chain("SELECT 5", " UNION ALL SELECT 5", QUERY_PARTS_MAX - 1),
             5,
         ),
         (
             chain(
                 "SELECT count(*) FROM b b0",
                 " JOIN b b{i} ON b{i}.y = b{h}.y",
-                MAX_JOINED_TABLES - 1,
+                JOINED_TABLES_MAX - 1,
             ),
             2,
         ),
@@ -156,7 +156,7 @@ fn an_accepted_view_can_be_read_back() {
         assert_eq!(serde_json::from_str::<Plan>(&stored).unwrap(), plan);
     }
     assert!(matches!(
-        view(&joins(MAX_JOINED_TABLES - 1)),
+        view(&joins(JOINED_TABLES_MAX - 1)),
         Err(Error::TooLarge(_))
     ));
 }

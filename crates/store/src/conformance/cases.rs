@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::{Backend, machine};
 use crate::Durability::{Buffered, Synced};
-use crate::{Batch, Error, KeyRange, MAX_KEY_BYTES, Result, Scan, Snapshot, Version};
+use crate::{Batch, Error, KEY_BYTES_MAX, KeyRange, Result, Scan, Snapshot, Version};
 
 /// Puts written as `a=1 b=2`.
 fn puts(text: &'static str) -> Batch {
@@ -176,7 +176,7 @@ pub fn keys_of_every_length_work(backend: &Backend) -> Result<()> {
     let store = backend.create()?;
     let mut expected = vec![Bytes::new()];
     for byte in [0, 0xff] {
-        expected.extend([1, 63, 64, 300, MAX_KEY_BYTES].map(|n| Bytes::from(vec![byte; n])));
+        expected.extend([1, 63, 64, 300, KEY_BYTES_MAX].map(|n| Bytes::from(vec![byte; n])));
     }
     let mut batch = Batch::new();
     expected
@@ -211,7 +211,7 @@ pub fn keys_of_every_length_work(backend: &Backend) -> Result<()> {
 pub fn oversized_key_writes_nothing(backend: &Backend) -> Result<()> {
     let store = backend.create()?;
     let mut batch = puts("a=1");
-    batch.put(vec![1; MAX_KEY_BYTES + 1], "");
+    batch.put(vec![1; KEY_BYTES_MAX + 1], "");
     assert!(matches!(
         store.stage(batch.clone()),
         Err(Error::KeyTooLong { index: 1, .. })

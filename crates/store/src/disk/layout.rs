@@ -13,7 +13,7 @@ use std::ops::Bound;
 
 use fjall::Slice;
 
-use crate::{KeyRange, MAX_KEY_BYTES, Version};
+use crate::{KEY_BYTES_MAX, KeyRange, Version};
 
 const STATE: u8 = 0;
 const LOG: u8 = 1;
@@ -22,7 +22,7 @@ const DATA: u8 = 3;
 const PACK: u8 = 4;
 
 // fjall panics on a key that does not fit, and escaping can double one.
-const _: () = assert!(2 * MAX_KEY_BYTES + 16 < u16::MAX as usize);
+const _: () = assert!(2 * KEY_BYTES_MAX + 16 < u16::MAX as usize);
 
 /// The number of a fjall batch. Unlike a version, it never goes back.
 pub(super) type Step = u64;
@@ -229,9 +229,9 @@ pub(super) struct Span {
 
 impl Span {
     pub(super) fn of(range: &KeyRange) -> Self {
-        let bound = |key: &[u8], after: bool| match key.len() > MAX_KEY_BYTES {
+        let bound = |key: &[u8], after: bool| match key.len() > KEY_BYTES_MAX {
             // No stored key lies between this and the long one.
-            true => successor(&key[..MAX_KEY_BYTES]),
+            true => successor(&key[..KEY_BYTES_MAX]),
             false if after => successor(key),
             false => key.to_vec(),
         };

@@ -82,9 +82,7 @@ impl Builder {
                 Self::Timestamp(of(column_type, rows))
             }
             ColumnType::Interval => Self::Interval(of(column_type, rows)),
-            ColumnType::Jsonb | ColumnType::Array(_) => {
-                unreachable!("no field is read as {column_type}")
-            }
+            _ => unreachable!("no field is read as {column_type}"),
         }
     }
 

@@ -84,7 +84,7 @@ pub(super) fn fitting_numeric(value: Token<'_>, column: ColumnType) -> Option<Co
         ColumnType::Real | ColumnType::Double => 10,
         _ => 0,
     };
-    let precision = ColumnType::MAX_PRECISION;
+    let precision = ColumnType::PRECISION_MAX;
     let limit = POWERS_OF_TEN[usize::from(precision)].unsigned_abs();
     let fits = |&scale: &u8| {
         scale < precision && scaled(value, scale).is_some_and(|all| all.unsigned_abs() < limit)

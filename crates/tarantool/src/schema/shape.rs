@@ -72,7 +72,7 @@ impl From<String> for FieldType {
             "decimal32" => Self::Decimal { precision: 9 },
             "decimal64" => Self::Decimal { precision: 18 },
             "decimal" | "decimal128" | "decimal256" => Self::Decimal {
-                precision: ColumnType::MAX_PRECISION,
+                precision: ColumnType::PRECISION_MAX,
             },
             "string" | "str" => Self::String,
             "varbinary" => Self::Binary,
@@ -100,7 +100,7 @@ impl FieldType {
             Self::Float(FloatWidth::Single) => ColumnType::Real,
             Self::Float(FloatWidth::Double) | Self::Number => ColumnType::Double,
             Self::Decimal { precision } => scale.map_or(ColumnType::NUMERIC, |scale| {
-                let narrow = |digits: i64| digits.clamp(0, ColumnType::MAX_PRECISION.into()) as u8;
+                let narrow = |digits: i64| digits.clamp(0, ColumnType::PRECISION_MAX.into()) as u8;
                 let whole_digits = i64::from(precision).saturating_sub(scale.min(0));
                 ColumnType::Numeric {
                     precision: narrow(whole_digits.max(scale)),

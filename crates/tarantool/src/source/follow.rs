@@ -104,7 +104,7 @@ impl Log {
 
         let options = FollowOptions::new()
             .instance(instance)
-            .snapshot_directory(&settings.snap_dir);
+            .snap_dir(&settings.snap_dir);
         let options = if state.is_joining {
             applier.position.set(0, 0);
             applier.replay.lose_local_spaces(tables)?;

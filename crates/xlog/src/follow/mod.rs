@@ -79,7 +79,7 @@ impl Follower {
         let mut follower = Self {
             options: options.clone(),
             listing: Listing::new(directory),
-            snapshot_listing: options.snapshot_directory.as_deref().map(Listing::new),
+            snapshot_listing: options.snap_dir.as_deref().map(Listing::new),
             only: only.map(Path::to_owned),
             file: None,
             vclock: options.start.clone().unwrap_or_default(),
@@ -132,6 +132,7 @@ impl Follower {
     /// Unlike the poll's own result it borrows the follower only to read, so the other accessors
     /// can be used beside it.
     #[inline]
+    #[doc(hidden)]
     pub fn last_transaction(&self) -> Option<(Transaction<'_>, &FileHeader)> {
         let reader = &self.file.as_ref().filter(|_| self.has_transaction)?.reader;
         Some((reader.current(), reader.header()))

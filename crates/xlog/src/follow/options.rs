@@ -14,7 +14,7 @@ pub struct FollowOptions {
     pub(super) start: Option<VClock>,
     pub(super) is_start_foreign: bool,
     pub(super) instance: Option<Uuid>,
-    pub(super) snapshot_directory: Option<PathBuf>,
+    pub(super) snap_dir: Option<PathBuf>,
     pub(super) allow_gaps: bool,
     pub(super) poll_interval: Duration,
     pub(super) read: ReadOptions,
@@ -26,7 +26,7 @@ impl Default for FollowOptions {
             start: None,
             is_start_foreign: false,
             instance: None,
-            snapshot_directory: None,
+            snap_dir: None,
             allow_gaps: false,
             poll_interval: Duration::from_millis(10),
             read: ReadOptions::new(),
@@ -69,8 +69,8 @@ impl FollowOptions {
     ///
     /// When the server collects all its xlogs, only a snapshot shows that rows were missed.
     #[must_use]
-    pub fn snapshot_directory(mut self, path: impl Into<PathBuf>) -> Self {
-        self.snapshot_directory = Some(path.into());
+    pub fn snap_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.snap_dir = Some(path.into());
         self
     }
 

@@ -280,6 +280,7 @@ impl<R: Read> Reader<R> {
     /// [`Self::next_transaction`]. A filter can so forward the blocks that it keeps whole, without
     /// compressing them again.
     #[inline]
+    #[doc(hidden)]
     pub fn next_block_if(
         &mut self,
         mut keep: impl FnMut(&Transaction<'_>) -> bool,
@@ -303,6 +304,7 @@ impl<R: Read> Reader<R> {
     /// As [`Self::next_block_if`], but `accept` is asked about each row, which is quicker. The
     /// block comes with its number of rows.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn next_block_if_rows(
         &mut self,
         accept: impl FnMut(&Row<'_>) -> bool,

@@ -23,6 +23,7 @@ const DECODED_BYTES_MAX: usize = 2 << 20;
 
 /// Consecutive blocks as they are stored. Each has a good checksum and holds whole transactions.
 #[derive(Debug, Clone, Copy)]
+#[doc(hidden)]
 pub struct Stretch<'a> {
     bytes: &'a [u8],
     counts: Counts,
@@ -170,6 +171,7 @@ impl<R: Read> Reader<R> {
     /// leaves, damage included, is read by the other methods as if it had never been looked at. So
     /// call it before each of those calls; that costs next to nothing where it cannot help.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn pass_stretches<S: Clone + Send + Sync>(
         &mut self,
         blank: &S,

@@ -155,6 +155,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// Writes blocks that were read, as [`Self::write_block`] does.
+    #[doc(hidden)]
     pub fn write_stretch(&mut self, stretch: &Stretch<'_>) -> Result<()> {
         self.forward(stretch.bytes())
     }

@@ -236,7 +236,7 @@ fn collected_logs_are_an_error() {
     assert_fails!(follower.poll_until(end), ErrorKind::Collected { .. });
     let elsewhere = FollowOptions::new()
         .after(vclock("{1: 4}"))
-        .snapshot_directory(directory.path());
+        .snap_dir(directory.path());
     assert_fails!(
         elsewhere.open(tempdir().unwrap().path()),
         ErrorKind::Collected { .. }

@@ -229,8 +229,8 @@ fn plan(shape: &Shape, source: &Shape) -> Result<(Plan, [usize; 3])> {
     let mut plan = Plan::new(source, &shape.rollup()?.0.aggregations)?;
     let name = plan.add(measure(MeasureKind::Max, ENTITY_NAME, ColumnType::Text));
     let rows = plan.add(match source.rollup() {
-        Ok(_) => measure(MeasureKind::Sum, SOURCE_ROWS, ColumnType::Int64),
-        Err(_) => measure(MeasureKind::Count, ENTITY, ColumnType::Int64),
+        Ok(_) => measure(MeasureKind::Sum, SOURCE_ROWS, ColumnType::BigInt),
+        Err(_) => measure(MeasureKind::Count, ENTITY, ColumnType::BigInt),
     });
     let updated = measure(MeasureKind::Max, WAS_UPDATED, ColumnType::Boolean);
     let updated = source.table.is_windowed.then(|| plan.add(updated));
@@ -263,7 +263,7 @@ fn standard(
         .map(|row| created.get(&(edge(row, 0), entities.value(row))).copied())
         .collect();
     let times = |of: &dyn Fn(usize) -> i64| {
-        ColumnType::Time
+        ColumnType::TimestampTz
             .primitive::<TimestampMicrosecondType>(rows.clone().map(|row| Some(of(row))))
     };
     let is_updated = |row: usize| {

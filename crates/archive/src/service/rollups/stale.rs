@@ -124,7 +124,7 @@ impl Archives {
                 ..Selection::new(source.table.clone(), range)
             },
             groups: vec![ENTITY.to_owned()],
-            measures: vec![measure(MeasureKind::Min, TS, ColumnType::Time)],
+            measures: vec![measure(MeasureKind::Min, TS, ColumnType::TimestampTz)],
             carry: None,
             rows_max: RESULT_ROWS_MAX,
         });

@@ -128,11 +128,11 @@ impl BinaryWriter {
             }
             Jsonb => Form::Jsonb,
             UnsignedBigInt | Numeric { .. } => Form::Numeric(TextWriter::new(&array)?),
-            Uuid | Date | Time | Timestamp | TimestampTz | Interval => Form::Other,
             Array(element) => {
                 let elements = Self::new(array.as_list::<i32>().values(), element.into())?;
                 Form::Array(type_of(element.into()).oid(), Box::new(elements))
             }
+            _ => Form::Other,
         };
         Ok(Self { array, form })
     }

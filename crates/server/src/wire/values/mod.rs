@@ -49,6 +49,7 @@ fn facts(scalar: ColumnType) -> (Type, Type, i16) {
             let (_, array, _) = facts(element.into());
             (array.clone(), array, -1)
         }
+        _ => unreachable!("{scalar} has no type in the protocol"),
     }
 }
 
@@ -66,7 +67,7 @@ pub(crate) fn modifier_of(own: ColumnType) -> i32 {
     let packed = |precision: u8, scale: u8| (i32::from(precision) << 16 | i32::from(scale)) + 4;
     match own.element().unwrap_or(own) {
         Numeric {
-            precision: ColumnType::MAX_PRECISION,
+            precision: ColumnType::PRECISION_MAX,
             scale: 10..,
         } => -1,
         Numeric { precision, scale } => packed(precision, scale),

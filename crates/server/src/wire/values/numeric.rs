@@ -95,7 +95,7 @@ fn extent(text: &str) -> Option<(i64, i64)> {
 
 /// The type of a parameter, or another if that is a `NUMERIC` that would round the value or not hold it.
 pub(in crate::wire) fn fitting_type(own: ColumnType, value: &Value) -> Result<ColumnType> {
-    const MOST: u8 = ColumnType::MAX_PRECISION;
+    const MOST: u8 = ColumnType::PRECISION_MAX;
     let ColumnType::Numeric {
         precision: MOST,
         scale,

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::stored::HEADER_BYTES;
 use super::{PackId, Pointer, Stored};
 use crate::disk::directory::{cannot, damaged, sync_directory};
-use crate::{Error, MAX_KEY_BYTES, MAX_VALUE_BYTES, Result};
+use crate::{Error, KEY_BYTES_MAX, Result, VALUE_BYTES_MAX};
 
 const OPEN_FILES_MAX: usize = 128;
 /// Three slices each stay within what one system call takes.
@@ -65,7 +65,7 @@ impl PackFiles {
                 stored.advance(1);
                 Ok(stored)
             }
-            Some(Stored::Packed(pointer)) if pointer.length <= MAX_VALUE_BYTES as u64 => {
+            Some(Stored::Packed(pointer)) if pointer.length <= VALUE_BYTES_MAX as u64 => {
                 let value = self.read(pointer.pack, pointer.position, pointer.length as usize)?;
                 match xxh3_64(&value) == pointer.checksum {
                     true => Ok(value.into()),
@@ -216,7 +216,7 @@ impl Walk {
         let header = files.read(self.pack, self.position, HEADER_BYTES)?;
         let [key_length, value_length] =
             [0, 1].map(|at| u32::from_be_bytes(header.as_chunks().0[at]));
-        if key_length as usize > MAX_KEY_BYTES {
+        if key_length as usize > KEY_BYTES_MAX {
             return Err(files.damage(self.pack, self.position, "has a wrong header"));
         }
         let key_at = self.position + HEADER_BYTES as u64;

@@ -1,4 +1,4 @@
-//! The journal codec in memory: `cargo xtask bench codec`.
+//! The journal codec, in memory.
 
 #![allow(missing_docs, reason = "criterion's macros make public functions")]
 
