@@ -4,7 +4,9 @@ mod access;
 mod backups;
 mod clients;
 mod copy;
+mod formats;
 mod limits;
+mod manual;
 mod operations;
 mod protocol;
 mod raw;
@@ -56,12 +58,14 @@ impl Server {
     }
 
     fn in_home(home: TempDir, arguments: &[&str]) -> Self {
+        let folder = home.path().to_owned();
+        Self::in_folder(&folder, home, arguments)
+    }
+
+    /// It works in `folder`, and has its log in `home`.
+    fn in_folder(folder: &Path, home: TempDir, arguments: &[&str]) -> Self {
         let log = File::create(home.path().join("log")).unwrap();
-        let process = serve(home.path())
-            .args(arguments)
-            .stderr(log)
-            .spawn()
-            .unwrap();
+        let process = serve(folder).args(arguments).stderr(log).spawn().unwrap();
         let mut server = Self {
             process,
             home,

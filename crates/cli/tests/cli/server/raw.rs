@@ -219,6 +219,11 @@ impl Raw {
     /// The rows of statements that have to succeed.
     #[track_caller]
     pub(super) fn run(&mut self, sql: &str) -> String {
+        self.rows(sql).join(" ")
+    }
+
+    #[track_caller]
+    pub(super) fn rows(&mut self, sql: &str) -> Vec<String> {
         self.send(&query(sql));
         let mut rows = Vec::new();
         loop {
@@ -227,7 +232,7 @@ impl Raw {
             match kind {
                 b'D' => rows.push(shown[2..shown.len() - 1].to_owned()),
                 b'E' => panic!("{sql}: {}", self.error),
-                b'Z' => return rows.join(" "),
+                b'Z' => return rows,
                 _ => {}
             }
         }
