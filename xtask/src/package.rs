@@ -11,6 +11,7 @@ use crate::dist::{check_example, renew, unpack};
 use crate::promised::{CRATES, Promised};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const COMMAND: &str = "sluicedb-cli";
 
 /// A folder outside the checkout, in which the packages take the place of a registry.
 struct Outside {
@@ -28,7 +29,8 @@ pub(crate) fn run_all(arguments: &[&str]) -> Result {
         target_dir: workspace.target_dir.join("outside"),
     };
     let selection = packages.iter().flat_map(|own| ["--package", own]);
-    let mut package = outside.cargo(&["package", "--locked"]);
+    // Cargo would verify by building DataFusion for each set of features. Checking is enough.
+    let mut package = outside.cargo(&["package", "--locked", "--no-verify"]);
     run(package
         .args(selection)
         .args(arguments)
@@ -37,13 +39,16 @@ pub(crate) fn run_all(arguments: &[&str]) -> Result {
     outside.unpack(&packages)?;
     outside.install(
         "from-packages",
-        &["--path", &format!("sluicedb-cli-{VERSION}")],
+        &["--path", &format!("{COMMAND}-{VERSION}")],
     )?;
     CRATES.iter().try_for_each(|own| outside.use_alone(own))?;
+    let is_built = |name: &str| name == COMMAND || CRATES.iter().any(|own| own.package == name);
+    let mut others = packages.iter().filter(|own| !is_built(own));
+    others.try_for_each(|own| outside.check_alone(own))?;
     let url = format!("file://{}", beside_xtask("..").canonicalize()?.display());
     // That checkout has its own crates.
     fs::remove_dir_all(outside.folder.join(".cargo"))?;
-    outside.install("from-git", &["--locked", "--git", &url, "sluicedb-cli"])?;
+    outside.install("from-git", &["--locked", "--git", &url, COMMAND])?;
     fs::remove_dir_all(&outside.folder)?;
     println!("{}", outside.target_dir.join("package").display());
     Ok(())
@@ -84,6 +89,11 @@ impl Outside {
             &self.folder.join(root).join("bin/sluicedb"),
             &beside_xtask(".."),
         )
+    }
+
+    fn check_alone(&self, package: &str) -> Result {
+        let unpacked = self.folder.join(format!("{package}-{VERSION}"));
+        run(self.cargo(&["check"]).current_dir(unpacked))
     }
 
     /// Makes a project of the crate's example.
