@@ -48,7 +48,8 @@ pub(crate) fn run_all(arguments: &[&str]) -> Result {
     let url = format!("file://{}", beside_xtask("..").canonicalize()?.display());
     // That checkout has its own crates.
     fs::remove_dir_all(outside.folder.join(".cargo"))?;
-    outside.install("from-git", &["--locked", "--git", &url, COMMAND])?;
+    // Unlocked, it has the versions that are built already.
+    outside.install("from-git", &["--git", &url, COMMAND])?;
     fs::remove_dir_all(&outside.folder)?;
     println!("{}", outside.target_dir.join("package").display());
     Ok(())

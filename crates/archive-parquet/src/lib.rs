@@ -26,7 +26,7 @@
 //! A write goes to a durable buffer. A background thread moves it into *runs*: Parquet files that are
 //! sorted by entity and time. Time is cut into *slices* of a few runs each, so a query opens only the
 //! slices of its range, and in those only the pages of its entities. The manifest of all that is in a
-//! [store](sluicedb_store), whose commit makes each step atomic.
+//! [store], whose commit makes each step atomic.
 
 mod backend;
 mod background;
