@@ -39,13 +39,16 @@ impl Binder<'_> {
         node.visit(&mut visitor).break_value().map_or(Ok(()), Err)
     }
 
-    /// What stands in for a scalar subquery, if it may have several rows.
+    /// What stands in for a scalar subquery, unless it always has one row. DataFusion takes one
+    /// that has none to be as nullable as its column.
     pub(super) fn only_row(&mut self, query: &Query, column: &Ident) -> Option<Expr> {
         let is_total = query.body.as_select().is_some_and(|select| {
             matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
-                && (select.having.is_some() || has_aggregate(&select.projection))
+                && select.having.is_none()
+                && has_aggregate(&select.projection)
         });
-        (!is_total).then(|| rewrite::only_row(query, column, &self.unique("subquery")))
+        let has_one_row = is_total && query.limit_clause.is_none() && query.fetch.is_none();
+        (!has_one_row).then(|| rewrite::only_row(query, column, &self.unique("subquery")))
     }
 
     /// Binds a query that can read the columns around it.
