@@ -1,11 +1,10 @@
 //! Some of the queries on two processes of one worker, beside one process of two.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use clap::value_parser;
-use sluicedb_harness::terminate;
+use sluicedb_harness::{free_addresses, terminate};
 use sluicedb_store::{FjallStore, Store};
 use tempfile::TempDir;
 
@@ -78,17 +77,8 @@ pub(crate) fn run(options: &Options) -> Result {
 
 /// Also gives the bytes of state that the other member is left with.
 fn with_member(work: impl FnOnce(Vec<String>) -> Result<Outcome>) -> Result<(Outcome, u64)> {
-    let taken = [
-        TcpListener::bind("127.0.0.1:0")?,
-        TcpListener::bind("127.0.0.1:0")?,
-    ];
-    let addresses = taken
-        .into_iter()
-        .map(|own| Ok(own.local_addr()?.to_string()));
-    let (addresses, folder) = (
-        addresses.collect::<Result<Vec<String>>>()?,
-        TempDir::new_in(machine::data_dir()?)?,
-    );
+    let addresses = Vec::from(free_addresses::<2>().map(|own| own.to_string()));
+    let folder = TempDir::new_in(machine::data_dir()?)?;
     let mut member = Command::new(machine::binary()?)
         .args([
             "serve",

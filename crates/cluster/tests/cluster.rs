@@ -1,21 +1,16 @@
 //! Members on loopback.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::{Arc, mpsc};
 
 use sluicedb_cluster::{Door, Error, Hello, Link, Purpose, Result, Roster, Round, dial};
+use sluicedb_harness::free_addresses;
 
 const SECRET: Option<&str> = Some("sixteen bytes or more");
 
-fn addresses(count: usize) -> Vec<String> {
-    let taken: Vec<_> = (0..count)
-        .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
-        .collect();
-    taken
-        .iter()
-        .map(|own| own.local_addr().unwrap().to_string())
-        .collect()
+fn addresses<const COUNT: usize>() -> [String; COUNT] {
+    free_addresses().map(|own| own.to_string())
 }
 
 fn roster(addresses: &[String], process: usize) -> Arc<Roster> {
@@ -41,7 +36,7 @@ fn open(roster: &Arc<Roster>) -> (Door, mpsc::Receiver<Result<(Hello, Link)>>) {
 
 #[test]
 fn a_member_that_differs_is_refused_by_name_at_both_ends() {
-    let all = addresses(3);
+    let all = addresses::<3>();
     let (_door, calls) = open(&roster(&all, 1));
     for (list, secret, version, database, cause) in [
         (
@@ -90,7 +85,7 @@ fn a_member_that_differs_is_refused_by_name_at_both_ends() {
 
 #[test]
 fn a_client_of_another_protocol_gets_only_a_nonce() {
-    let all = addresses(2);
+    let all = addresses::<2>();
     let (_door, calls) = open(&roster(&all, 1));
     let (mut socket, mut answer) = (TcpStream::connect(&all[1]).unwrap(), Vec::new());
     socket.write_all(b"GET / HT").unwrap();
@@ -116,7 +111,7 @@ fn a_wrong_list_or_secret_is_refused_at_the_start() {
 
 #[test]
 fn a_silent_member_ends_the_round_and_the_others_hear_who_it_was() {
-    let all = addresses(3);
+    let all = addresses::<3>();
     let [first, second, third] = [0, 1, 2].map(|process| roster(&all, process));
     let ((_door, calls), (_silent, unheard)) = (open(&second), open(&third));
     let (end, ends) = mpsc::channel();

@@ -1,10 +1,9 @@
 //! Where members run: each in a network namespace of its own, or else all on loopback.
 
 use std::env;
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
-use sluicedb_harness::{has_programs, wait_until};
+use sluicedb_harness::{free_addresses, has_programs, wait_until};
 
 /// Set for a test that runs again in namespaces, to what its first run passes on.
 const INSIDE: &str = "SLUICEDB_TEST_IN_NAMESPACE";
@@ -19,13 +18,10 @@ pub(super) struct Network {
 
 impl Network {
     pub(super) fn loopback() -> Self {
-        let taken = [(); MEMBERS].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let addresses = taken
-            .iter()
-            .map(|own| own.local_addr().unwrap().to_string())
-            .collect();
         Self {
-            addresses,
+            addresses: free_addresses::<MEMBERS>()
+                .map(|own| own.to_string())
+                .into(),
             holders: Vec::new(),
         }
     }

@@ -7,11 +7,13 @@
 //! A test that needs a server begins with `if !Tarantool::available() { return; }`, which names
 //! the test as skipped, or fails it under `CI=true`.
 
+mod ports;
 mod postgres;
 mod prerequisite;
 mod process;
 mod tarantool;
 
+pub use ports::free_addresses;
 pub use postgres::Postgres;
 pub use prerequisite::{SKIP_LOG_VARIABLE, client_library, corpus, has_programs, seed};
 pub use process::{DEADLINE, interrupt, terminate, wait_until};

@@ -1,7 +1,6 @@
 //! A PostgreSQL cluster on loopback.
 
 use std::fs::{self, File, Permissions};
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
+use crate::ports::free_addresses;
 use crate::prerequisite::{find_on_path, require};
 use crate::process::{has_exited, log_tail, signal, wait_until};
 
@@ -125,7 +125,7 @@ impl Postgres {
             log_tail(&cluster.log_path())
         );
         for _ in 0..PORT_ATTEMPTS {
-            let port = free_port();
+            let port = free_addresses::<1>()[0].port();
             if let Some(process) = cluster.serve(port) {
                 return Self {
                     process,
@@ -250,14 +250,6 @@ fn hand_over_if_root(home: &Path) -> Option<(u32, u32)> {
     let (uid, gid) = (id("-u"), id("-g"));
     chown(home, Some(uid), Some(gid)).expect("give the folder to the user postgres");
     Some((uid, gid))
-}
-
-fn free_port() -> u16 {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("bind to loopback");
-    listener
-        .local_addr()
-        .expect("read the bound address")
-        .port()
 }
 
 /// Reads the status line of the server's lock file, as `pg_ctl` does.

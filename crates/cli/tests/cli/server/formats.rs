@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use sluicedb_harness::Postgres;
+use sluicedb_harness::{Postgres, free_addresses};
 use tempfile::TempDir;
 
 use super::raw::Raw;
@@ -186,10 +185,7 @@ fn a_backup_restores_to_a_commit_between_its_points() {
 #[test]
 fn the_directories_of_a_cluster_open_whole_and_go_on() {
     let home = unpack("cluster");
-    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let members = listeners
-        .map(|own| own.local_addr().unwrap().to_string())
-        .join(",");
+    let members = free_addresses::<2>().map(|own| own.to_string()).join(",");
     let mut second = serve(home.path());
     second.args(["--data=second", "--cluster", &members, "--process=1"]);
     let _second = Server {
