@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, JoinConstraint, Result};
+use datafusion::common::{DFSchema, JoinConstraint, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Subquery, Union, lit,
+    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Subquery, Union,
 };
 use datafusion::optimizer::AnalyzerRule;
 use sluicedb_rows::ColumnType;
 
 use super::bind::{Binder, comparison_of};
-use super::extreme;
+use super::groups::bind_groups;
 use super::over_rows::{bind_aggregate, bind_window};
-use crate::coercion::{common_type, comparison_type, is_float};
+use crate::TimeZone;
+use crate::coercion::{common_type, comparison_type};
 use crate::function::{Comparison, Function};
 use crate::typing::resolve;
-use crate::{AggregateFunction, Error, TimeZone};
 
 /// It runs before DataFusion's own coercion, and leaves that nothing to decide.
 #[derive(Debug)]
@@ -111,23 +111,6 @@ fn has_type(plan: &LogicalPlan, test: fn(ColumnType) -> bool) -> bool {
     fields.any(|field| ColumnType::from_arrow(field.data_type()).is_some_and(test))
 }
 
-/// Whether DataFusion would tell equal keys apart, and their comparable form is not fit to show.
-fn has_hidden_key(own: ColumnType) -> bool {
-    own.has_equal_forms() && !is_float(own)
-}
-
-fn refuse_hidden_keys<'a>(keys: impl IntoIterator<Item = &'a Expr>, binder: Binder) -> Result<()> {
-    for key in keys {
-        let what = match binder.type_of(key)? {
-            ColumnType::Interval => "an interval",
-            own if has_hidden_key(own) => "an array of floats or intervals",
-            _ => continue,
-        };
-        return Err(Error::unsupported(format_args!("a grouping set with {what}")).into());
-    }
-    Ok(())
-}
-
 /// Two expressions of different inputs, in the form in which they can be compared.
 fn compared_keys(
     comparison: Comparison,
@@ -185,63 +168,10 @@ fn bind_subquery(
     Ok(())
 }
 
-fn named_as(expr: Expr, original: &Expr) -> Expr {
+pub(super) fn named_as(expr: Expr, original: &Expr) -> Expr {
     NamePreserver::new_for_projection()
         .save(original)
         .restore(expr)
-}
-
-/// Groups by comparable keys. A hidden key is then shown as a value that the group really has.
-fn bind_groups(
-    input: Arc<LogicalPlan>,
-    keys: Vec<Expr>,
-    mut calls: Vec<Expr>,
-) -> Result<LogicalPlan> {
-    let binder = Binder::in_utc(input.schema());
-    if let [Expr::GroupingSet(sets)] = &keys[..] {
-        refuse_hidden_keys(sets.distinct_expr(), binder)?;
-        return Aggregate::try_new(input, keys, calls).map(LogicalPlan::Aggregate);
-    }
-    let output = |expr: &Expr| {
-        let (relation, name) = expr.qualified_name();
-        Expr::Column(Column::new(relation, name))
-    };
-    let mut outputs: Vec<_> = keys.iter().chain(&calls).map(output).collect();
-    let (mut bound_keys, mut needs_projection) = (Vec::new(), false);
-    // DataFusion would not know the keys again in their comparable form.
-    for place in (0..calls.len()).rev() {
-        if is_grouping_of(&calls[place], &keys) {
-            outputs[keys.len() + place] = named_as(lit(0_i32), &calls.remove(place));
-            needs_projection = true;
-        }
-    }
-    for (place, key) in keys.iter().enumerate() {
-        let value = key.clone().unalias();
-        let (own, comparable) = (binder.type_of(key)?, binder.key(value.clone())?);
-        if has_hidden_key(own) && comparable != value {
-            let shown = extreme::extreme(AggregateFunction::Min).call(vec![value]);
-            let shown = shown.alias(format!("shown key {place}"));
-            outputs[place] = named_as(output(&shown), key);
-            calls.push(shown);
-            needs_projection = true;
-            bound_keys.push(comparable.alias(format!("hidden key {place}")));
-        } else if own.element().is_some() {
-            bound_keys.push(key.clone());
-        } else {
-            bound_keys.push(named_as(comparable, key));
-        }
-    }
-    let plan = LogicalPlan::Aggregate(Aggregate::try_new(input, bound_keys, calls)?);
-    if !needs_projection {
-        return Ok(plan);
-    }
-    Projection::try_new(outputs, Arc::new(plan)).map(LogicalPlan::Projection)
-}
-
-fn is_grouping_of(call: &Expr, keys: &[Expr]) -> bool {
-    let is_key = |argument: &Expr| keys.iter().any(|key| key.clone().unalias() == *argument);
-    matches!(call.clone().unalias(), Expr::AggregateFunction(call)
-        if call.func.name() == "grouping" && call.params.args.iter().all(is_key))
 }
 
 /// The type that some expressions have in common, or none if they are all NULL.

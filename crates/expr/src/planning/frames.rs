@@ -8,7 +8,7 @@ use sluicedb_rows::ColumnType::{self, *};
 use crate::coercion::{is_integer, natural_numeric_type};
 use crate::numeric::Digits;
 use crate::text::{parse, parse_time};
-use crate::{Error, Result, TimeZone, type_name};
+use crate::{Error, Result, type_name};
 
 /// DataFusion keeps an offset of `RANGE` as text. `prepare` starts that of an interval with this.
 pub(super) const INTERVAL_MARK: &str = "interval ";
@@ -19,7 +19,7 @@ pub(super) fn has_offset(frame: &WindowFrame) -> bool {
 }
 
 /// `key` is the type of the first key of `ORDER BY`.
-pub(super) fn bind(frame: &mut WindowFrame, key: Option<ColumnType>, zone: TimeZone) -> Result<()> {
+pub(super) fn bind(frame: &mut WindowFrame, key: Option<ColumnType>) -> Result<()> {
     let start = match (&frame.start_bound, &frame.end_bound) {
         (CurrentRow, Preceding(_)) => Some("current"),
         (Following(_), Preceding(_) | CurrentRow) => Some("following"),
@@ -40,25 +40,19 @@ pub(super) fn bind(frame: &mut WindowFrame, key: Option<ColumnType>, zone: TimeZ
         if let Preceding(offset) | Following(offset) = bound
             && let ScalarValue::Utf8(Some(text)) = offset
         {
-            *offset = typed_offset(text, key, zone)?;
+            *offset = typed_offset(text, key)?;
         }
     }
     Ok(())
 }
 
-fn typed_offset(text: &str, key: ColumnType, zone: TimeZone) -> Result<ScalarValue> {
+fn typed_offset(text: &str, key: ColumnType) -> Result<ScalarValue> {
     let negative = || Error::invalid("invalid preceding or following size in window function");
     Ok(match (key, text.strip_prefix(INTERVAL_MARK)) {
         (Date | Timestamp | TimestampTz, Some(text)) => {
             let offset = parse_time::interval(text)?;
             if offset.span() < 0 {
                 return Err(negative());
-            }
-            if key == TimestampTz && !zone.is_fixed() && (offset.months, offset.days) != (0, 0) {
-                return Err(Error::Unsupported(format!(
-                    "a RANGE of days or months in the time zone {zone} is not supported; \
-                     give it in hours, or order by the key AT TIME ZONE '{zone}'"
-                )));
             }
             ScalarValue::IntervalMonthDayNano(Some(offset.narrow()?))
         }

@@ -6,6 +6,7 @@ mod bind;
 mod collected;
 mod extreme;
 mod frames;
+mod groups;
 mod inference;
 mod locate;
 mod one_off;

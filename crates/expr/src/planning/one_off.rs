@@ -38,15 +38,20 @@ impl QueryPlanner for OneOffPlanner {
         let start = session.execution_props().query_execution_start_time;
         let micros = start.unwrap_or_else(Utc::now).timestamp_micros();
         let now = ScalarValue::TimestampMicrosecond(Some(micros), Some(ColumnType::UTC.into()));
+        let zone = TimeZone::of_options(session.config_options());
         let plan = plan
             .clone()
-            .transform_up_with_subqueries(|plan| finish(plan, &now))?;
+            .transform_up_with_subqueries(|plan| finish(plan, &now, zone))?;
         let planner = DefaultPhysicalPlanner::default();
         planner.create_physical_plan(&plan.data, session).await
     }
 }
 
-fn finish(plan: LogicalPlan, now: &ScalarValue) -> Result<Transformed<LogicalPlan>> {
+fn finish(
+    plan: LogicalPlan,
+    now: &ScalarValue,
+    zone: TimeZone,
+) -> Result<Transformed<LogicalPlan>> {
     // Its filters are only hints, which the table must be able to look into.
     if let LogicalPlan::TableScan(_) = plan {
         return Ok(Transformed::no(plan));
@@ -74,8 +79,9 @@ fn finish(plan: LogicalPlan, now: &ScalarValue) -> Result<Transformed<LogicalPla
             };
             expr.transform_down(guard)?.data
         };
-        let frame =
-            |expr| Ok(framed(&expr, &schema)?.map_or(Transformed::no(expr), Transformed::yes));
+        let frame = |expr| {
+            Ok(framed(&expr, &schema, zone)?.map_or(Transformed::no(expr), Transformed::yes))
+        };
         let expr = match is_window {
             true => expr.transform_up(frame)?.data,
             false => expr,

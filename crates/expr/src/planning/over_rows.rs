@@ -57,7 +57,7 @@ pub(super) fn bind_window(call: &mut expr::WindowFunction, binder: Binder) -> Re
     }
     let first_key = params.order_by.first().map(|key| binder.type_of(&key.expr));
     let frame = &mut params.window_frame;
-    frames::bind(frame, first_key.transpose()?, binder.1)?;
+    frames::bind(frame, first_key.transpose()?)?;
     let is_timed = matches!(&*name, "first" | "last" | "twavg" | "time_weighted_avg");
     if is_timed && frame.units == WindowFrameUnits::Range && frames::has_offset(frame) {
         return Err(Error::unsupported(format_args!(

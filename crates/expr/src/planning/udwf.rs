@@ -18,7 +18,7 @@ use crate::coercion::{Operand, common_type, is_integer};
 use crate::typing::{self, signature};
 use crate::value::{canonical_column, column_type_of};
 use crate::window::{self, Frame, Partition, WindowFunction};
-use crate::{AggregateFunction, Error, type_name};
+use crate::{AggregateFunction, Error, TimeZone, type_name};
 
 const NAMED: [(&str, WindowFunction); 8] = [
     ("lag", WindowFunction::Lag),
@@ -128,7 +128,7 @@ impl WindowUDFImpl for Planned {
 
 /// The call as it runs, unless DataFusion's own way is right: for ranks, and for aggregates whose
 /// frames only grow. Those need not hold a whole partition.
-pub(super) fn framed(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+pub(super) fn framed(expr: &Expr, schema: &DFSchema, zone: TimeZone) -> Result<Option<Expr>> {
     let Expr::WindowFunction(call) = expr else {
         return Ok(None);
     };
@@ -143,7 +143,11 @@ pub(super) fn framed(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
                 "bool_or" => Some(Max),
                 _ => AggregateFunction::from_name(name),
             };
-            match known.filter(|own| !only_grows || matches!(own, StringAgg | ArrayAgg)) {
+            // DataFusion may reverse a frame to save a sort, and then can't slide its own boolean ones.
+            let is_ours = |own: &AggregateFunction| {
+                matches!(own, StringAgg | ArrayAgg) || matches!(name, "bool_and" | "bool_or")
+            };
+            match known.filter(|own| !only_grows || is_ours(own)) {
                 Some(function) => WindowFunction::Aggregate(function),
                 // A rank ignores its frame, but DataFusion would refuse one that is empty.
                 None if known.is_none() && has_offset(bounds) => {
@@ -161,6 +165,7 @@ pub(super) fn framed(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
         frame: Frame {
             bounds: bounds.clone(),
             is_descending: params.order_by.first().is_some_and(|key| !key.asc),
+            zone,
         },
         arguments: params.args.len(),
         keys: params.order_by.len(),

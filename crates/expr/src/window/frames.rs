@@ -22,6 +22,8 @@ pub(crate) struct Frame {
     pub(crate) bounds: WindowFrame,
     /// Of the first key.
     pub(crate) is_descending: bool,
+    /// Where the days and months of an offset from a `TIMESTAMPTZ` are counted.
+    pub(crate) zone: TimeZone,
 }
 
 impl Frame {
@@ -81,7 +83,7 @@ impl Frame {
         peers: &Peers,
     ) -> Vec<usize> {
         let sign = if self.is_descending { -sign } else { sign };
-        let (compare, mut edge) = (against_moved(keys, sign, offset), 0);
+        let (compare, mut edge) = (against_moved(keys, sign, offset, self.zone), 0);
         let mut edges = Vec::with_capacity(keys.len());
         for row in 0..keys.len() {
             let is_passed = |other: usize| match compare(other, row) {
@@ -110,6 +112,7 @@ fn against_moved(
     keys: &ArrayRef,
     sign: i128,
     offset: &ScalarValue,
+    zone: TimeZone,
 ) -> Box<dyn Fn(usize, usize) -> Ordering> {
     let (units, scale) = match *offset {
         ScalarValue::Float64(Some(offset)) => {
@@ -121,6 +124,10 @@ fn against_moved(
         }
         ScalarValue::IntervalMonthDayNano(Some(offset)) => {
             let is_date = *keys.data_type() == DataType::Date32;
+            let zone = match keys.data_type() {
+                DataType::Timestamp(_, Some(_)) => zone,
+                _ => TimeZone::UTC,
+            };
             let (keys, size) = (exact_values(keys), if is_date { MICROS_PER_DAY } else { 1 });
             let offset = if sign < 0 {
                 -Interval::from(offset)
@@ -128,7 +135,7 @@ fn against_moved(
                 offset.into()
             };
             return Box::new(move |row, base| {
-                (keys[row] * size).cmp(&offset.after(keys[base] * size, TimeZone::UTC))
+                (keys[row] * size).cmp(&offset.after(keys[base] * size, zone))
             });
         }
         ScalarValue::Decimal128(Some(units), _, scale) => (units, scale as u8),

@@ -113,7 +113,10 @@ fn variances_bits_and_collections() {
         SELECT array_agg(place ORDER BY {f8|iv|ia} {ASC NULLS FIRST|DESC NULLS LAST}, place), array_agg(place ORDER BY -place) FROM t
         SELECT b, k, grouping(b, k) + 1, grouping(k)::text, count(*) FROM t GROUP BY CUBE (b, k)
         SELECT k % 2, grouping(k % 2) FROM t GROUP BY {ROLLUP (k % 2)|k % 2}
-        SELECT grouping({f8|iv}), count(*) FROM t GROUP BY f8, iv",
+        SELECT grouping({f8|iv}), count(*) FROM t GROUP BY f8, iv
+        SELECT iv IS NULL, iv > '1 day', b, count(*), min(place) FROM t GROUP BY {ROLLUP (iv, b)|CUBE (b, iv)|b, ROLLUP (iv)}
+        SELECT grouping(iv, b), grouping(iv), min(place) FROM t GROUP BY GROUPING SETS ((iv), (b), (b, iv))
+        SELECT ARRAY[f8] IS NULL, grouping(ARRAY[f8]), count(*), min(place) FROM t GROUP BY ROLLUP (ARRAY[f8])",
     );
 }
 

@@ -26,6 +26,14 @@ fn aggregates_over_frames() {
 }
 
 #[test]
+fn frames_that_are_reversed_to_save_a_sort() {
+    check(
+        "SELECT place, {count(k)|sum(k)|min(s)|max(k)|max(f8 + 0)|bool_and(b)|bool_or(b)|bit_and(k)|array_agg(k)} {|FILTER (WHERE place % 3 > 0)} OVER (ORDER BY place), row_number() OVER (ORDER BY place DESC) FROM t
+        SELECT place, {count(k)|sum(k)|min(s)|bool_and(b)|bool_or(b)|bit_or(k)} OVER (ORDER BY place) FROM (SELECT * FROM t ORDER BY place DESC LIMIT 5) AS x",
+    );
+}
+
+#[test]
 fn ranges_with_offsets() {
     check(
         "SELECT place, sum(place) OVER (ORDER BY {i2|i4|i8|u|n|big|f4|f8} {|DESC NULLS LAST} RANGE BETWEEN {1 PRECEDING AND 2 FOLLOWING|1 FOLLOWING AND UNBOUNDED FOLLOWING}) FROM t

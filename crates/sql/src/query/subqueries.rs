@@ -72,7 +72,8 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
         _ => false,
     };
     for (subquery, is_scalar) in subqueries(plan)? {
-        found |= !is_scalar || !outer_names(&subquery)?.is_empty() || may_have_several(&subquery)?;
+        found |=
+            !is_scalar || !outer_names(&subquery)?.is_empty() || checks_its_row_count(&subquery)?;
     }
     Ok(found)
 }
@@ -85,8 +86,9 @@ fn is_written_lateral(side: &LogicalPlan) -> bool {
     }
 }
 
-/// DataFusion would compute it first, and fail although no row may need its value.
-fn may_have_several(subquery: &LogicalPlan) -> datafusion::common::Result<bool> {
+/// It may have no row, or several. DataFusion would compute it first, and fail although no row may
+/// need its value.
+fn checks_its_row_count(subquery: &LogicalPlan) -> datafusion::common::Result<bool> {
     let is_check =
         |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.name() == "only row"));
     (subquery.expressions().iter())

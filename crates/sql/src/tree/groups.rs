@@ -118,7 +118,10 @@ pub(crate) fn is_grouping(call: &Expr) -> bool {
 
 /// The value of `grouping()` for one set: a bit for each argument that the set lacks.
 fn absent_keys(arguments: &[Expr], keys: &[&Expr], set: &[&Expr]) -> Result<Expr> {
-    let has = |keys: &[&Expr], own: &Expr| keys.iter().any(|key| without_forms(key) == own);
+    let has = |keys: &[&Expr], own: &Expr| {
+        keys.iter()
+            .any(|key| without_forms(key) == without_forms(own))
+    };
     if arguments.len() > 31 || !arguments.iter().all(|own| has(keys, own)) {
         let message = "the arguments of grouping() must be at most 31 of the query's grouping keys";
         return Err(Error::invalid(message));

@@ -20,6 +20,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{self, DFSchema, ExprSchema};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, SortExpr};
+use sluicedb_expr::TimeZone;
 use sluicedb_rows::{Column, ColumnType};
 
 pub(crate) use self::conditions::{all_of, can_fail};
@@ -194,13 +195,23 @@ impl Columns {
         if reads_clock(expr) {
             return Err(Error::not_in_views(CLOCK_REFUSAL));
         }
+        let schema = self.schema(input)?;
+        Ok(sluicedb_expr::Expr::from_datafusion(expr, &schema)?)
+    }
+
+    /// Without this, a call that the query itself does not have is computed in UTC.
+    pub(crate) fn in_zone(&self, expr: Expr, zone: TimeZone) -> Result<Expr> {
+        let input: Vec<_> = read_by([&expr]).into_iter().map(Some).collect();
+        Ok(zone.analyse(expr, &self.schema(&input)?)?)
+    }
+
+    fn schema(&self, input: &[Option<Id>]) -> Result<DFSchema> {
         let field = |(position, id): (usize, &Option<Id>)| match id {
             Some(id) => self.fields[id.0].1.clone(),
             None => Field::new(format!("unread {position}"), DataType::Boolean, true).into(),
         };
         let fields: Vec<_> = input.iter().enumerate().map(field).collect();
-        let schema = DFSchema::try_from(Schema::new(fields))?;
-        Ok(sluicedb_expr::Expr::from_datafusion(expr, &schema)?)
+        Ok(DFSchema::try_from(Schema::new(fields))?)
     }
 }
 

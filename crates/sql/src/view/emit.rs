@@ -1,6 +1,7 @@
 //! A tree to a stream plan in which every operator carries only the columns that are needed.
 
 use datafusion::logical_expr::{Expr, SortExpr};
+use sluicedb_expr::TimeZone;
 use sluicedb_operators::{Expiring, Join, Operator, Plan, SortKey, Threshold};
 use sluicedb_rows::ColumnType;
 
@@ -20,6 +21,7 @@ pub(super) type Limit = (Expr, Bound);
 
 pub(super) struct Emitter<'a> {
     pub(super) columns: &'a Columns,
+    pub(super) zone: TimeZone,
 }
 
 impl Emitter<'_> {

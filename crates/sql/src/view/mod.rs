@@ -17,6 +17,7 @@ use std::collections::HashSet;
 
 use datafusion::execution::SessionState;
 use serde_json::Value;
+use sluicedb_expr::TimeZone;
 use sluicedb_operators::Plan;
 use sluicedb_rows::Column;
 
@@ -58,7 +59,11 @@ pub(crate) fn plan(
     let (mut tree, outputs, _) = tree::build(&typed, &mut columns)?;
     clock::with_thresholds(&mut tree, &mut columns)?;
     expiry::with_expiry(&mut tree, relations, session, &mut columns)?;
-    let plan = Emitter { columns: &columns }.project(&tree, &outputs);
+    let emitter = Emitter {
+        columns: &columns,
+        zone: TimeZone::of(session),
+    };
+    let plan = emitter.project(&tree, &outputs);
     let mut plan = plan.map_err(|error| match error.to_string().starts_with(CLOCK_REFUSAL) {
         true => error.at(bound.statement.clock),
         false => error,

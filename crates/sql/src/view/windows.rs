@@ -189,7 +189,9 @@ impl Calls<'_> {
                 } else {
                     value - size
                 };
-                Ok(FrameBound::Value(self.place(&cast(moved, key_type))))
+                let Emitter { columns, zone } = self.emitter;
+                let moved = columns.in_zone(cast(moved, key_type), *zone)?;
+                Ok(FrameBound::Value(self.place(&moved)))
             }
             (FrameUnits::Rows | FrameUnits::Groups, ScalarValue::UInt64(Some(count)), _) => {
                 let count = i64::try_from(*count).unwrap_or(i64::MAX);
