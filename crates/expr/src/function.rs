@@ -32,6 +32,9 @@ pub(crate) enum Function {
     Array(ArrayFunction),
     /// A comparison of a value with each element of an array.
     Quantified(Comparison, Quantifier),
+    /// An aggregate `WITHIN GROUP`, over an array of its group's values. After that come whether
+    /// their order is descending, and any fraction.
+    OrderedSet(OrderedSet),
     Json(JsonFunction),
     Regex(RegexFunction),
     /// The start of the query as a type. It is replaced just before a one-off query runs.
@@ -109,6 +112,7 @@ pub(crate) enum TextFunction {
     OctetLength,
     Lower,
     Upper,
+    Initcap,
     Substr,
     /// As written: by position or by pattern.
     Substring,
@@ -141,6 +145,7 @@ pub(crate) enum TimeFunction {
     DatePart,
     DateTrunc,
     DateBin,
+    Age,
     MakeDate,
     ToTimestamp,
     ToChar,
@@ -177,6 +182,14 @@ pub(crate) enum ArrayFunction {
 pub(crate) enum Quantifier {
     Any,
     All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OrderedSet {
+    PercentileCont,
+    PercentileDisc,
+    Mode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -238,6 +251,7 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("octet_length", F::Text(T::OctetLength)),
         ("lower", F::Text(T::Lower)),
         ("upper", F::Text(T::Upper)),
+        ("initcap", F::Text(T::Initcap)),
         ("substr", F::Text(T::Substr)),
         ("substring", F::Text(T::Substring)),
         ("left", F::Text(T::Left)),
@@ -274,6 +288,15 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("array_position", F::Array(A::Position)),
         ("array_to_string", F::Array(A::ToText)),
         ("string_to_array", F::Array(A::FromText)),
+        (
+            "percentile_cont within group",
+            F::OrderedSet(OrderedSet::PercentileCont),
+        ),
+        (
+            "percentile_disc within group",
+            F::OrderedSet(OrderedSet::PercentileDisc),
+        ),
+        ("mode within group", F::OrderedSet(OrderedSet::Mode)),
         ("json_typeof", F::Json(JsonFunction::TypeOf)),
         ("jsonb_typeof", F::Json(JsonFunction::TypeOf)),
         ("json_array_length", F::Json(JsonFunction::ArrayLength)),
@@ -284,6 +307,7 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("date_trunc", F::Time(TimeFunction::DateTrunc)),
         ("date_bin", F::Time(TimeFunction::DateBin)),
         ("time_bucket", F::Time(TimeFunction::TimeBucket)),
+        ("age", F::Time(TimeFunction::Age)),
         ("make_date", F::Time(TimeFunction::MakeDate)),
         ("to_timestamp", F::Time(TimeFunction::ToTimestamp)),
         ("to_char", F::Time(TimeFunction::ToChar)),
@@ -294,6 +318,11 @@ pub(crate) const NAMED: &[(&str, Function)] = {
         ("current_date", F::Now(ColumnType::Date)),
     ]
 };
+
+/// Whether a function of this name computes one value from the values of one row.
+pub fn is_scalar_function(name: &str) -> bool {
+    NAMED.iter().any(|(own, _)| *own == name)
+}
 
 impl Function {
     /// The symbol of a function that is written as an operator.

@@ -29,6 +29,26 @@ impl Interval {
         }
     }
 
+    /// The months, days and time between two timestamps, as a zone's calendar and clocks have them.
+    /// A month that is broken into days has those of the earlier one's.
+    pub(crate) fn age(start: i128, end: i128, zone: TimeZone) -> Self {
+        if end < start {
+            return -Self::age(end, start, zone);
+        }
+        let [(first, first_time), (last, last_time)] = [start, end].map(|micros| {
+            let (days, time) = calendar::split(zone.local(micros));
+            (Date::from_days(days), time)
+        });
+        let (time, lacks_day) = (last_time - first_time, last_time < first_time);
+        let mut days = last.day - first.day - i64::from(lacks_day);
+        let mut months = 12 * (last.year - first.year) + last.month - first.month;
+        while days < 0 {
+            days += calendar::days_in_month(first.year, first.month);
+            months -= 1;
+        }
+        Self::new(months.into(), days.into(), time.rem_euclid(MICROS_PER_DAY))
+    }
+
     #[inline]
     pub(crate) fn micros(self) -> i128 {
         match i64::try_from(self.nanos) {

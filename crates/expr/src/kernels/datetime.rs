@@ -45,6 +45,10 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
             let (stride, micros, origin) = (call.values[0].intervals(), exact(1), exact(2));
             call.exact(|row| bin(stride(row), micros(row), origin(row)))
         }
+        TimeFunction::Age => {
+            let (end, start) = (exact(0), exact(1));
+            call.intervals(|row| Ok(Interval::age(start(row), end(row), call.zone)))
+        }
         TimeFunction::TimeBucket => super::bucket::compute(call),
         TimeFunction::MakeDate => {
             let parts = [exact(0), exact(1), exact(2)];

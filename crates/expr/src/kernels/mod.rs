@@ -10,6 +10,7 @@ mod json;
 mod like;
 pub(crate) mod lists;
 mod math;
+mod ordered_set;
 mod quantified;
 pub(crate) mod regex;
 mod series;
@@ -83,6 +84,7 @@ pub(crate) fn call(
         Function::Quantified(comparison, quantifier) => {
             quantified::compute(comparison, quantifier, &call)?
         }
+        Function::OrderedSet(function) => ordered_set::compute(function, &call)?,
         Function::Json(function) => json::compute(function, &call)?,
         Function::Regex(function) => regex::compute(function, &call)?,
         Function::OnlyRow => only_row(&call)?,

@@ -76,6 +76,17 @@ pub(super) fn compute(function: TextFunction, call: &Call) -> Result<ArrayRef> {
                 Ok(())
             })
         }
+        Initcap => {
+            let text = text(0);
+            call.texts(|row, out| {
+                let mut is_in_word = false;
+                for character in text(row).chars() {
+                    out.push(if is_in_word { lower } else { upper }(character));
+                    is_in_word = character.is_alphabetic() || character.is_ascii_digit();
+                }
+                Ok(())
+            })
+        }
         Md5 => {
             let bytes = cast(&call.values[0].array, &DataType::Binary)?;
             call.texts(|row, out| {

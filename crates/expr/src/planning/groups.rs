@@ -81,10 +81,7 @@ pub(super) fn bind_groups(
 fn bind_sets(input: Arc<LogicalPlan>, sets: &GroupingSet, calls: Vec<Expr>) -> Result<LogicalPlan> {
     let (mut outputs, mut hidden_keys) = (Vec::new(), Vec::new());
     for (place, key) in sets.distinct_expr().into_iter().enumerate() {
-        // A constant has one form, and `grouping()` would not know it again in another.
-        let is_constant = key.clone().unalias().as_literal().is_some();
-        let hidden = HiddenKey::of(key, place, Binder::in_utc(input.schema()))?;
-        let Some(hidden) = hidden.filter(|_| !is_constant) else {
+        let Some(hidden) = HiddenKey::of(key, place, Binder::in_utc(input.schema()))? else {
             outputs.push(output(key));
             continue;
         };

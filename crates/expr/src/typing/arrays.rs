@@ -4,10 +4,10 @@ use sluicedb_rows::ColumnType::{self, *};
 
 use super::{Signature, TEXTS, declared, signature};
 use crate::coercion::{
-    Operand, array_of, common_type, comparison_type, is_accepted, is_integer, pair,
+    Operand, array_of, common_type, comparison_type, is_accepted, is_integer, is_number, pair,
 };
-use crate::function::{ArrayFunction, Comparison, Function};
-use crate::{Error, Result};
+use crate::function::{ArrayFunction, Comparison, Function, OrderedSet};
+use crate::{Error, Result, type_name};
 
 fn element(operand: Operand) -> Option<ColumnType> {
     operand.column_type?.element()
@@ -44,6 +44,39 @@ pub(super) fn quantified(by: Comparison, value: Operand, array: Operand) -> Resu
         .ok_or_else(|| Error::invalid("op ANY/ALL (array) requires array on right side"))?;
     super::resolve(Function::Compare(by), &[typed(own), typed(elements)])?;
     Ok(signature([own, array_of(elements)?], Boolean))
+}
+
+pub(super) fn ordered_set(
+    function: OrderedSet,
+    values: Operand,
+    fraction: &[Operand],
+) -> Result<Option<Signature>> {
+    let Some(own) = element(values) else {
+        return Ok(None);
+    };
+    let result = match function {
+        OrderedSet::PercentileCont if is_number(own) => Double,
+        OrderedSet::PercentileCont if own == Time => Interval,
+        OrderedSet::PercentileCont if own != Interval => {
+            return Err(Error::invalid(format!(
+                "percentile_cont takes numbers or intervals, not {}; use percentile_disc",
+                type_name(own)
+            )));
+        }
+        _ => own,
+    };
+    let values = array_of(result)?;
+    match (function, fraction) {
+        (OrderedSet::Mode, []) => Ok(Some(signature([values, Boolean], result))),
+        (OrderedSet::Mode, _) | (_, [] | [_, _, ..]) => Ok(None),
+        (_, &[fraction]) if is_accepted(fraction, Double) => {
+            Ok(Some(signature([values, Boolean, Double], result)))
+        }
+        (_, [other]) => Err(Error::unsupported(format_args!(
+            "a percentile of type {}",
+            other.type_name()
+        ))),
+    }
 }
 
 pub(super) fn resolve(function: ArrayFunction, operands: &[Operand]) -> Result<Option<Signature>> {

@@ -107,6 +107,9 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
         (Function::Quantified(comparison, _), &[value, array]) => {
             Some(arrays::quantified(comparison, value, array)?)
         }
+        (Function::OrderedSet(function), &[values, _, ref fraction @ ..]) => {
+            arrays::ordered_set(function, values, fraction)?
+        }
         (Function::Json(json), _) => of_json(json, operands),
         (Function::Regex(function), _) => {
             regex::check_literals(function, operands)?;
@@ -307,7 +310,7 @@ fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signat
         }
         (T::Length | T::OctetLength, [Bytea]) => (&[Bytea], 0, Integer),
         (T::Length | T::OctetLength | T::Ascii, _) => (&[Text], 0, Integer),
-        (T::Lower | T::Upper | T::Reverse, _) => (&[Text], 0, Text),
+        (T::Lower | T::Upper | T::Initcap | T::Reverse, _) => (&[Text], 0, Text),
         (T::Md5, [Bytea]) => (&[Bytea], 0, Text),
         (T::Md5, _) => (&[Text], 0, Text),
         (T::Substr | T::Substring, _) => (&[Text, BigInt, BigInt], 1, Text),

@@ -71,10 +71,9 @@ pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<O
                 _ => declared(operands, &[zone, TimestampTz], 0, Timestamp),
             }
         }
+        (T::Age, &[end, start]) => declared(operands, &[common_moment(end, start); 2], 0, Interval),
         (T::DateBin, &[_, source, origin]) => {
-            let types = [source.column_type, origin.column_type];
-            let is_local = types.contains(&Some(Timestamp)) && !types.contains(&Some(TimestampTz));
-            let own = if is_local { Timestamp } else { TimestampTz };
+            let own = common_moment(source, origin);
             declared(operands, &[Interval, own, own], 0, own)
         }
         (T::TimeBucket, &[_, source]) => {
@@ -107,6 +106,12 @@ pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<O
         }
         _ => None,
     })
+}
+
+fn common_moment(a: Operand, b: Operand) -> ColumnType {
+    let types = [a.column_type, b.column_type];
+    let is_local = types.contains(&Some(Timestamp)) && !types.contains(&Some(TimestampTz));
+    if is_local { Timestamp } else { TimestampTz }
 }
 
 fn has_unit(function: TimeFunction, source: ColumnType, unit: Unit) -> bool {

@@ -163,8 +163,9 @@ fn text_input() {
 #[test]
 fn strings() {
     check(
-        "{length|char_length|character_length|octet_length|lower|upper|reverse|ascii|btrim|ltrim|rtrim|trim}(s)
+        "{length|char_length|character_length|octet_length|lower|upper|initcap|reverse|ascii|btrim|ltrim|rtrim|trim}(s)
         {length(bin)|octet_length(bin)|chr(k)|chr(i4)|upper(concat(s, 'ßǆ'))|lower(concat(s, 'İΣ'))|position(s_ IN s)}
+        initcap(concat(s, ' o''NEIL mc-ÉCOLE 2nd_x3y'))
         {substr|substring|left|right|lpad|rpad|repeat}(s, k)
         {substr(s, k, k_)|substring(s FROM 2 FOR k)|substring(s FOR k)|left(s, i4)|substr(s, i4, 2)}
         {lpad|rpad}(s, k, {'xy'|''|'é'})
@@ -195,6 +196,7 @@ fn dates_and_times() {
         {d + k|k + d|d - k|d + i4|d - d_|d + tm|iv + d|ts - ts_|tz - d|tm - tm_|-iv|k * iv}
         iv {*|/} {k|1.5|0.3|-7.77}
         {date_bin('15 minutes', ts, '2001-01-01')|date_bin(iv, tz, TIMESTAMPTZ '2000-01-01 00:07')}
+        age({ts, ts_|d, d_|tz, ts_|d, ts_|ts, '2000-01-31 23:00'|'2024-03-01', tz})
         {make_date(abs(k), k_, 28)|make_date(k, 2, 28)|make_date(2023, 2, 29)|to_timestamp(n)|to_timestamp(i4)}
         to_char({ts|tz|d}, '{YYYY-MM-DD\"T\"HH24:MI:SS.MS US|Month MONTH month Mon mon FMMonth FMDD FMMS FMYYYY}')
         to_char(ts, '{Day DAY Dy dy D ID DDD Q IYYY-IW YY|HH12 HH am PM fmhh24 yyyymmdd é}')",

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::ordered_set::ORDERED_SETS;
 use super::select::has_subquery;
 use crate::syntax::fold;
 use crate::{Error, Result};
@@ -114,9 +115,10 @@ fn found_at(expr: &Expr) -> Option<Found> {
         return None;
     };
     let name: &Ident = call.name.0.last()?.as_ident()?;
+    let is_aggregate = |name: &str| AGGREGATES.contains(&name) || ORDERED_SETS.contains(&name);
     match call.over {
         Some(_) => Some(Found::Window(name.span)),
-        None => (AGGREGATES.contains(&&*fold(name))).then_some(Found::Aggregate(name.span)),
+        None => is_aggregate(&fold(name)).then_some(Found::Aggregate(name.span)),
     }
 }
 

@@ -14,7 +14,7 @@ use super::aggregates::{has_aggregate, hide_distinct_order, is_rank, restore_dis
 use super::scope::{Scope, find_column};
 use super::select::unparenthesized;
 use super::table_functions::{plain_arguments, series_array};
-use super::{Binder, Output, Purpose, names, refuse_any, rewrite, rows};
+use super::{Binder, Output, Purpose, names, ordered_set, refuse_any, rewrite, rows};
 use crate::limits::SUBQUERY_DEPTH_MAX;
 use crate::{Error, Result, session_bounds};
 
@@ -156,6 +156,9 @@ impl Visitor<'_, '_> {
         self.mark_json_operands(expr);
         if let Expr::Function(call) = expr {
             hide_distinct_order(call);
+            if let Some(spelled) = ordered_set::over_array(call)? {
+                *expr = spelled;
+            }
         }
         let (left, op, right, any) = match &*expr {
             Expr::Function(function) => return self.check_call(function),
@@ -238,6 +241,7 @@ impl Visitor<'_, '_> {
         let arguments = match &function.args {
             FunctionArguments::None => return Ok(()),
             FunctionArguments::List(list) => &list.args,
+            FunctionArguments::Subquery(_) if name == "array" => return Ok(()),
             FunctionArguments::Subquery(_) => {
                 return Err(Error::unsupported(format_args!("{name}(subquery)")).at(span));
             }
@@ -271,6 +275,16 @@ impl Visitor<'_, '_> {
             Expr::Identifier(name) => *expr = column_value(scopes, slice::from_ref(name))?,
             Expr::CompoundIdentifier(path) => *expr = column_value(scopes, path)?,
             Expr::Function(call) if is_rank(call) => *expr = rewrite::as_bigint(expr),
+            Expr::Function(Function {
+                name,
+                args: FunctionArguments::Subquery(query),
+                ..
+            }) => {
+                let column = self.single_column(query)?;
+                self.binder.add_parts(2)?;
+                let names = [(); 3].map(|()| self.binder.unique("element"));
+                *expr = rewrite::array_of(name.span(), query, &column.unique, names);
+            }
             Expr::Function(call) => match self.stand_in(call)? {
                 Some(other) => *expr = other,
                 None => {
@@ -324,6 +338,13 @@ impl Visitor<'_, '_> {
             let values = series_array(&plain_arguments(arguments, span)?, span)?;
             return Ok(Some(rewrite::expression("unnest($1)", &[&values])));
         }
+        if name == "age"
+            && let [start] = &plain_arguments(arguments, span)?[..]
+        {
+            self.note_clock(span);
+            let template = "age(CAST(now() AS DATE), $1)";
+            return Ok(Some(rewrite::expression_at(span, template, &[start])));
+        }
         // A view has only `now()`, which is a column of the clock to it.
         let template = match name.as_str() {
             _ if self.binder.purpose == Purpose::OneOff || !arguments.is_empty() => {
@@ -334,10 +355,14 @@ impl Visitor<'_, '_> {
             "current_date" => "CAST(now() AS DATE)",
             _ => return Ok(None),
         };
+        self.note_clock(span);
+        Ok(Some(rewrite::expression(template, &[])))
+    }
+
+    fn note_clock(&mut self, span: Span) {
         if self.binder.open_views == 0 {
             self.binder.clock.get_or_insert(span);
         }
-        Ok(Some(rewrite::expression(template, &[])))
     }
 
     /// Binds the subquery, and gives what stands for the test, unless that is as it was written.

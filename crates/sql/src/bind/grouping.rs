@@ -2,12 +2,15 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Visit, Visitor, visit_expressions};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, Ident, Query, Visit, Visitor, visit_expressions,
+};
+use sluicedb_expr::is_scalar_function;
 
 use super::Binder;
-use super::aggregates::is_aggregate;
 use super::scope::Scope;
 use super::select::unparenthesized;
+use crate::syntax::fold;
 use crate::{Error, Result};
 
 /// One use of a table that has a primary key, by the unique names of its columns.
@@ -71,6 +74,16 @@ fn contains(whole: &Expr, part: &Expr) -> bool {
     found.is_break()
 }
 
+/// An unknown function may be meant as an aggregate, so the fault is its own and not its argument's.
+fn may_aggregate(expr: &Expr) -> bool {
+    let Expr::Function(call @ Function { over: None, .. }) = expr else {
+        return false;
+    };
+    let name = call.name.0.last().and_then(|part| part.as_ident());
+    name.map(fold)
+        .is_some_and(|name| name != "unnest" && !is_scalar_function(&name))
+}
+
 /// Collects the names that are read outside the query's own aggregates.
 #[derive(Default)]
 struct Loose {
@@ -93,7 +106,7 @@ impl Visitor for Loose {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Self::Break> {
-        self.open_aggregates += usize::from(self.open_queries == 0 && is_aggregate(expr));
+        self.open_aggregates += usize::from(self.open_queries == 0 && may_aggregate(expr));
         if let (Expr::Identifier(name), 0) = (expr, self.open_aggregates) {
             self.names.push(name.clone());
         }
@@ -101,7 +114,7 @@ impl Visitor for Loose {
     }
 
     fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Self::Break> {
-        self.open_aggregates -= usize::from(self.open_queries == 0 && is_aggregate(expr));
+        self.open_aggregates -= usize::from(self.open_queries == 0 && may_aggregate(expr));
         ControlFlow::Continue(())
     }
 }

@@ -12,6 +12,7 @@ mod grouping;
 mod insert;
 mod levels;
 mod names;
+mod ordered_set;
 mod privileges;
 mod query;
 mod relations;

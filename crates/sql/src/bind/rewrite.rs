@@ -34,13 +34,7 @@ pub(super) fn table_alias(name: Ident, columns: &[Output]) -> TableAlias {
 }
 
 pub(super) fn coalesce(span: Span, first: &Expr, second: &Expr) -> Expr {
-    fill_at(
-        span,
-        "coalesce($1, $2)",
-        Parser::parse_expr,
-        &[first, second],
-        &[],
-    )
+    expression_at(span, "coalesce($1, $2)", &[first, second])
 }
 
 /// `VALUES`, with unique names for its columns.
@@ -88,6 +82,21 @@ pub(super) fn in_common_types(
 pub(super) fn only_row(subquery: &Query, column: &Ident, alias: &Ident) -> Expr {
     let template = format!("(SELECT \"only row\"(count(*), min({column})) FROM first AS {alias})");
     fill(&template, Parser::parse_expr, &[], &[subquery])
+}
+
+/// `ARRAY(subquery)`. A window without an order takes that of its subquery.
+pub(super) fn array_of(
+    span: Span,
+    subquery: &Query,
+    column: &Ident,
+    [place, inner, outer]: [Ident; 3],
+) -> Expr {
+    let template = format!(
+        "coalesce((SELECT array_agg({column} ORDER BY {place}) FROM (
+            SELECT {column}, CAST(row_number() OVER () AS BIGINT) AS {place} FROM first AS {inner}
+        ) AS {outer}), '{{}}')"
+    );
+    fill_at(span, &template, Parser::parse_expr, &[], &[subquery])
 }
 
 /// The query under a `LIMIT` and an `OFFSET` that are not constants, and so become conditions.
@@ -205,6 +214,11 @@ pub(super) fn for_any_row(
 /// An expression of our own text, with `values` for `$1` and so on.
 pub fn expression(template: &str, values: &[&Expr]) -> Expr {
     fill(template, Parser::parse_expr, values, &[])
+}
+
+/// An error in the template's own text points at `span`.
+pub(super) fn expression_at(span: Span, template: &str, values: &[&Expr]) -> Expr {
+    fill_at(span, template, Parser::parse_expr, values, &[])
 }
 
 pub(super) fn query(template: &str, values: &[&Expr], queries: &[&Query]) -> Query {

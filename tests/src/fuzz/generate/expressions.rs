@@ -154,7 +154,13 @@ impl Generator {
             let keys = self.several(1, 2, |own| own.pick(&scope.columns).sql);
             return Some(sql!["grouping(", Sql::list(", ", keys), ")"]);
         }
-        let choices = Some(templates::aggregates(of)).filter(|choices| !choices.is_empty())?;
+        let choices = match self.chance(0.08) {
+            true => templates::ordered_sets(of),
+            false => &[],
+        };
+        let choices = [choices, templates::aggregates(of)]
+            .into_iter()
+            .find(|choices| !choices.is_empty())?;
         let template = self.template_for(choices, &rows);
         loop {
             let call = Call {
@@ -252,6 +258,21 @@ impl Generator {
 
     fn scalar_subquery(&mut self, of: Type, scope: &Scope) -> Sql {
         let outer = self.correlation(scope);
+        if matches!(of, Type::Ints | Type::Texts) && self.chance(0.5) {
+            let field = self.field(if of == Type::Ints {
+                Type::Int
+            } else {
+                Type::Text
+            });
+            let rows = sql!["(", self.query(&[field], &outer), ") ", self.name("r")];
+            return sql![
+                "ARRAY(SELECT * FROM ",
+                rows,
+                " ORDER BY 1",
+                self.direction(),
+                ")"
+            ];
+        }
         let query = if of == Type::Risky {
             let field = self.field(Type::Small);
             self.subquery(&[field], &outer)

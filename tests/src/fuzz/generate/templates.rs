@@ -118,7 +118,7 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
         Text => &[
             "($text || $text)",
             "($text || $int)",
-            "{lower|upper|reverse|trim|ltrim}($text)",
+            "{lower|upper|initcap|reverse|trim|ltrim}($text)",
             "{left|right}($text, $small)",
             "substr($text, $small, {1|2})",
             "replace($text, $text, $text)",
@@ -173,6 +173,8 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
             "(- $interval)",
             "($small * INTERVAL '1 hour')",
             "($time - $time)",
+            "age($timestamp, $timestamp)",
+            "age($zoned, $zoned)",
         ],
         Json => &["($json -> {'a'|'b'|0|2|-1})"],
         Ints => &[
@@ -273,6 +275,24 @@ pub(super) fn aggregates(of: Type) -> &'static [&'static str] {
             "(sum($int)$tail)::int",
         ],
         Bytes | Uuid | Json => &[],
+    }
+}
+
+/// Aggregates that can't be window functions.
+pub(super) fn ordered_sets(of: Type) -> &'static [&'static str] {
+    const PICKED: &str = "{percentile_disc(0)|percentile_disc(0.4)|percentile_disc(1)|mode()} \
+                          WITHIN GROUP (ORDER BY $same{| DESC})$tail";
+    match of {
+        Float => &[
+            PICKED,
+            "percentile_cont({0.25|0.5|1}) WITHIN GROUP (ORDER BY {$small|$big|$price}{| DESC})$tail",
+        ],
+        Interval => &[
+            PICKED,
+            "percentile_cont({0.3|0.5}) WITHIN GROUP (ORDER BY $small * INTERVAL '1 hour')$tail",
+        ],
+        Json | Ints | Texts | Approx | Risky => &[],
+        _ => &[PICKED],
     }
 }
 

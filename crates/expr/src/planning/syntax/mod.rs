@@ -23,7 +23,7 @@ use super::frames::INTERVAL_MARK;
 use super::operators::{ALL, ANY, DISTINCT, NOT_DISTINCT, PARAMETER};
 use super::udwf::is_window_function;
 use crate::coercion::in_queries;
-use crate::function::NAMED;
+use crate::function::is_scalar_function;
 use crate::{AggregateFunction, Error, Result};
 
 /// Planning takes time that grows with the cube of the depth. `AND` and `OR` don't count.
@@ -169,7 +169,7 @@ fn check_clauses(function: &Function) -> Result<()> {
         let message = format!("window function {name} requires an OVER clause");
         return Err(Error::invalid(message));
     }
-    if (has_inner_clause || has_outer_clause) && NAMED.iter().any(|(scalar, _)| *scalar == name) {
+    if (has_inner_clause || has_outer_clause) && is_scalar_function(&name) {
         return Err(Error::invalid(format!(
             "{name} is not an aggregate function"
         )));
