@@ -275,7 +275,10 @@ impl<'a> Trial<'a> {
     fn note_error(&mut self, place: Option<(usize, Mode)>, error: &Error) {
         let details = error.to_string();
         let symptom = match error.kind() {
-            ErrorKind::Unsupported => Symptom::Refused(gist(&details)),
+            // In other words, it is DataFusion that can't go on with a query that we took.
+            ErrorKind::Unsupported if details.contains("not supported") => {
+                Symptom::Refused(gist(&details))
+            }
             ErrorKind::Invalid if STATED_LIMITS.iter().any(|own| details.contains(own)) => {
                 Symptom::Refused(gist(&details))
             }

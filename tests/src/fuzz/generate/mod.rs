@@ -2,6 +2,7 @@
 //! one under which only equal rows tie.
 
 mod expressions;
+mod layers;
 mod queries;
 mod relations;
 mod schema;

@@ -11,6 +11,9 @@ use crate::fuzz::types::Type;
 
 impl Generator {
     pub(super) fn outermost_query(&mut self) -> Sql {
+        if !self.is_large && self.chance(0.25) {
+            return self.layered_query();
+        }
         self.reads_left = match self.is_large {
             true => self.pick(&[1, 1, 1, 2]),
             false => self.pick(&[1, 1, 2, 2, 2, 3, 3, 4, 5]),
@@ -224,7 +227,7 @@ impl Generator {
         ]
     }
 
-    fn grouping_sets(&mut self, keys: Vec<Sql>) -> Sql {
+    pub(super) fn grouping_sets(&mut self, keys: Vec<Sql>) -> Sql {
         let all = Sql::list(", ", keys.clone());
         match self.between(0, 3) {
             0 => sql!["ROLLUP (", all, ")"],

@@ -36,7 +36,7 @@ impl Generator {
         }
     }
 
-    fn stored(&mut self) -> Relation {
+    pub(super) fn stored(&mut self) -> Relation {
         self.reads_left -= 1;
         let tables = self.tables.clone();
         let with = self.pick_if(&tables, |table| table.kind == TableKind::With);
@@ -178,6 +178,10 @@ impl Generator {
 
     fn join(&mut self, outer: &[Column]) -> Relation {
         let (left, right) = (self.left_side(outer), self.relation(outer));
+        self.joined(left, right, outer)
+    }
+
+    pub(super) fn joined(&mut self, left: Relation, right: Relation, outer: &[Column]) -> Relation {
         let columns = [&left.columns[..], &right.columns].concat();
         let kind = self.choose_within(" {|||LEFT |LEFT |LEFT |RIGHT |FULL |FULL |CROSS }JOIN ");
         let mut conditions = Vec::new();

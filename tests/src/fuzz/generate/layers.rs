@@ -1,0 +1,139 @@
+//! Reports in layers: groups, joins and windows over one another that pass bare columns on.
+//!
+//! An optimizer reasons about such columns: which are unique, equal, constant, sorted or never NULL.
+//! The expressions of other queries mostly hide them from it.
+
+use std::rc::Rc;
+
+use super::relations::Relation;
+use super::{Column, Field, Generator, Scope, columns_of, names};
+use crate::fuzz::tree::{Dialect, Role, Sql, sql};
+use crate::fuzz::types::Type;
+
+struct Layer {
+    query: Sql,
+    fields: Vec<Field>,
+}
+
+impl Generator {
+    pub(super) fn layered_query(&mut self) -> Sql {
+        // Without reads, no condition has a subquery.
+        self.reads_left = 0;
+        let depth = self.pick(&[1, 2, 2, 2, 3]);
+        let Layer { query, fields } = self.layer(depth);
+        if self.chance(0.5) {
+            return query;
+        }
+        let sorted = sql![query, self.total_order(&fields)];
+        self.piece(Role::SortedQuery, sorted)
+    }
+
+    /// `depth` is the number of layers beneath it.
+    fn layer(&mut self, depth: usize) -> Layer {
+        let Relation { sql, mut columns } = self.layer_input(depth);
+        columns.retain(|column| column.of.is_comparable());
+        let filter = self.sometimes(0.2, |own| match own.chance(0.6) {
+            true => sql![" WHERE ", own.lookup(&columns)],
+            false => sql![" WHERE ", own.link(&columns, &columns)],
+        });
+        let (rows, shape) = (Scope::new(columns, &[]), self.between(0, 9));
+        let (mut shown, mut group_by) = (self.some_of(&rows.columns), Sql::empty());
+        match shape {
+            0..=4 => (shown, group_by) = self.layer_groups(rows),
+            5 if !shown.is_empty() => {
+                let call = self.choose_within("{rank()|dense_rank()|count(*)} OVER (");
+                let sql = sql![call, self.window_by_peers(&rows), ")"];
+                shown.push(Column { sql, of: Type::Big });
+            }
+            _ => {}
+        }
+        if shown.is_empty() || self.chance(0.12) {
+            let (sql, of) = (self.literal_or_null(Type::Small), Type::Small);
+            shown.push(Column { sql, of });
+        }
+        let fields: Vec<Field> = shown.iter().map(|column| self.field(column.of)).collect();
+        let item =
+            |(column, field): (&Column, &Field)| field.tie(sql![&column.sql, " AS ", &field.name]);
+        let list = Sql::list(", ", shown.iter().zip(&fields).map(item));
+        let distinct = self.sometimes(if shape < 8 { 0.08 } else { 1.0 }, |_| "DISTINCT ".into());
+        let query = sql!["SELECT ", distinct, list, " FROM ", sql, filter, group_by];
+        let query = self.piece(Role::Query, query);
+        Layer { query, fields }
+    }
+
+    fn some_of(&mut self, columns: &[Column]) -> Vec<Column> {
+        match columns {
+            [] => Vec::new(),
+            _ => self.several(1, 3, |own| own.pick(columns)),
+        }
+    }
+
+    /// What is selected, and the `GROUP BY`.
+    fn layer_groups(&mut self, rows: Scope) -> (Vec<Column>, Sql) {
+        let mut keys = self.some_of(&rows.columns);
+        keys.sort_by_cached_key(|key| key.sql.text(Dialect::Ours));
+        keys.dedup_by_key(|key| key.sql.text(Dialect::Ours));
+        let written: Vec<Sql> = keys.iter().map(|key| self.optional(&key.sql)).collect();
+        let group_by = match written.len() {
+            0 => Sql::empty(),
+            _ if self.chance(0.1) => sql![" GROUP BY ", self.grouping_sets(written)],
+            _ => sql![" GROUP BY ", Sql::list(", ", written)],
+        };
+        keys.retain(|_| self.chance(0.85));
+        let scope = Scope {
+            group: Some(Rc::new(rows)),
+            ..Scope::default()
+        };
+        if keys.is_empty() || self.chance(0.6) {
+            let of = self.pick(&[Type::Big, Type::Small]);
+            keys.extend(self.aggregate(of, &scope).map(|sql| Column { sql, of }));
+        }
+        (keys, group_by)
+    }
+
+    fn layer_input(&mut self, depth: usize) -> Relation {
+        let mut input = self.layer_beneath(depth);
+        if depth > 0 && self.chance(0.55) {
+            let other_depth = self.pick(&[0, 0, 1]);
+            let other = self.layer_beneath(other_depth);
+            input = match self.chance(0.6) {
+                true => self.joined(input, other, &[]),
+                false => self.joined(other, input, &[]),
+            };
+        }
+        input.sql = self.piece(Role::Relation, input.sql);
+        input
+    }
+
+    fn layer_beneath(&mut self, depth: usize) -> Relation {
+        let Some(depth) = depth.checked_sub(1) else {
+            return self.stored();
+        };
+        let Layer { query, mut fields } = self.layer(depth);
+        let query = match self.between(0, 15) {
+            0 => {
+                let limit = self.pick(&["", " LIMIT 3", " LIMIT 2 OFFSET 1"]);
+                let sorted = sql![query, self.total_order(&fields), limit];
+                self.piece(Role::SortedQuery, sorted)
+            }
+            1 => {
+                let (columns, [one, other]) = (names(&fields), [(); 2].map(|()| self.name("r")));
+                let operator = self.choose_within(" {UNION|UNION ALL|UNION ALL|INTERSECT} ");
+                let side = |alias| sql!["SELECT ", &columns, " FROM (", &query, ") ", alias];
+                sql![side(one), operator, side(other)]
+            }
+            2 => {
+                let (copy, alias) = (self.field(Type::Small), self.name("r"));
+                let list = sql![names(&fields), ", unnest(ARRAY[2, 1, 2]) AS ", &copy.name];
+                fields.push(copy);
+                sql!["SELECT ", list, " FROM (", query, ") ", alias]
+            }
+            _ => query,
+        };
+        let alias = self.name("r");
+        Relation {
+            columns: columns_of(&alias, &fields),
+            sql: sql!["(", query, ") ", alias],
+        }
+    }
+}
