@@ -4,6 +4,7 @@ mod analyzer;
 mod arguments;
 mod bind;
 mod collected;
+mod dependencies;
 mod extreme;
 mod frames;
 mod groups;
@@ -95,6 +96,7 @@ pub fn session_builder() -> SessionStateBuilder {
             Arc::new(AggregateFunctionPlanner),
             Arc::new(WindowFunctionPlanner),
         ])
+        .with_relation_planners(vec![Arc::new(dependencies::ForgetInFrom)])
         .with_analyzer_rules(analyzer_rules)
         .with_optimizer_rules(optimizer::rules())
         .with_query_planner(Arc::new(one_off::OneOffPlanner))

@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::bind::as_bound;
+use super::dependencies::forget;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rewrite = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
@@ -25,6 +26,10 @@ pub(super) fn rules() -> Vec<Rule> {
             "push_down_filter" => push_down_filter,
             "optimize_unions" => flatten_unions,
             "eliminate_cross_join" => reorder_joins,
+            "eliminate_duplicated_expr"
+            | "eliminate_join"
+            | "optimize_projections"
+            | "replace_distinct_aggregate" => without_dependencies,
             _ => return Some(rule),
         };
         Some(Arc::new(Corrected { rule, rewrite }))
@@ -58,6 +63,17 @@ impl OptimizerRule for Corrected {
     ) -> Result<Transformed<LogicalPlan>> {
         (self.rewrite)(&self.rule, plan, config)
     }
+}
+
+/// A rule that is given one node at a time asks for them only at a sort or a `DISTINCT`.
+fn without_dependencies(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let asks = rule.apply_order().is_none()
+        || matches!(plan, LogicalPlan::Sort(_) | LogicalPlan::Distinct(_));
+    rule.rewrite(if asks { forget(plan)? } else { plan }, config)
 }
 
 /// Beside a distinct aggregate, `sum` would become a sum of sums: of another type, and rounded twice.

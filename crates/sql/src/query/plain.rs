@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, Result};
+use datafusion::common::{Column, Result, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Window};
@@ -17,7 +17,7 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
 use super::padding::{ForgetBeforePadding, Opaque};
 
@@ -89,10 +89,19 @@ pub(super) fn with_plain_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// Fails now for a window that would fail once it runs.
 pub(super) fn checked(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     plan.apply(|node| {
-        if let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() {
-            window.partition_by_sort_keys()?;
-        } else if let Some(window) = node.downcast_ref::<WindowAggExec>() {
-            window.partition_by_sort_keys()?;
+        let (sorted, calls) = if let Some(window) = node.downcast_ref::<WindowAggExec>() {
+            (window.partition_by_sort_keys()?, window.window_expr())
+        } else if let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() {
+            let sorted = window.partition_by_sort_keys()?;
+            if window.input_order_mode != InputOrderMode::Sorted {
+                return Ok(TreeNodeRecursion::Continue);
+            }
+            (sorted, window.window_expr())
+        } else {
+            return Ok(TreeNodeRecursion::Continue);
+        };
+        if sorted.len() < calls[0].partition_by().len() {
+            return internal_err!("a window's input is not sorted by its partition");
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

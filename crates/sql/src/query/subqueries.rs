@@ -75,10 +75,19 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
         found |=
             !is_scalar || !outer_names(&subquery)?.is_empty() || checks_its_row_count(&subquery)?;
     }
+    plan.apply_expressions(|expr| {
+        found |= expr.exists(|part| Ok(is_written_correlated(part)))?;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
     Ok(found)
 }
 
 /// It may read no outer column any more, once its constants have been folded.
+fn is_written_correlated(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarSubquery(own) if !own.outer_ref_columns.is_empty())
+}
+
+/// The same for a side of a join.
 fn is_written_lateral(side: &LogicalPlan) -> bool {
     match side {
         LogicalPlan::SubqueryAlias(alias) => is_written_lateral(&alias.input),
