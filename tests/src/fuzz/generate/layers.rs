@@ -5,6 +5,7 @@
 
 use std::rc::Rc;
 
+use super::queries::fenced;
 use super::relations::Relation;
 use super::{Column, Field, Generator, Scope, columns_of, names};
 use crate::fuzz::tree::{Dialect, Role, Sql, sql};
@@ -38,8 +39,9 @@ impl Generator {
         });
         let (rows, shape) = (Scope::new(columns, &[]), self.between(0, 9));
         let (mut shown, mut group_by) = (self.some_of(&rows.columns), Sql::empty());
+        let has_sets = shape <= 4 && self.chance(0.1);
         match shape {
-            0..=4 => (shown, group_by) = self.layer_groups(rows),
+            0..=4 => (shown, group_by) = self.layer_groups(rows, has_sets),
             5 if !shown.is_empty() => {
                 let call = self.choose_within("{rank()|dense_rank()|count(*)} OVER (");
                 let sql = sql![call, self.window_by_peers(&rows), ")"];
@@ -55,9 +57,14 @@ impl Generator {
         let item =
             |(column, field): (&Column, &Field)| field.tie(sql![&column.sql, " AS ", &field.name]);
         let list = Sql::list(", ", shown.iter().zip(&fields).map(item));
-        let distinct = self.sometimes(if shape < 8 { 0.08 } else { 1.0 }, |_| "DISTINCT ".into());
+        let chance = match shape {
+            _ if has_sets => 0.0,
+            0..=7 => 0.08,
+            _ => 1.0,
+        };
+        let distinct = self.sometimes(chance, |_| "DISTINCT ".into());
         let query = sql!["SELECT ", distinct, list, " FROM ", sql, filter, group_by];
-        let query = self.piece(Role::Query, query);
+        let query = self.piece(Role::Query, if has_sets { fenced(query) } else { query });
         Layer { query, fields }
     }
 
@@ -69,14 +76,14 @@ impl Generator {
     }
 
     /// What is selected, and the `GROUP BY`.
-    fn layer_groups(&mut self, rows: Scope) -> (Vec<Column>, Sql) {
+    fn layer_groups(&mut self, rows: Scope, has_sets: bool) -> (Vec<Column>, Sql) {
         let mut keys = self.some_of(&rows.columns);
         keys.sort_by_cached_key(|key| key.sql.text(Dialect::Ours));
         keys.dedup_by_key(|key| key.sql.text(Dialect::Ours));
         let written: Vec<Sql> = keys.iter().map(|key| self.optional(&key.sql)).collect();
         let group_by = match written.len() {
             0 => Sql::empty(),
-            _ if self.chance(0.1) => sql![" GROUP BY ", self.grouping_sets(written)],
+            _ if has_sets => sql![" GROUP BY ", self.grouping_sets(written)],
             _ => sql![" GROUP BY ", Sql::list(", ", written)],
         };
         keys.retain(|_| self.chance(0.85));

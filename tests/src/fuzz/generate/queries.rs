@@ -215,16 +215,22 @@ impl Generator {
         // `HAVING` may be applied before or after a failing value is computed.
         let chance = if is_risky(fields) { 0.0 } else { 0.25 };
         let having = self.sometimes(chance, |own| sql![" HAVING ", own.condition(&scope)]);
-        if self.chance(chance / 2.0) {
+        let may_skip_sort = scope.has_grouping_sets && from.text(Dialect::Ours).contains(" = ");
+        if self.chance(chance / 2.0) && !may_skip_sort {
             scope.windows = Windows::ByPeers;
         }
-        sql![
+        let query = sql![
             "SELECT ",
             self.select_list(fields, &scope),
             from,
             group_by,
             having
-        ]
+        ];
+        if scope.has_grouping_sets {
+            fenced(query)
+        } else {
+            query
+        }
     }
 
     pub(super) fn grouping_sets(&mut self, keys: Vec<Sql>) -> Sql {
@@ -311,6 +317,16 @@ impl Generator {
         let list = self.select_list(fields, &Scope::new(columns_of(&alias, &inputs), outer));
         sql!["SELECT ", list, " FROM (", ranked, ") ", alias, filter]
     }
+}
+
+/// PostgreSQL 15 does not sort by a key of grouping sets that a condition equates with a constant,
+/// though some sets have NULL for it. Behind this it has forgotten the condition.
+pub(super) fn fenced(query: Sql) -> Sql {
+    sql![
+        Sql::dialects("", "SELECT * FROM ("),
+        query,
+        Sql::dialects("", " OFFSET 0) sets")
+    ]
 }
 
 fn is_risky(fields: &[Field]) -> bool {
