@@ -3,7 +3,10 @@
 //! An optimizer reasons about such columns: which are unique, equal, constant, sorted or never NULL.
 //! The expressions of other queries mostly hide them from it.
 
+use std::collections::HashSet;
 use std::rc::Rc;
+
+use rand::seq::SliceRandom;
 
 use super::queries::fenced;
 use super::relations::Relation;
@@ -68,18 +71,24 @@ impl Generator {
         Layer { query, fields }
     }
 
+    /// Mostly the first comes first, so that one key runs through all layers.
     fn some_of(&mut self, columns: &[Column]) -> Vec<Column> {
-        match columns {
-            [] => Vec::new(),
-            _ => self.several(1, 3, |own| own.pick(columns)),
+        let Some(first) = columns.first() else {
+            return Vec::new();
+        };
+        let count = self.pick(&[1, 1, 2, 2, 3]);
+        let mut picked = self.several(count, count, |own| own.pick(columns));
+        if self.chance(0.75) {
+            picked[0] = first.clone();
         }
+        picked
     }
 
     /// What is selected, and the `GROUP BY`.
     fn layer_groups(&mut self, rows: Scope, has_sets: bool) -> (Vec<Column>, Sql) {
         let mut keys = self.some_of(&rows.columns);
-        keys.sort_by_cached_key(|key| key.sql.text(Dialect::Ours));
-        keys.dedup_by_key(|key| key.sql.text(Dialect::Ours));
+        let mut seen = HashSet::new();
+        keys.retain(|key| seen.insert(key.sql.text(Dialect::Ours)));
         let written: Vec<Sql> = keys.iter().map(|key| self.optional(&key.sql)).collect();
         let group_by = match written.len() {
             0 => Sql::empty(),
@@ -103,10 +112,12 @@ impl Generator {
         if depth > 0 && self.chance(0.55) {
             let other_depth = self.pick(&[0, 0, 1]);
             let other = self.layer_beneath(other_depth);
-            input = match self.chance(0.6) {
+            let columns = [&input.columns[..], &other.columns].concat();
+            let Relation { sql, .. } = match self.chance(0.6) {
                 true => self.joined(input, other, &[]),
                 false => self.joined(other, input, &[]),
             };
+            input = Relation { sql, columns };
         }
         input.sql = self.piece(Role::Relation, input.sql);
         input
@@ -114,7 +125,9 @@ impl Generator {
 
     fn layer_beneath(&mut self, depth: usize) -> Relation {
         let Some(depth) = depth.checked_sub(1) else {
-            return self.stored();
+            let mut table = self.stored();
+            table.columns.shuffle(&mut self.random);
+            return table;
         };
         let Layer { query, mut fields } = self.layer(depth);
         let query = match self.between(0, 15) {
