@@ -16,7 +16,11 @@ use crate::compare::{difference, misplaced};
 use crate::{Follower, Row};
 
 /// A query beyond one of these counts as refused.
-const STATED_LIMITS: [&str; 2] = ["more than 250 tables", "more than 120 levels deep"];
+const STATED_LIMITS: [&str; 3] = [
+    "more than 250 tables",
+    "read tables more than 250 times",
+    "more than 120 levels deep",
+];
 
 const DEADLINE: Duration = Duration::from_secs(600);
 /// How long a subscription that differs is given to catch up.

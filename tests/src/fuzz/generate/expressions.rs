@@ -105,6 +105,7 @@ impl Generator {
                     let float = self.value(Type::Float, scope, depth);
                     sql![float, Sql::dialects("", "::text::numeric")]
                 }
+                "decimals" => Sql::dialects("", " + 0.00000"),
                 "distinct" if call.is_distinct => self.optional("DISTINCT "),
                 "order" if !call.is_window => {
                     let argument = first_argument

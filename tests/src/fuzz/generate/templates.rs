@@ -218,6 +218,7 @@ pub(super) fn scalars(of: Type) -> &'static [&'static str] {
 
 /// `$distinct` and `$order` stand for those clauses, and `$tail` for `FILTER` and `OVER`. PostgreSQL
 /// adds up an `$exact` float as a decimal, since its own float sums depend on the order of the rows.
+/// `$decimals` gives its copy of a whole number some.
 pub(super) fn aggregates(of: Type) -> &'static [&'static str] {
     const EXTREMES: &str = "{min|max}($distinct$same)$tail";
     match of {
@@ -265,8 +266,8 @@ pub(super) fn aggregates(of: Type) -> &'static [&'static str] {
             "avg($distinct$price)$tail",
             "avg($numeric)$tail",
             "({sum|avg}($exact)$tail)::float8",
-            "{variance|var_pop|stddev|stddev_pop}($distinct$int)$tail",
             // Of large whole numbers, PostgreSQL gives a deviation without decimals.
+            "{variance|var_pop|stddev|stddev_pop}($distinct$int$decimals)$tail",
             "{var_samp|stddev_samp}($price + 0.00000)$tail",
             "{var_samp|var_pop|stddev}(($small)::float8)$tail",
         ],
