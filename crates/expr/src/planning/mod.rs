@@ -4,6 +4,7 @@ mod analyzer;
 mod arguments;
 mod bind;
 mod collected;
+mod comparisons;
 mod dependencies;
 mod extreme;
 mod frames;
@@ -99,5 +100,6 @@ pub fn session_builder() -> SessionStateBuilder {
         .with_relation_planners(vec![Arc::new(dependencies::ForgetInFrom)])
         .with_analyzer_rules(analyzer_rules)
         .with_optimizer_rules(optimizer::rules())
+        .with_physical_optimizer_rules(optimizer::physical_rules())
         .with_query_planner(Arc::new(one_off::OneOffPlanner))
 }

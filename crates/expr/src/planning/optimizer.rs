@@ -6,8 +6,11 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use super::bind::as_bound;
+use super::comparisons::normalize;
 use super::dependencies::forget;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -39,6 +42,13 @@ pub(super) fn rules() -> Vec<Rule> {
         .into_iter()
         .filter_map(correct)
         .collect()
+}
+
+pub(super) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    // For a grand total with `FILTER` it puts in the values of another that is beneath it.
+    rules.retain(|rule| rule.name() != "aggregate_statistics");
+    rules
 }
 
 #[derive(Debug)]
@@ -151,6 +161,7 @@ fn push_down_filter(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
+    let plan = normalize(plan);
     let (mut node, mut conditions) = (&plan, Vec::new());
     while let LogicalPlan::Filter(filter) = node {
         conditions.push(&filter.predicate);

@@ -36,9 +36,13 @@ impl Generator {
     fn layer(&mut self, depth: usize) -> Layer {
         let Relation { sql, mut columns } = self.layer_input(depth);
         columns.retain(|column| column.of.is_comparable());
-        let filter = self.sometimes(0.2, |own| match own.chance(0.6) {
-            true => sql![" WHERE ", own.lookup(&columns)],
-            false => sql![" WHERE ", own.link(&columns, &columns)],
+        let filter = self.sometimes(0.3, |own| {
+            let about = own.some_of(&columns);
+            let conditions = own.several(1, 3, |own| {
+                let condition = own.plain_condition(&about);
+                own.optional(condition)
+            });
+            sql![" WHERE ", Sql::list(" AND ", conditions)]
         });
         let (rows, shape) = (Scope::new(columns, &[]), self.between(0, 9));
         let (mut shown, mut group_by) = (self.some_of(&rows.columns), Sql::empty());
@@ -69,6 +73,30 @@ impl Generator {
         let query = sql!["SELECT ", distinct, list, " FROM ", sql, filter, group_by];
         let query = self.piece(Role::Query, if has_sets { fenced(query) } else { query });
         Layer { query, fields }
+    }
+
+    /// Several of these on one column may imply or contradict each other.
+    fn plain_condition(&mut self, columns: &[Column]) -> Sql {
+        let Some(Column { sql, of }) = self.pick_if(columns, |_| true) else {
+            return "true".into();
+        };
+        let operator = self.choose_within(" {=|<>|<|<=|<=|>|>=|>=} ");
+        match self.between(0, 9) {
+            0..=2 => sql![sql, operator, self.literal_or_null(of)],
+            3..=5 => sql![self.literal_or_null(of), operator, sql],
+            6 => self.lookup(columns),
+            7 => self.link(columns, columns),
+            _ => {
+                let [one, other] = [(); 2].map(|()| self.plain_condition(columns));
+                sql![
+                    self.pick(&["(", "(", "NOT ("]),
+                    one,
+                    self.pick(&[" OR ", " OR ", " AND "]),
+                    other,
+                    ")"
+                ]
+            }
+        }
     }
 
     /// Mostly the first comes first, so that one key runs through all layers.
