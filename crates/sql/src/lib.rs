@@ -23,6 +23,7 @@ mod error;
 mod inputs;
 pub mod limits;
 mod logical;
+mod namesakes;
 mod parameters;
 mod planner;
 mod prepared;

@@ -20,7 +20,7 @@ use sluicedb_rows::ColumnType;
 use crate::bind::TableUses;
 use crate::series::Series;
 use crate::table::Table;
-use crate::{Error, Result, session_bounds};
+use crate::{Error, Result, namesakes, session_bounds};
 
 /// The query as DataFusion first plans it, before types are coerced. It needs a deep stack.
 pub(crate) fn plan(
@@ -29,13 +29,17 @@ pub(crate) fn plan(
     tables: &TableUses,
     parameters: &[Option<ColumnType>],
 ) -> Result<LogicalPlan> {
-    let planned = || {
-        let mut statement = ast::Statement::Query(Box::new(query.clone()));
+    let attempt = |query: ast::Query| {
+        let mut statement = ast::Statement::Query(Box::new(query));
         sluicedb_expr::prepare_with_parameters(&mut statement, parameters)?;
         let names = Names { session, tables };
-        Ok(SqlToRel::new(&names).sql_statement_to_plan(statement)?)
+        SqlToRel::new(&names).sql_statement_to_plan(statement)
     };
-    planned().map_err(|error| located(error, session, query, tables, parameters))
+    let planned = match attempt(query.clone()) {
+        Err(error) if namesakes::are_the_cause(&error) => attempt(namesakes::told_apart(query)),
+        other => other,
+    };
+    planned.map_err(|error| located(error.into(), session, query, tables, parameters))
 }
 
 /// Points an error of planning or typing at the expression that causes it, if one does.

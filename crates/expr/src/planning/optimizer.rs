@@ -46,8 +46,9 @@ pub(super) fn rules() -> Vec<Rule> {
 
 pub(super) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
-    // For a grand total with `FILTER` it puts in the values of another that is beneath it.
-    rules.retain(|rule| rule.name() != "aggregate_statistics");
+    // The first gives a grand total with `FILTER` the values of another that is beneath it. The
+    // second moves a limit past a window, which then sees only some of the groups.
+    rules.retain(|rule| !matches!(rule.name(), "aggregate_statistics" | "LimitAggregation"));
     rules
 }
 

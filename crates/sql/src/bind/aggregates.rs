@@ -67,6 +67,17 @@ pub(super) fn refuse_aggregates(node: &impl Visit, place: &str) -> Result<()> {
     Err(Error::invalid(format!("{kind} functions are not allowed in {place}")).at(span))
 }
 
+/// `place` names a clause that is computed before any window function.
+pub(super) fn refuse_windows(node: &mut impl VisitMut, place: &str) -> Result<()> {
+    let mut outcome = Ok(());
+    calls_in(node, |call| {
+        if is_window(call) && outcome.is_ok() {
+            outcome = refuse_aggregates(call, place);
+        }
+    });
+    outcome
+}
+
 pub(super) fn is_window(expr: &Expr) -> bool {
     matches!(found_at(expr), Some(Found::Window(_)))
 }

@@ -51,6 +51,13 @@ impl Binder<'_> {
         (!has_one_row).then(|| rewrite::only_row(query, column, &self.unique("subquery")))
     }
 
+    pub(super) fn single_column(&mut self, query: &mut Query) -> Result<Output> {
+        match <[Output; 1]>::try_from(self.subquery(query)?) {
+            Ok([column]) => Ok(column),
+            Err(_) => Err(Error::invalid("the subquery must give one column").at(query.span())),
+        }
+    }
+
     /// Binds a query that can read the columns around it.
     pub(super) fn subquery(&mut self, query: &mut Query) -> Result<Vec<Output>> {
         if self.scopes.len() > SUBQUERY_DEPTH_MAX {
@@ -279,12 +286,7 @@ impl Visitor<'_, '_> {
                 name,
                 args: FunctionArguments::Subquery(query),
                 ..
-            }) => {
-                let column = self.single_column(query)?;
-                self.binder.add_parts(2)?;
-                let names = [(); 3].map(|()| self.binder.unique("element"));
-                *expr = rewrite::array_of(name.span(), query, &column.unique, names);
-            }
+            }) => *expr = self.binder.array_subquery(query, name.span())?,
             Expr::Function(call) => match self.stand_in(call)? {
                 Some(other) => *expr = other,
                 None => {
@@ -293,7 +295,7 @@ impl Visitor<'_, '_> {
                 }
             },
             Expr::Subquery(query) => {
-                let column = self.single_column(query)?;
+                let column = self.binder.single_column(query)?;
                 if !is_quantified && let Some(checked) = self.binder.only_row(query, &column.unique)
                 {
                     *expr = checked;
@@ -374,7 +376,7 @@ impl Visitor<'_, '_> {
     ) -> Result<Option<Expr>> {
         let (parts, null_is_false) = (self.binder.parts, !negated && self.only_truth_matters());
         let Expr::Tuple(row) = operand else {
-            let column = self.single_column(subquery)?;
+            let column = self.binder.single_column(subquery)?;
             if null_is_false {
                 return Ok(None);
             }
@@ -394,12 +396,5 @@ impl Visitor<'_, '_> {
             true => rewrite::expression("NOT ($1)", &[&any]),
             false => any,
         }))
-    }
-
-    fn single_column(&mut self, query: &mut Query) -> Result<Output> {
-        match <[Output; 1]>::try_from(self.binder.subquery(query)?) {
-            Ok([column]) => Ok(column),
-            Err(_) => Err(Error::invalid("the subquery must give one column").at(query.span())),
-        }
     }
 }

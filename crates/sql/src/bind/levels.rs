@@ -86,8 +86,7 @@ impl Binder<'_> {
         let may_read_keys = has_keys
             && (has_subquery(&select.projection)
                 || has_subquery(&select.having)
-                || has_subquery(&select.distinct)
-                || has_subquery(&select.named_window));
+                || has_subquery(&select.distinct));
         let mut scope = scope.clone();
         if may_read_keys || !aggregates.is_empty() {
             let mut parts = (select.clone(), order.to_vec(), windows.clone());
@@ -141,11 +140,7 @@ impl Binder<'_> {
         (select.selection, select.having, inner.distinct) = (None, None, None);
         if level == Level::Groups {
             select.selection = inner.having.take();
-            inner.named_window.clear();
             mover.move_from(&mut select.selection);
-            mover.move_from(&mut select.named_window);
-        } else {
-            select.named_window.clear();
         }
         let Mover {
             moved, is_needed, ..
@@ -164,17 +159,6 @@ impl Binder<'_> {
         select.from = vec![rewrite::derived(inner, self.unique("level"))];
         Ok(Some(columns))
     }
-}
-
-/// A window function may not stand in `HAVING`, where no level could compute it.
-pub(super) fn refuse_windows(having: &mut Option<Expr>) -> Result<()> {
-    let mut outcome = Ok(());
-    calls_in(having, |call| {
-        if is_window(call) && outcome.is_ok() {
-            outcome = refuse_aggregates(call, "HAVING");
-        }
-    });
-    outcome
 }
 
 /// The item of the select list that a key names by its position.

@@ -5,12 +5,14 @@
 //! `ORDER BY` refer to the select list by position. Syntax that DataFusion would ignore is refused.
 
 mod aggregates;
+mod array_subquery;
 mod assignments;
 mod expression;
 mod from;
 mod grouping;
 mod insert;
 mod levels;
+mod named_windows;
 mod names;
 mod ordered_set;
 mod privileges;
@@ -116,6 +118,8 @@ struct Binder<'a> {
     keyed: Vec<grouping::Keyed>,
     /// How many ordinary views are being bound, one inside the other.
     open_views: usize,
+    /// How many `ARRAY(subquery)` are around what is being bound.
+    open_arrays: usize,
     parameters: Parameters,
     names_made: usize,
     parts: usize,
@@ -152,6 +156,7 @@ impl<'a> Binder<'a> {
             named: Vec::new(),
             keyed: Vec::new(),
             open_views: 0,
+            open_arrays: 0,
             parameters: Parameters::default(),
             names_made: 0,
             parts: 0,

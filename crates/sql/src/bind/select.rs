@@ -10,12 +10,11 @@ use std::mem;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
-use super::aggregates::{has_aggregate, refuse_aggregates};
+use super::aggregates::{has_aggregate, refuse_aggregates, refuse_windows};
 use super::expression::Clause;
-use super::levels::refuse_windows;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
-use super::{Binder, Output, refuse_any, rewrite};
+use super::{Binder, Output, named_windows, refuse_any, rewrite};
 use crate::limits::COLUMNS_MAX;
 use crate::syntax::fold;
 use crate::{Error, Result};
@@ -53,6 +52,7 @@ impl Binder<'_> {
         order: &mut [OrderByExpr],
         scope: &Scope,
     ) -> Result<Vec<Output>> {
+        named_windows::spell_out(select, order)?;
         let (mut outputs, mut values) = (Vec::new(), Vec::new());
         for item in mem::take(&mut select.projection) {
             for column in self.select_item(item, scope)? {
@@ -66,7 +66,7 @@ impl Binder<'_> {
             }
             check_width(outputs.len())?;
         }
-        refuse_windows(&mut select.having)?;
+        refuse_windows(&mut select.having, "HAVING")?;
         let lifted = self.lifted().len();
         self.expression(&mut select.selection, Clause::Filter)?;
         refuse_aggregates(&select.selection, "WHERE")?;
@@ -79,7 +79,6 @@ impl Binder<'_> {
         {
             *condition = rewrite::expression("($1) AND count(*) >= 0", &[condition]);
         }
-        self.expression(&mut select.named_window, Clause::Other)?;
         let lifted = self.lifted().len();
         self.group_by(&mut select.group_by, scope, &outputs, &values)?;
         self.refuse_lifted(lifted, "GROUP BY")?;

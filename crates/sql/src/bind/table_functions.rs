@@ -124,12 +124,19 @@ impl Binder<'_> {
                     _ => vec![series_array(&call.arguments, call.span)?],
                 };
                 // It streams, so it may be longer than any array.
-                if self.purpose == Purpose::OneOff && is_constant_integer_series(&call) {
+                if self.purpose == Purpose::OneOff
+                    && self.open_arrays == 0
+                    && is_constant_integer_series(&call)
+                {
                     let alias = rewrite::table_alias(self.unique(&call.name), &outputs);
                     *factor = rewrite::series(call.arguments, alias);
                     return with_alias(Scope::of(&outputs).named(None, call.name), call.alias);
                 }
-                (elements(call.span, &arrays, &outputs), outputs, call.name)
+                let query = match self.open_arrays {
+                    0 => elements(call.span, &arrays, &outputs),
+                    _ => self.sorted_elements(call.span, &arrays, &outputs),
+                };
+                (query, outputs, call.name)
             }
             other => {
                 let feature = format_args!("the table function {other}()");
@@ -143,6 +150,19 @@ impl Binder<'_> {
             sample: None,
         };
         with_alias(Scope::of(&outputs).named(None, name), call.alias)
+    }
+
+    /// Rows have no order but that of an `ORDER BY`, which an array of them needs.
+    fn sorted_elements(&mut self, span: Span, arrays: &[Expr], outputs: &[Output]) -> Query {
+        let mut numbered = outputs.to_vec();
+        numbered.resize_with(arrays.len() + 1, || self.output("ordinality".to_owned()));
+        let (columns, place) = (
+            rewrite::column_list(outputs),
+            &numbered[arrays.len()].unique,
+        );
+        let alias = self.unique("elements");
+        let template = format!("SELECT {columns} FROM first AS {alias} ORDER BY {place}");
+        rewrite::query_at(span, &template, &[], &[&elements(span, arrays, &numbered)])
     }
 
     /// A single column takes the name of the alias.

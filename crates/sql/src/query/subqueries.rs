@@ -57,9 +57,12 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
             let follows =
                 |call: &Expr| window_call(&call.clone().unalias()).is_ok_and(follows_input);
             window.window_expr.iter().any(follows)
-                && window
-                    .input
-                    .exists(|own| Ok(matches!(own, LogicalPlan::Sort(_))))?
+                && window.input.exists(|own| {
+                    Ok(matches!(
+                        own,
+                        LogicalPlan::Sort(_) | LogicalPlan::Distinct(Distinct::On(_))
+                    ))
+                })?
         }
         // DataFusion may drop the sort beneath an `OFFSET` that has no count.
         LogicalPlan::Limit(limit) => {
