@@ -29,7 +29,7 @@ impl TimeZone {
     /// An expression as the analyzer of a session in this zone leaves it. Calls that have been
     /// analysed keep their own zone.
     pub fn analyse(self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
-        Ok(Binder(schema, self).bind(expr)?)
+        Binder(schema, self).bind(expr)
     }
 
     pub(super) fn of_options(options: &ConfigOptions) -> Self {
