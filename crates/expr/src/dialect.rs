@@ -62,8 +62,9 @@ impl Dialect for Postgres {
         BASE.is_identifier_part(character)
     }
 
+    /// A sign starts the operand, as in `a>-1`.
     fn is_custom_operator_part(&self, character: char) -> bool {
-        BASE.is_custom_operator_part(character)
+        BASE.is_custom_operator_part(character) && !matches!(character, '+' | '-')
     }
 
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {

@@ -108,6 +108,12 @@ impl From<DataFusionError> for Error {
                 let ours = cause.downcast_ref::<Self>().cloned();
                 ours.unwrap_or_else(|| Self::new(cause.to_string()))
             }
+            DataFusionError::NotImplemented(message) if message.starts_with("Unnest should be") => {
+                Self::Unsupported(
+                    "unnest or generate_series in this place is not supported; move it to FROM"
+                        .to_owned(),
+                )
+            }
             DataFusionError::NotImplemented(message) => Self::Unsupported(one_line(message)),
             DataFusionError::SchemaError(cause, _) => Self::invalid(cause.to_string()),
             DataFusionError::ArrowError(cause, _) => Self::from(&**cause),

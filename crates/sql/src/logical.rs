@@ -29,7 +29,8 @@ pub(crate) fn plan(
     tables: &TableUses,
     parameters: &[Option<ColumnType>],
 ) -> Result<LogicalPlan> {
-    let attempt = |query: ast::Query| {
+    let attempt = |mut query: ast::Query| {
+        namesakes::tell_unnests_apart(&mut query);
         let mut statement = ast::Statement::Query(Box::new(query));
         sluicedb_expr::prepare_with_parameters(&mut statement, parameters)?;
         let names = Names { session, tables };

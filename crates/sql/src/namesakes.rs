@@ -2,15 +2,26 @@
 //!
 //! It names an aggregate, a window function or a key by its text, less parentheses and what is in its
 //! subqueries, and refuses two of one name. So those parts are put in a `CASE` with a number of their
-//! own. That hides them from optimizers, and is done only to a query that has been refused.
+//! own. That hides them from optimizers, and is done only where it is needed.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, SchemaError};
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Query, Select, VisitMut, VisitorMut, visit_expressions_mut,
+};
 
-use crate::bind::expression;
+use crate::bind::{column_name, expression};
+
+/// Two of these with one name are not refused, but taken for the same.
+pub(crate) fn tell_unnests_apart(query: &mut Query) {
+    let mut numbering = Numbering::default();
+    let ControlFlow::Continue(()) = visit_expressions_mut(query, |expr| match expr {
+        Expr::Function(_) if column_name(expr) == "unnest" => expr.visit(&mut numbering),
+        _ => ControlFlow::Continue(()),
+    });
+}
 
 pub(crate) fn are_the_cause(error: &DataFusionError) -> bool {
     match error.find_root() {

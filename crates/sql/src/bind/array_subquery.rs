@@ -1,19 +1,22 @@
 //! `ARRAY(subquery)`, whose elements are in the subquery's order.
 
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, visit_expressions};
+use datafusion::sql::sqlparser::ast::{
+    Expr, GroupByExpr, Query, Select, SetExpr, SetOperator, SetQuantifier, TableFactor,
+    TableWithJoins,
+};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-use super::{Binder, names, refuse_any, rewrite};
-use crate::Result;
+use super::table_functions::makes_rows;
+use super::{Binder, rewrite};
+use crate::{Error, Result};
 
 impl Binder<'_> {
     /// Binds the subquery, and gives what stands for the whole.
     pub(super) fn array_subquery(&mut self, query: &mut Query, span: Span) -> Result<Expr> {
-        let feature =
-            "without ORDER BY, ARRAY of VALUES or of a select list with unnest or generate_series";
-        refuse_any([(would_lose_order(query), feature)], span)?;
+        if Order::of_query(query) == Order::Lost {
+            let feature = "without ORDER BY, ARRAY of a subquery of this form";
+            return Err(Error::unsupported(feature).at(span));
+        }
         self.open_arrays += 1;
         let column = self.single_column(query);
         self.open_arrays -= 1;
@@ -23,22 +26,64 @@ impl Binder<'_> {
     }
 }
 
-/// PostgreSQL gives these rows in the order in which they are made.
-fn would_lose_order(query: &Query) -> bool {
-    let makes_rows = |expr: &Expr| match expr {
-        Expr::Function(_) if matches!(&*names::column_name(expr), "unnest" | "generate_series") => {
-            ControlFlow::Break(())
+/// What becomes of the order in which PostgreSQL gives some rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    /// Nobody can count on one.
+    Open,
+    Kept,
+    Lost,
+}
+
+impl Order {
+    fn of_query(query: &Query) -> Self {
+        match &*query.body {
+            _ if query.order_by.is_some() => Self::Kept,
+            SetExpr::Select(select) => Self::of_select(select),
+            SetExpr::Query(inner) => Self::of_query(inner),
+            SetExpr::Values(_)
+            | SetExpr::SetOperation {
+                op: SetOperator::Union,
+                set_quantifier: SetQuantifier::All,
+                ..
+            } => Self::Lost,
+            _ => Self::Open,
         }
-        _ => ControlFlow::Continue(()),
-    };
-    query.order_by.is_none()
-        && match &*query.body {
-            SetExpr::Values(_) => true,
-            SetExpr::Query(inner) => would_lose_order(inner),
-            SetExpr::Select(select) => {
-                select.distinct.is_none()
-                    && visit_expressions(&select.projection, makes_rows).is_break()
-            }
-            _ => false,
+    }
+
+    fn of_select(select: &Select) -> Self {
+        let is_grouped =
+            !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        if is_grouped || select.distinct.is_some() {
+            Self::Open
+        } else if makes_rows(&select.projection) {
+            Self::Lost
+        } else {
+            Self::of_join(&select.from)
         }
+    }
+
+    fn of_join(from: &[TableWithJoins]) -> Self {
+        let mut orders = Vec::new();
+        for TableWithJoins { relation, joins } in from {
+            orders.push(Self::of_factor(relation));
+            orders.extend(joins.iter().map(|join| Self::of_factor(&join.relation)));
+        }
+        match orders[..] {
+            [only] => only,
+            _ if orders.iter().all(|own| *own == Self::Open) => Self::Open,
+            _ => Self::Lost,
+        }
+    }
+
+    fn of_factor(factor: &TableFactor) -> Self {
+        match factor {
+            TableFactor::Derived { subquery, .. } => Self::of_query(subquery),
+            TableFactor::NestedJoin {
+                table_with_joins, ..
+            } => Self::of_join(std::slice::from_ref(table_with_joins)),
+            TableFactor::Table { args: None, .. } => Self::Open,
+            _ => Self::Kept,
+        }
+    }
 }

@@ -15,6 +15,7 @@ mod levels;
 mod named_windows;
 mod names;
 mod ordered_set;
+mod parentheses;
 mod privileges;
 mod query;
 mod relations;

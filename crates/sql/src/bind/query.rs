@@ -11,12 +11,14 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use super::aggregates::refuse_aggregates;
 use super::expression::Clause;
 use super::from::column_aliases;
+use super::parentheses::merge_clauses;
 use super::scope::Scope;
 use super::{Binder, Output, WithQuery, names, refuse_any, rewrite};
 use crate::{Error, Result};
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &mut Query) -> Result<Vec<Output>> {
+        merge_clauses(query);
         refuse_any(
             [
                 (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),

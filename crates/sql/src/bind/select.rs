@@ -14,6 +14,7 @@ use super::aggregates::{has_aggregate, refuse_aggregates, refuse_windows};
 use super::expression::Clause;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
+use super::table_functions::makes_rows;
 use super::{Binder, Output, named_windows, refuse_any, rewrite};
 use crate::limits::COLUMNS_MAX;
 use crate::syntax::fold;
@@ -105,9 +106,16 @@ impl Binder<'_> {
         };
         select.projection = values.into_iter().zip(&outputs).map(item).collect();
         // DataFusion would not keep the columns that such a key reads.
-        for OrderByExpr { expr: key, .. } in order.iter_mut().filter(|key| has_subquery(&key.expr))
-        {
-            if select.distinct == Some(Distinct::Distinct) {
+        let (is_distinct, unnests) = (
+            select.distinct == Some(Distinct::Distinct),
+            makes_rows(&select.projection),
+        );
+        let must_select = |key: &Expr| {
+            has_subquery(key)
+                || !is_distinct && selected_position(key).is_none() && (unnests || makes_rows(key))
+        };
+        for OrderByExpr { expr: key, .. } in order.iter_mut().filter(|key| must_select(&key.expr)) {
+            if is_distinct {
                 let message =
                     "for SELECT DISTINCT, ORDER BY must name a subquery by its alias or position";
                 return Err(Error::invalid(message).at(key.span()));

@@ -1,8 +1,10 @@
 //! Functions in `FROM`. All but a constant series become subqueries.
 
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor,
-    Value,
+    Value, Visit, visit_expressions,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -86,6 +88,17 @@ pub(super) fn plain_arguments(arguments: &[FunctionArg], span: Span) -> Result<V
         _ => Err(Error::unsupported("a named argument").at(span)),
     };
     arguments.iter().map(plain).collect()
+}
+
+/// Whether one of these functions is called as a value in it, or in one of its subqueries.
+pub(super) fn makes_rows(node: &impl Visit) -> bool {
+    let found = visit_expressions(node, |expr| match expr {
+        Expr::Function(_) if matches!(&*names::column_name(expr), "unnest" | "generate_series") => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
 
 /// The values of `generate_series`, as an array.
