@@ -24,7 +24,7 @@ fn an_error_points_at_its_cause() {
         "SELECT count(*), ^sum(sum(x)) FROM a",
         "SELECT x FROM a GROUP BY ^sum(x)",
         "SELECT y, ^x + 1 FROM a GROUP BY x + 2, y",
-        "SELECT x, ^sum(x) OVER w FROM a",
+        "SELECT x, sum(x) OVER ^w FROM a",
         "SELECT count(*) FROM a HAVING ^rank() OVER () > 1",
         "SELECT 1 FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.x = ^max(a.x))",
         "SELECT x FROM a GROUP BY ROLLUP (^x, x)",
