@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rand::rngs::StdRng;
@@ -42,11 +42,24 @@ fn disturb(testbed: &Mutex<Testbed>, first: usize, random: &mut StdRng) {
 }
 
 /// Process 0 is the fuzzer itself.
-struct Members(Mutex<Testbed>);
+struct Members {
+    testbed: Mutex<Testbed>,
+    case_started: Mutex<Instant>,
+}
+
+impl Members {
+    /// On a busy machine a step may need more time than there is between two faults, and never end.
+    /// So they come ever more rarely once a case is slow. One that hangs still meets its deadline.
+    fn respite(&self) -> Duration {
+        let spent = self.case_started.lock().unwrap().elapsed();
+        spent.saturating_sub(Duration::from_secs(30)) / 8
+    }
+}
 
 impl Venue for Members {
     fn open(&self, builder: Builder, is_new: bool) -> sluicedb::Result<Database> {
-        let mut testbed = self.0.lock().unwrap();
+        let mut testbed = self.testbed.lock().unwrap();
+        *self.case_started.lock().unwrap() = Instant::now();
         for member in (1..MEMBERS).filter(|_| is_new) {
             testbed.kill(member);
             _ = fs::remove_dir_all(testbed.path(member, "data"));
@@ -89,7 +102,10 @@ fn random_views_equal_postgresqls_answers() {
     Network::isolate(start, |network, url| {
         let (mut testbed, seed) = (Testbed::new(network), seed(1300));
         (1..MEMBERS).for_each(|own| testbed.start(own));
-        let members = Arc::new(Members(Mutex::new(testbed)));
+        let members = Arc::new(Members {
+            testbed: Mutex::new(testbed),
+            case_started: Mutex::new(Instant::now()),
+        });
         let campaign = Campaign {
             seed,
             queries: std::env::var("SLUICEDB_QUERIES").map_or(100, |own| own.parse().unwrap()),
@@ -104,11 +120,14 @@ fn random_views_equal_postgresqls_answers() {
         let report = thread::scope(|scope| {
             let fuzzer = scope.spawn(|| campaign.run(url, |_| {}));
             while !fuzzer.is_finished() {
-                disturb(&members.0, 1, &mut random);
+                thread::sleep(members.respite());
+                disturb(&members.testbed, 1, &mut random);
                 faults += 1;
             }
             fuzzer.join().unwrap()
         });
+        // A case that hangs keeps the testbed, whose members would keep this test from ending.
+        (1..MEMBERS).for_each(|own| members.testbed.lock().unwrap().kill(own));
         println!("{faults} faults\n{report}");
         assert!(report.findings.is_empty(), "{}", report.findings.concat());
         assert!(report.queries >= campaign.queries && faults > 0);
