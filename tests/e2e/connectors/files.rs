@@ -109,14 +109,13 @@ fn a_file_that_is_truncated_replaced_or_gone_is_named() {
     let later: Vec<_> = changes(&ours.path("out"))
         .into_iter()
         .filter(|own| own.0 > 1)
-        .map(|own| (own.1, own.2))
         .collect();
     assert_eq!(
         later,
         [
-            (-1, "2,b".to_owned()),
-            (1, "2,B".to_owned()),
-            (1, "4,d".to_owned())
+            (2, -1, "2,b".to_owned()),
+            (2, 1, "2,B".to_owned()),
+            (2, 1, "4,d".to_owned())
         ]
     );
 

@@ -141,9 +141,10 @@ pub(super) fn published(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The changes in a sink's CSV files, as version, diff and the rest of the line.
+/// The changes in a sink's CSV files, as version, diff and the rest of the line. Fails unless versions
+/// come in order, each with its removals first. Beyond that they have none, so they are sorted.
 pub(super) fn changes(dir: &Path) -> Vec<(u64, i64, String)> {
-    let mut all = Vec::new();
+    let mut all: Vec<(u64, i64, String)> = Vec::new();
     for path in published(dir) {
         for line in fs::read_to_string(path).unwrap().lines().skip(1) {
             let parts: Vec<&str> = line.splitn(3, ',').collect();
@@ -154,12 +155,13 @@ pub(super) fn changes(dir: &Path) -> Vec<(u64, i64, String)> {
             ));
         }
     }
+    assert!(all.is_sorted_by_key(|own| (own.0, own.1 > 0)), "{all:?}");
+    all.sort();
     all
 }
 
-/// The rows that changes add up to. Fails if versions go back, or a row goes that is not there.
+/// The rows that changes add up to. Fails if a row goes that is not there.
 pub(super) fn replay(changes: &[(u64, i64, String)]) -> Vec<String> {
-    assert!(changes.is_sorted_by_key(|own| own.0));
     let mut rows = BTreeMap::<&str, i64>::new();
     for (version, diff, row) in changes {
         let count = rows.entry(row).or_default();
