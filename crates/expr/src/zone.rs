@@ -66,11 +66,6 @@ impl TimeZone {
         *self == Self::UTC
     }
 
-    /// Whether every day there has 24 hours.
-    pub fn is_fixed(self) -> bool {
-        matches!(self.0, Rule::SecondsEast(_))
-    }
-
     /// The same values in the type that [`Self::label_type`] gives.
     pub fn label(self, array: &ArrayRef) -> ArrayRef {
         match self.label_type(array.data_type()) {

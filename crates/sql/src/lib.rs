@@ -22,6 +22,7 @@ mod duration;
 mod error;
 mod inputs;
 pub mod limits;
+mod lists;
 mod logical;
 mod namesakes;
 mod parameters;

@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::bind::{column_name, expression};
+use crate::lists::position_in;
 
 /// Two of these with one name are not refused, but taken for the same.
 pub(crate) fn tell_unnests_apart(query: &mut Query) {
@@ -89,14 +90,7 @@ impl VisitorMut for Numbering {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
         let is_value = (self.quantified.pop_if(|own| std::ptr::eq(*own, expr))).is_none();
         if is_value && self.open_queries == 0 && is_left_out_of_names(expr) {
-            let number = self
-                .parts
-                .iter()
-                .position(|own| own == expr)
-                .unwrap_or_else(|| {
-                    self.parts.push(expr.clone());
-                    self.parts.len() - 1
-                });
+            let number = position_in(&mut self.parts, expr.clone());
             *expr = expression(&format!("CASE WHEN {number} >= 0 THEN $1 END"), &[expr]);
         }
         ControlFlow::Continue(())

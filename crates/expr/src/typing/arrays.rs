@@ -2,6 +2,7 @@
 
 use sluicedb_rows::ColumnType::{self, *};
 
+use super::time::common_moment;
 use super::{Signature, TEXTS, declared, signature};
 use crate::coercion::{
     Operand, array_of, common_type, comparison_type, is_accepted, is_integer, is_number, pair,
@@ -139,8 +140,7 @@ fn series(operands: &[Operand]) -> Result<Option<Signature>> {
     let types = || operands.iter().filter_map(|operand| operand.column_type);
     let has = |wanted| types().any(|own| own == wanted);
     let found = if has(Date) || has(Timestamp) || has(TimestampTz) || has(Interval) {
-        let is_local = has(Timestamp) && !has(TimestampTz);
-        let own = if is_local { Timestamp } else { TimestampTz };
+        let own = common_moment(operands);
         declared(operands, &[own, own, Interval], 0, array_of(own)?)
     } else {
         let known = types().next().map(|_| common_type("series", operands));

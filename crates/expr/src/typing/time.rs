@@ -71,9 +71,9 @@ pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<O
                 _ => declared(operands, &[zone, TimestampTz], 0, Timestamp),
             }
         }
-        (T::Age, &[end, start]) => declared(operands, &[common_moment(end, start); 2], 0, Interval),
+        (T::Age, [_, _]) => declared(operands, &[common_moment(operands); 2], 0, Interval),
         (T::DateBin, &[_, source, origin]) => {
-            let own = common_moment(source, origin);
+            let own = common_moment(&[source, origin]);
             declared(operands, &[Interval, own, own], 0, own)
         }
         (T::TimeBucket, &[_, source]) => {
@@ -108,9 +108,9 @@ pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<O
     })
 }
 
-fn common_moment(a: Operand, b: Operand) -> ColumnType {
-    let types = [a.column_type, b.column_type];
-    let is_local = types.contains(&Some(Timestamp)) && !types.contains(&Some(TimestampTz));
+pub(super) fn common_moment(operands: &[Operand]) -> ColumnType {
+    let has = |wanted| operands.iter().any(|own| own.column_type == Some(wanted));
+    let is_local = has(Timestamp) && !has(TimestampTz);
     if is_local { Timestamp } else { TimestampTz }
 }
 

@@ -1,16 +1,15 @@
 //! Calls that compute over several rows, outside subqueries.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Ident, OrderByExpr, Query, Visit, VisitMut, Visitor, VisitorMut,
+    FunctionArguments, Ident, OrderByExpr, Visit, VisitMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::ordered_set::ORDERED_SETS;
 use super::select::has_subquery;
+use super::walk::{find_own, visit_own};
 use crate::syntax::fold;
 use crate::{Error, Result};
 
@@ -50,7 +49,7 @@ enum Found {
 
 /// Whether the first such call is an aggregate.
 pub(super) fn has_aggregate(node: &impl Visit) -> bool {
-    matches!(find(node), Some(Found::Aggregate(_)))
+    matches!(find_own(node, found_at), Some(Found::Aggregate(_)))
 }
 
 pub(super) fn is_aggregate(expr: &Expr) -> bool {
@@ -59,7 +58,7 @@ pub(super) fn is_aggregate(expr: &Expr) -> bool {
 
 /// `place` names a clause that is computed row by row.
 pub(super) fn refuse_aggregates(node: &impl Visit, place: &str) -> Result<()> {
-    let (kind, span) = match find(node) {
+    let (kind, span) = match find_own(node, found_at) {
         None => return Ok(()),
         Some(Found::Aggregate(span)) => ("aggregate", span),
         Some(Found::Window(span)) => ("window", span),
@@ -83,37 +82,12 @@ pub(super) fn is_window(expr: &Expr) -> bool {
 }
 
 /// Visits each such call, before any that are left in it.
-pub(super) fn calls_in(node: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
-    let ControlFlow::Continue(()) = node.visit(&mut Calls {
-        visit,
-        open_queries: 0,
-    });
-}
-
-struct Calls<F> {
-    visit: F,
-    open_queries: usize,
-}
-
-impl<F: FnMut(&mut Expr)> VisitorMut for Calls<F> {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.open_queries += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.open_queries -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        if self.open_queries == 0 && found_at(expr).is_some() {
-            (self.visit)(expr);
+pub(super) fn calls_in(node: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
+    visit_own(node, |expr| {
+        if found_at(expr).is_some() {
+            visit(expr);
         }
-        ControlFlow::Continue(())
-    }
+    });
 }
 
 pub(super) fn is_rank(call: &Function) -> bool {
@@ -130,35 +104,6 @@ fn found_at(expr: &Expr) -> Option<Found> {
     match call.over {
         Some(_) => Some(Found::Window(name.span)),
         None => is_aggregate(&fold(name)).then_some(Found::Aggregate(name.span)),
-    }
-}
-
-fn find(node: &impl Visit) -> Option<Found> {
-    node.visit(&mut Finder { open_queries: 0 }).break_value()
-}
-
-struct Finder {
-    open_queries: usize,
-}
-
-impl Visitor for Finder {
-    type Break = Found;
-
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<Found> {
-        self.open_queries += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Found> {
-        self.open_queries -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Found> {
-        match found_at(expr) {
-            Some(found) if self.open_queries == 0 => ControlFlow::Break(found),
-            _ => ControlFlow::Continue(()),
-        }
     }
 }
 

@@ -25,6 +25,7 @@ mod scope;
 mod select;
 mod table_functions;
 mod time_windows;
+mod walk;
 mod write;
 
 use std::collections::HashMap;

@@ -13,8 +13,8 @@ use super::aggregates::{calls_in, refuse_windows};
 use crate::syntax::fold;
 use crate::{Error, Result};
 
-/// The query has yet to be bound.
-pub(super) fn spell_out(select: &mut Select, order: &mut [OrderByExpr]) -> Result<()> {
+/// The query has yet to be bound. Gives the definitions that no call has taken.
+pub(super) fn spell_out(select: &mut Select, order: &mut [OrderByExpr]) -> Result<Vec<WindowSpec>> {
     refuse_windows(&mut select.named_window, "window definitions")?;
     let mut windows = Windows::default();
     for NamedWindowDefinition(name, definition) in mem::take(&mut select.named_window) {
@@ -27,11 +27,15 @@ pub(super) fn spell_out(select: &mut Select, order: &mut [OrderByExpr]) -> Resul
         };
         windows.0.push((fold(&name), window));
     }
-    let mut outcome = Ok(());
+    let (mut outcome, mut used) = (Ok(()), Vec::new());
     let mut visit = |call: &mut Expr| {
         if let (Expr::Function(call), Ok(())) = (call, &outcome)
             && let Some(over) = &mut call.over
         {
+            used.extend(match &*over {
+                WindowType::NamedWindow(name) => Some(fold(name)),
+                WindowType::WindowSpec(own) => own.window_name.as_ref().map(fold),
+            });
             let window = match &*over {
                 WindowType::NamedWindow(name) => windows.find(name).cloned(),
                 WindowType::WindowSpec(own) => windows.complete(own.clone()),
@@ -42,7 +46,8 @@ pub(super) fn spell_out(select: &mut Select, order: &mut [OrderByExpr]) -> Resul
     calls_in(&mut select.projection, &mut visit);
     calls_in(&mut select.distinct, &mut visit);
     order.iter_mut().for_each(|key| calls_in(key, &mut visit));
-    outcome
+    let unused = (windows.0.into_iter()).filter(|(name, _)| !used.contains(name));
+    outcome.map(|()| unused.map(|(_, window)| window).collect())
 }
 
 #[derive(Default)]

@@ -1,6 +1,8 @@
 //! Clauses after a query in parentheses, which are that query's own: `(… LIMIT 2) ORDER BY x` sorts first.
 
-use datafusion::sql::sqlparser::ast::{LimitClause, Query, SetExpr};
+use std::mem;
+
+use datafusion::sql::sqlparser::ast::{LimitClause, Query, SetExpr, Values};
 
 /// Where both have a clause of one kind, PostgreSQL fails. The outer then applies to the inner's rows.
 pub(super) fn merge_clauses(outer: &mut Query) {
@@ -42,7 +44,12 @@ pub(super) fn merge_clauses(outer: &mut Query) {
         }
         (own, other) => *own = own.take().or(other),
     }
-    outer.body = inner.body.clone();
+    let nothing = SetExpr::Values(Values {
+        explicit_row: false,
+        value_keyword: false,
+        rows: Vec::new(),
+    });
+    *outer.body = mem::replace(&mut *inner.body, nothing);
 }
 
 /// Whether it has a limit, and whether an offset.

@@ -53,7 +53,12 @@ impl Binder<'_> {
         order: &mut [OrderByExpr],
         scope: &Scope,
     ) -> Result<Vec<Output>> {
-        named_windows::spell_out(select, order)?;
+        let mut unused_windows = named_windows::spell_out(select, order)?;
+        self.expression(&mut unused_windows, Clause::Other)?;
+        // They compute nothing, but an aggregate in one still groups the query.
+        if has_aggregate(&unused_windows) {
+            (select.having).get_or_insert_with(|| Expr::value(Value::Boolean(true)));
+        }
         let (mut outputs, mut values) = (Vec::new(), Vec::new());
         for item in mem::take(&mut select.projection) {
             for column in self.select_item(item, scope)? {

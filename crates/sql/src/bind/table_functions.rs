@@ -1,10 +1,8 @@
 //! Functions in `FROM`. All but a constant series become subqueries.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor,
-    Value, Visit, visit_expressions,
+    Value, Visit,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -13,6 +11,7 @@ use super::expression::Clause;
 use super::from::with_alias;
 use super::names::{self, dotted};
 use super::scope::Scope;
+use super::walk::find_own;
 use super::{Binder, Output, Purpose, refuse_any, rewrite};
 use crate::syntax::fold;
 use crate::{Error, Result};
@@ -90,15 +89,13 @@ pub(super) fn plain_arguments(arguments: &[FunctionArg], span: Span) -> Result<V
     arguments.iter().map(plain).collect()
 }
 
-/// Whether one of these functions is called as a value in it, or in one of its subqueries.
+/// Whether one of these functions is called as a value in it.
 pub(super) fn makes_rows(node: &impl Visit) -> bool {
-    let found = visit_expressions(node, |expr| match expr {
-        Expr::Function(_) if matches!(&*names::column_name(expr), "unnest" | "generate_series") => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    found.is_break()
+    let is_one = |expr: &Expr| {
+        matches!(expr, Expr::Function(_))
+            && matches!(&*names::column_name(expr), "unnest" | "generate_series")
+    };
+    find_own(node, |expr| is_one(expr).then_some(())).is_some()
 }
 
 /// The values of `generate_series`, as an array.

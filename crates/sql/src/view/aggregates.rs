@@ -5,8 +5,9 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use sluicedb_expr::AggregateFunction;
 use sluicedb_operators::{Aggregate, AggregateCall, Collect, Join, JoinKind, Operator, Plan};
 
-use super::emit::{Emitted, Emitter, Limit, join_plan, position_in, sort_keys};
+use super::emit::{Emitted, Emitter, Limit, join_plan, sort_keys};
 use crate::limits::QUERY_PARTS_MAX;
+use crate::lists::position_in;
 use crate::tree::{Bound, Id, Ids, Node, only_when};
 use crate::{Error, Result};
 

@@ -7,6 +7,7 @@ use sluicedb_rows::ColumnType;
 
 use super::expiry::when_known;
 use super::sessions::SessionWindow;
+use crate::lists::position_in;
 use crate::tree::{Bound, Columns, Id, Ids, Node, Top, all_of, ids, read_by};
 use crate::{Error, Result};
 
@@ -256,15 +257,4 @@ pub(super) fn join_plan(join: Join, inputs: Vec<Plan>) -> Plan {
             .collect(),
         inputs,
     }
-}
-
-/// Where `item` is in `items`, which gain it if they lack it.
-pub(super) fn position_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items
-        .iter()
-        .position(|known| *known == item)
-        .unwrap_or_else(|| {
-            items.push(item);
-            items.len() - 1
-        })
 }

@@ -3,8 +3,9 @@
 use datafusion::logical_expr::{Expr, Operator as Comparison};
 use sluicedb_operators::{Join, JoinKind};
 
-use super::emit::{Emitted, Emitter, Limit, join_plan, position_in};
+use super::emit::{Emitted, Emitter, Limit, join_plan};
 use crate::Result;
+use crate::lists::position_in;
 use crate::tree::{Columns, Ids, Node, all_of, can_fail, key, only_when, read_by};
 
 impl Emitter<'_> {

@@ -3,8 +3,9 @@
 use datafusion::logical_expr::Expr;
 use sluicedb_operators::{Operator, Plan, Session};
 
-use super::emit::{Emitted, Emitter, Limit, position_in};
+use super::emit::{Emitted, Emitter, Limit};
 use crate::Result;
+use crate::lists::position_in;
 use crate::session_bounds::{END, START};
 use crate::tree::{Id, Ids, Node, Window, constant_count, window_call};
 

@@ -12,7 +12,8 @@ use sluicedb_operators::{
 use sluicedb_rows::ColumnType;
 
 use super::aggregates::{collects, filtered_argument, function_named};
-use super::emit::{Emitted, Emitter, position_in, sort_keys};
+use super::emit::{Emitted, Emitter, sort_keys};
+use crate::lists::position_in;
 use crate::tree::{Ids, Node, Window, constant_count, counts_places, ranking_of, window_call};
 use crate::{Error, Result};
 
