@@ -237,7 +237,7 @@ fn a_backup_covers_all_members_and_a_wrong_directory_is_refused_by_name() {
             format!("member 1 ({}) {cause}", testbed.network.addresses[1]),
         );
         wait_until(&cause, || {
-            try_text(&mut client, "FLUSH").unwrap_err().contains(&cause)
+            try_text(&mut client, "FLUSH").is_err_and(|own| own.contains(&cause))
         });
         testbed.kill(1);
     };

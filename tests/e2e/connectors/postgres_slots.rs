@@ -137,7 +137,7 @@ fn it_logs_in_by_scram_over_tls_and_shows_the_password_nowhere() {
     pg.must("INSERT INTO t VALUES (3, 3)");
     pg.assert_same(&mut ours, "SELECT * FROM pg.t");
     assert_eq!(
-        pg.text("SELECT ssl FROM pg_stat_ssl JOIN pg_stat_replication USING (pid)"),
+        pg.text("SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_replication USING (pid)"),
         "t"
     );
     assert!(
@@ -184,10 +184,11 @@ fn the_slot_moves_while_published_tables_are_idle_but_only_as_far_as_is_stored()
         pg.text(&format!("SELECT '{confirmed}'::pg_lsn <= '{stored}'")),
         "t"
     );
-    assert_eq!(
-        ours.flushed("SELECT retained_bytes > 0, lag_bytes, error FROM system.sources"),
-        "true,0,-"
-    );
+    // The server may write to its log by itself at any time.
+    wait_until("the source to have no lag", || {
+        ours.flushed("SELECT retained_bytes > 0, lag_bytes, error FROM system.sources")
+            == "true,0,-"
+    });
 }
 
 #[test]

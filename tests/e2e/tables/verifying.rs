@@ -27,9 +27,12 @@ fn views_verify_while_input_flows() {
     let outcomes = thread::scope(|scope| {
         scope.spawn(|| {
             let mut writer = database.connect();
-            while !is_over.load(Ordering::SeqCst) {
+            loop {
                 writer.run("INSERT INTO t (g, x) VALUES (1, 0.1), (2, '-0'), (NULL, NULL)");
                 writer.run("DELETE FROM t WHERE id % 7 = 0");
+                if is_over.load(Ordering::SeqCst) {
+                    break;
+                }
             }
         });
         let views = ["VERIFY sums", "VERIFY copies"].repeat(15);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
 use postgres::{Client, NoTls};
-use sluicedb_harness::wait_until;
+use sluicedb_harness::{free_addresses, wait_until};
 
 use super::Server;
 use crate::home::Home;
@@ -85,7 +85,10 @@ fn on_a_full_disk_it_answers_reads_and_goes_on_by_itself_once_there_is_room() {
     let Some(disk) = crate::faults::SmallDisk::mount(&home.path("disk")) else {
         return;
     };
-    let mut server = Server::with(&["--data", &format!("{}/data", disk.path)]);
+    // It closes these and listens on them again, and no other test may take them in between.
+    let [listen, http] = free_addresses().map(|own| own.to_string());
+    let data = format!("{}/data", disk.path);
+    let mut server = Server::with(&["--data", &data, "--listen", &listen, "--http", &http]);
     let url = server.url("root");
     let mut client = Client::connect(&url, NoTls).unwrap();
     let count = |client: &mut Client| {
