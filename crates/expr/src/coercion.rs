@@ -30,6 +30,15 @@ impl<'a> Operand<'a> {
         }
     }
 
+    /// The greatest power of ten that an exact literal reaches.
+    pub(crate) fn magnitude(self) -> Option<u8> {
+        let (units, scale) = match *self.literal? {
+            ScalarValue::Decimal128(units, _, scale) => (units?, u8::try_from(scale).ok()?),
+            _ => (self.integer()?.into(), 0),
+        };
+        (units.unsigned_abs().checked_ilog10()? as u8).checked_sub(scale)
+    }
+
     /// Its own type, or the one that it takes beside `other`. A literal keeps all its digits.
     pub(crate) fn type_beside(self, other: ColumnType) -> Result<ColumnType> {
         Ok(match (self.column_type, other, self.text()) {

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -79,11 +79,14 @@ impl Dialect for Postgres {
         if is_isnull(parser) {
             return Some(Ok(self.prec_value(Precedence::Is)));
         }
-        if let Token::Tilde
-        | Token::TildeAsterisk
-        | Token::ExclamationMarkTilde
-        | Token::ExclamationMarkTildeAsterisk = parser.peek_token_ref().token
-        {
+        let is_match = matches!(
+            parser.peek_token_ref().token,
+            Token::Tilde
+                | Token::TildeAsterisk
+                | Token::ExclamationMarkTilde
+                | Token::ExclamationMarkTildeAsterisk
+        );
+        if is_match || is_question_mark(parser) {
             return Some(Ok(self.prec_value(Precedence::PgOther)));
         }
         BASE.get_next_precedence(parser)
@@ -96,6 +99,9 @@ impl Dialect for Postgres {
         }
         self.attempts_left.set(self.attempts_left.get() - 1);
 
+        if let Some(form) = trim_from(parser).or_else(|| frame_offset(parser)) {
+            return Some(form);
+        }
         // A sign binds tighter than `^`.
         if !parser.consume_token(&Token::Minus) {
             return None;
@@ -115,6 +121,9 @@ impl Dialect for Postgres {
     ) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IS, NOT};
 
+        if is_question_mark(parser) {
+            return Some(key_test(parser, left, precedence));
+        }
         // Left to itself, the parser takes `ISNULL` for an alias, and reads
         // `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
         if is_isnull(parser) {
@@ -155,4 +164,76 @@ impl Dialect for Postgres {
 fn is_isnull(parser: &Parser) -> bool {
     matches!(&parser.peek_token_ref().token, Token::Word(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull"))
+}
+
+/// The tokenizer takes it for a parameter.
+fn is_question_mark(parser: &Parser) -> bool {
+    matches!(&parser.peek_token_ref().token, Token::Placeholder(name) if name == "?")
+}
+
+fn key_test(parser: &mut Parser, left: &Expr, precedence: u8) -> Result<Expr, ParserError> {
+    parser.advance_token();
+    let op = if parser.consume_token(&Token::Pipe) {
+        BinaryOperator::QuestionPipe
+    } else if parser.consume_token(&Token::Ampersand) {
+        BinaryOperator::QuestionAnd
+    } else {
+        BinaryOperator::Question
+    };
+    let (left, right) = (
+        Box::new(left.clone()),
+        Box::new(parser.parse_subexpr(precedence)?),
+    );
+    Ok(Expr::BinaryOp { left, op, right })
+}
+
+fn keyword_at(parser: &Parser, ahead: usize) -> Keyword {
+    match &parser.peek_nth_token_ref(ahead).token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
+
+/// `TRIM(BOTH FROM text)`, with no characters given.
+fn trim_from(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    let is_it = keyword_at(parser, 0) == Keyword::TRIM
+        && parser.peek_nth_token_ref(1).token == Token::LParen
+        && matches!(
+            keyword_at(parser, 2),
+            Keyword::BOTH | Keyword::LEADING | Keyword::TRAILING
+        )
+        && keyword_at(parser, 3) == Keyword::FROM;
+    is_it.then(|| {
+        parser.advance_token();
+        parser.advance_token();
+        let trim_where = Some(parser.parse_trim_where()?);
+        parser.advance_token();
+        let expr = Box::new(parser.parse_expr()?);
+        parser.expect_token(&Token::RParen)?;
+        Ok(Expr::Trim {
+            expr,
+            trim_where,
+            trim_what: None,
+            trim_characters: None,
+        })
+    })
+}
+
+/// `'1 day'::interval PRECEDING`, where the parser has begun an interval and wants only its text.
+fn frame_offset(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    let is_it = matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_))
+        && parser.peek_nth_token_ref(1).token == Token::DoubleColon
+        && keyword_at(parser, 2) == Keyword::INTERVAL
+        && matches!(
+            keyword_at(parser, 3),
+            Keyword::PRECEDING | Keyword::FOLLOWING
+        )
+        && matches!(&parser.get_current_token().token, Token::Word(before)
+            if matches!(before.keyword, Keyword::RANGE | Keyword::BETWEEN | Keyword::AND));
+    is_it.then(|| {
+        let text = parser.parse_value()?;
+        parser.advance_token();
+        parser.advance_token();
+        Ok(Expr::Value(text))
+    })
 }

@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 use sluicedb_rows::ColumnType;
 
 use crate::error::type_name;
+use crate::function_names::NAMED;
 
 /// An operator or scalar function. The names of the variants are stored with views, for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub(crate) enum Function {
     Array(ArrayFunction),
     /// A comparison of a value with each element of an array.
     Quantified(Comparison, Quantifier),
+    /// `LIKE` or `ILIKE` with each element of an array as the pattern.
+    QuantifiedLike(TextFunction, Quantifier),
     /// An aggregate `WITHIN GROUP`, over an array of its group's values. After that come whether
     /// their order is descending, and any fraction.
     OrderedSet(OrderedSet),
@@ -45,6 +48,8 @@ pub(crate) enum Function {
     OnlyRow,
     /// A computed `LIMIT` or `OFFSET`, which it gives unless that is negative.
     RowCount,
+    /// Bytes that are equal where rows of these values are not distinct.
+    RowKey,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -99,7 +104,20 @@ pub(crate) enum Math {
     Exp,
     Ln,
     Log10,
+    /// The base, then the number.
+    Log,
     Pi,
+
+    Degrees,
+    Radians,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    WidthBucket,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -133,6 +151,7 @@ pub(crate) enum TextFunction {
     Ascii,
     Chr,
     Md5,
+    Format,
     /// The text, the pattern and the escape character.
     Like,
     Ilike,
@@ -147,6 +166,15 @@ pub(crate) enum TimeFunction {
     DateBin,
     Age,
     MakeDate,
+    MakeTime,
+    MakeTimestamp,
+    MakeInterval,
+    JustifyDays,
+    JustifyHours,
+    JustifyInterval,
+    /// A time, and how many decimals of its seconds to keep.
+    RoundSeconds,
+    ToDate,
     ToTimestamp,
     ToChar,
     /// The width and the time, then an origin or the name of a zone, if any.
@@ -201,6 +229,17 @@ pub(crate) enum JsonFunction {
     PathText,
     TypeOf,
     ArrayLength,
+    Contains,
+    ContainedBy,
+    HasKey,
+    HasAnyKey,
+    HasAllKeys,
+    /// The parts of an array or object as an array of SQL's, which becomes rows.
+    Elements,
+    ElementTexts,
+    Keys,
+    Values,
+    ValueTexts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -211,117 +250,7 @@ pub(crate) enum RegexFunction {
     Groups,
     Replace,
     Substring,
-}
-
-/// What can be called by name. A function's first name here is the one that messages use.
-pub(crate) const NAMED: &[(&str, Function)] = {
-    use ArrayFunction as A;
-    use Function as F;
-    use TextFunction as T;
-    &[
-        ("case", F::Case),
-        ("coalesce", F::Coalesce),
-        ("nullif", F::NullIf),
-        ("greatest", F::Greatest),
-        ("least", F::Least),
-        ("negate", F::Negate),
-        ("only row", F::OnlyRow),
-        ("row count", F::RowCount),
-        ("mod", F::Arithmetic(Arithmetic::Remainder)),
-        ("round", F::Rounding(Rounding::Round)),
-        ("trunc", F::Rounding(Rounding::Trunc)),
-        ("ceil", F::Rounding(Rounding::Ceil)),
-        ("ceiling", F::Rounding(Rounding::Ceil)),
-        ("floor", F::Rounding(Rounding::Floor)),
-        ("abs", F::Math(Math::Abs)),
-        ("sign", F::Math(Math::Sign)),
-        ("power", F::Math(Math::Power)),
-        ("pow", F::Math(Math::Power)),
-        ("sqrt", F::Math(Math::Sqrt)),
-        ("exp", F::Math(Math::Exp)),
-        ("ln", F::Math(Math::Ln)),
-        ("log10", F::Math(Math::Log10)),
-        ("log", F::Math(Math::Log10)),
-        ("pi", F::Math(Math::Pi)),
-        ("concat", F::Text(T::Concat)),
-        ("concat_ws", F::Text(T::ConcatWs)),
-        ("length", F::Text(T::Length)),
-        ("char_length", F::Text(T::Length)),
-        ("character_length", F::Text(T::Length)),
-        ("octet_length", F::Text(T::OctetLength)),
-        ("lower", F::Text(T::Lower)),
-        ("upper", F::Text(T::Upper)),
-        ("initcap", F::Text(T::Initcap)),
-        ("substr", F::Text(T::Substr)),
-        ("substring", F::Text(T::Substring)),
-        ("left", F::Text(T::Left)),
-        ("right", F::Text(T::Right)),
-        ("btrim", F::Text(T::Btrim)),
-        ("trim", F::Text(T::Btrim)),
-        ("ltrim", F::Text(T::Ltrim)),
-        ("rtrim", F::Text(T::Rtrim)),
-        ("lpad", F::Text(T::Lpad)),
-        ("rpad", F::Text(T::Rpad)),
-        ("replace", F::Text(T::Replace)),
-        ("translate", F::Text(T::Translate)),
-        ("strpos", F::Text(T::Strpos)),
-        ("split_part", F::Text(T::SplitPart)),
-        ("starts_with", F::Text(T::StartsWith)),
-        ("reverse", F::Text(T::Reverse)),
-        ("repeat", F::Text(T::Repeat)),
-        ("ascii", F::Text(T::Ascii)),
-        ("chr", F::Text(T::Chr)),
-        ("md5", F::Text(T::Md5)),
-        ("regexp_match", F::Regex(RegexFunction::Groups)),
-        ("regexp_replace", F::Regex(RegexFunction::Replace)),
-        ("array of", F::Array(A::Make)),
-        ("array element", F::Array(A::Subscript)),
-        ("array slice", F::Array(A::Slice)),
-        ("series array", F::Array(A::Series)),
-        ("array_cat", F::Array(A::Concat)),
-        ("array_append", F::Array(A::Append)),
-        ("array_prepend", F::Array(A::Prepend)),
-        ("array_remove", F::Array(A::Remove)),
-        ("cardinality", F::Array(A::Cardinality)),
-        ("array_length", F::Array(A::Length)),
-        ("array_upper", F::Array(A::Length)),
-        ("array_position", F::Array(A::Position)),
-        ("array_to_string", F::Array(A::ToText)),
-        ("string_to_array", F::Array(A::FromText)),
-        (
-            "percentile_cont within group",
-            F::OrderedSet(OrderedSet::PercentileCont),
-        ),
-        (
-            "percentile_disc within group",
-            F::OrderedSet(OrderedSet::PercentileDisc),
-        ),
-        ("mode within group", F::OrderedSet(OrderedSet::Mode)),
-        ("json_typeof", F::Json(JsonFunction::TypeOf)),
-        ("jsonb_typeof", F::Json(JsonFunction::TypeOf)),
-        ("json_array_length", F::Json(JsonFunction::ArrayLength)),
-        ("jsonb_array_length", F::Json(JsonFunction::ArrayLength)),
-        ("timezone", F::Time(TimeFunction::AtTimeZone)),
-        ("extract", F::Time(TimeFunction::Extract)),
-        ("date_part", F::Time(TimeFunction::DatePart)),
-        ("date_trunc", F::Time(TimeFunction::DateTrunc)),
-        ("date_bin", F::Time(TimeFunction::DateBin)),
-        ("time_bucket", F::Time(TimeFunction::TimeBucket)),
-        ("age", F::Time(TimeFunction::Age)),
-        ("make_date", F::Time(TimeFunction::MakeDate)),
-        ("to_timestamp", F::Time(TimeFunction::ToTimestamp)),
-        ("to_char", F::Time(TimeFunction::ToChar)),
-        ("date", F::Cast(ColumnType::Date)),
-        ("now", F::Now(ColumnType::TimestampTz)),
-        ("current_timestamp", F::Now(ColumnType::TimestampTz)),
-        ("localtimestamp", F::Now(ColumnType::Timestamp)),
-        ("current_date", F::Now(ColumnType::Date)),
-    ]
-};
-
-/// Whether a function of this name computes one value from the values of one row.
-pub fn is_scalar_function(name: &str) -> bool {
-    NAMED.iter().any(|(own, _)| *own == name)
+    Split,
 }
 
 impl Function {
@@ -351,13 +280,16 @@ impl Function {
             Self::Bitwise(Bitwise::Xor) => "#",
             Self::Bitwise(Bitwise::ShiftLeft) => "<<",
             Self::Bitwise(Bitwise::ShiftRight) => ">>",
-            Self::Array(ArrayFunction::Contains) => "@>",
-            Self::Array(ArrayFunction::ContainedBy) => "<@",
+            Self::Array(ArrayFunction::Contains) | Self::Json(JsonFunction::Contains) => "@>",
+            Self::Array(ArrayFunction::ContainedBy) | Self::Json(JsonFunction::ContainedBy) => "<@",
             Self::Array(ArrayFunction::Overlaps) => "&&",
             Self::Json(JsonFunction::Member) => "->",
             Self::Json(JsonFunction::MemberText) => "->>",
             Self::Json(JsonFunction::Path) => "#>",
             Self::Json(JsonFunction::PathText) => "#>>",
+            Self::Json(JsonFunction::HasKey) => "?",
+            Self::Json(JsonFunction::HasAnyKey) => "?|",
+            Self::Json(JsonFunction::HasAllKeys) => "?&",
             Self::Regex(RegexFunction::Matches) => "~",
             Self::Regex(RegexFunction::MatchesAnyCase) => "~*",
             Self::Text(TextFunction::Append) => "||",
@@ -400,10 +332,14 @@ impl Function {
                     | Self::Compare(Comparison::Distinct | Comparison::NotDistinct)
                     | Self::NullIf
                     | Self::OnlyRow
+                    | Self::RowKey
                     | Self::Greatest
                     | Self::Least
-                    | Self::Text(TextFunction::Concat | TextFunction::ConcatWs)
+                    | Self::Text(
+                        TextFunction::Concat | TextFunction::ConcatWs | TextFunction::Format
+                    )
                     | Self::Quantified(..)
+                    | Self::QuantifiedLike(..)
                     | Self::Array(A::Make | A::Concat | A::Append | A::Prepend | A::Remove)
                     | Self::Array(A::Position | A::ToText | A::FromText)
             )

@@ -1,11 +1,14 @@
 //! Reads JSON in place, so that numbers keep their digits and parts keep their form.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::Deserialize;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::text::parse::quoted;
+use crate::text::trim_fraction;
 use crate::{Error, Result};
 
 const JSONB_DEPTH_MAX: usize = 200;
@@ -57,6 +60,43 @@ impl<'a> Json<'a> {
         Ok(members.map(|(key, raw)| (key, Json(raw.get()))))
     }
 
+    /// The keys and values of an object, in their order and with any repeats.
+    pub(crate) fn written_members(self) -> Result<Vec<(Self, Self)>> {
+        read(self.0).map(|WrittenMembers(members)| members)
+    }
+
+    /// `@>`.
+    pub(crate) fn contains(self, part: Self) -> Result<bool> {
+        match (self.kind(), part.kind()) {
+            (Kind::Array, Kind::Array | Kind::Object) => self.covers(part, 0),
+            (Kind::Array, _) => any_covers(&self.elements()?, part, 0),
+            _ => self.covers(part, 0),
+        }
+    }
+
+    fn covers(self, part: Self, depth: usize) -> Result<bool> {
+        check_depth(depth)?;
+        match self.kind() {
+            kind if kind != part.kind() => Ok(false),
+            Kind::Object => {
+                let members: BTreeMap<_, _> = self.members()?.collect();
+                all(part.members()?, |(key, wanted)| {
+                    (members.get(&key)).map_or(Ok(false), |own| own.covers(wanted, depth + 1))
+                })
+            }
+            Kind::Array => {
+                let elements = self.elements()?;
+                all(part.elements()?, |wanted| {
+                    any_covers(&elements, wanted, depth + 1)
+                })
+            }
+            _ if self.0 == part.0 => Ok(true),
+            Kind::String => Ok(self.characters()? == part.characters()?),
+            Kind::Number => Ok(shortest_number(self.0)? == shortest_number(part.0)?),
+            Kind::Boolean | Kind::Null => Ok(false),
+        }
+    }
+
     /// Of an array.
     pub(crate) fn elements(self) -> Result<Vec<Json<'a>>> {
         let elements = read::<Vec<&RawValue>>(self.0)?.into_iter();
@@ -67,6 +107,58 @@ impl<'a> Json<'a> {
     pub(crate) fn characters(self) -> Result<String> {
         read(self.0).and_then(without_zero)
     }
+}
+
+struct WrittenMembers<'a>(Vec<(Json<'a>, Json<'a>)>);
+
+impl<'a> Deserialize<'a> for WrittenMembers<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for WrittenMembers<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            self.0.push((Json(key.get()), Json(value.get())));
+        }
+        Ok(self)
+    }
+}
+
+fn all<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> Result<bool>) -> Result<bool> {
+    let mut outcomes = items.into_iter().map(test);
+    outcomes.find(|own| *own != Ok(true)).unwrap_or(Ok(true))
+}
+
+fn any_covers(elements: &[Json], part: Json, depth: usize) -> Result<bool> {
+    let none = all(elements, |own| {
+        own.covers(part, depth).map(|covers| !covers)
+    });
+    none.map(|none| !none)
+}
+
+fn shortest_number(written: &str) -> Result<String> {
+    let mut number = String::new();
+    write_number(written, &mut number)?;
+    if number.contains('.') {
+        trim_fraction(&mut number);
+    }
+    Ok(number)
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    if depth > JSONB_DEPTH_MAX {
+        let message = format!("a jsonb value can be nested at most {JSONB_DEPTH_MAX} levels deep");
+        return Err(Error::new(message));
+    }
+    Ok(())
 }
 
 fn without_zero(text: String) -> Result<String> {
@@ -84,10 +176,7 @@ pub(crate) fn write_normal(text: &str, out: &mut String) -> Result<()> {
 }
 
 fn write_value(json: Json, depth: usize, out: &mut String) -> Result<()> {
-    if depth > JSONB_DEPTH_MAX {
-        let message = format!("a jsonb value can be nested at most {JSONB_DEPTH_MAX} levels deep");
-        return Err(Error::new(message));
-    }
+    check_depth(depth)?;
     let gap = |place: usize| if place == 0 { "" } else { ", " };
     let string = |text: String| serde_json::Value::String(text).to_string();
     match json.kind() {

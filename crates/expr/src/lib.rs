@@ -26,6 +26,7 @@ mod evaluator;
 mod expr;
 mod formula;
 mod function;
+mod function_names;
 mod interval;
 mod json;
 mod kernels;
@@ -48,7 +49,7 @@ pub use error::{Error, Result, type_name};
 pub use evaluator::Evaluator;
 pub use expr::Expr;
 pub use formula::{Formula, intervals};
-pub use function::is_scalar_function;
+pub use function_names::is_scalar_function;
 pub use key_filter::{KeyFilter, KeySpans};
 pub use literal::Literal;
 pub use planning::{

@@ -65,6 +65,18 @@ pub(crate) fn quotient_type(whole: u8, least_scale: u8) -> ColumnType {
     numeric_type(MAX_DIGITS, scale.max(least_scale))
 }
 
+/// The decimals that keep the units of a number that is divided by a constant of at least ten to the
+/// `magnitude`, as far as there is room. 0 where those of any quotient do.
+pub(crate) fn scale_after_dividing(dividend: Digits, magnitude: u8) -> u8 {
+    let room = MAX_DIGITS - dividend.whole.saturating_sub(magnitude);
+    match magnitude {
+        ..=QUOTIENT_SCALE_MIN => 0,
+        _ => (dividend.scale + magnitude)
+            .min(PRODUCT_SCALE_KEPT)
+            .min(room),
+    }
+}
+
 /// Whether a type stands for PostgreSQL's `NUMERIC` without a precision.
 pub(crate) fn is_unconstrained(precision: u8, scale: u8) -> bool {
     precision == MAX_DIGITS && scale >= QUOTIENT_SCALE_MIN

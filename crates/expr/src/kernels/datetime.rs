@@ -3,15 +3,14 @@
 use datafusion::arrow::array::ArrayRef;
 use sluicedb_rows::ColumnType;
 
-use super::Call;
-use super::to_char::Pattern;
+use super::{Call, patterns, time_parts};
 use crate::calendar::{
     self, Date, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, Unit, common_year, iso_week,
     iso_weekday, midnight,
 };
 use crate::function::TimeFunction;
 use crate::interval::Interval;
-use crate::numeric::{rescaler, scale_of};
+use crate::numeric::{divide_rounding, pow10, rescaler, scale_of};
 use crate::value::Value;
 use crate::{Error, Result, TimeZone};
 
@@ -19,12 +18,15 @@ use crate::{Error, Result, TimeZone};
 const SECONDS_BEFORE_2000: f64 = 946_684_800.0;
 
 pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
-    // Units and patterns are literals, so any row's will do.
+    // Units are literals, so any row's will do.
     let literal = |place: usize| call.values[place].texts()(0);
     let unit = || Unit::from_name(literal(0)).ok_or_else(|| Error::unsupported(literal(0)));
     let exact = |place: usize| call.values[place].exact();
     match function {
         TimeFunction::Extract | TimeFunction::DatePart => extract(unit()?, call),
+        TimeFunction::DateTrunc if call.result == ColumnType::Interval => {
+            time_parts::truncate_interval(unit()?, call)
+        }
         TimeFunction::DateTrunc => {
             let (unit, micros) = (unit()?, exact(1));
             let mut named = call.values.get(2).map(zones);
@@ -50,17 +52,26 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
             call.intervals(|row| Ok(Interval::age(start(row), end(row), call.zone)))
         }
         TimeFunction::TimeBucket => super::bucket::compute(call),
-        TimeFunction::MakeDate => {
-            let parts = [exact(0), exact(1), exact(2)];
+        TimeFunction::MakeDate | TimeFunction::MakeTime | TimeFunction::MakeTimestamp => {
+            time_parts::make_time(call)
+        }
+        TimeFunction::MakeInterval => time_parts::make_interval(call),
+        TimeFunction::JustifyDays | TimeFunction::JustifyHours | TimeFunction::JustifyInterval => {
+            time_parts::justify(function, call)
+        }
+        TimeFunction::RoundSeconds => {
+            let (micros, decimals) = (exact(0), exact(1));
+            let origin = match call.result {
+                ColumnType::Time => 0,
+                _ => (SECONDS_BEFORE_2000 * 1e6) as i128,
+            };
             call.exact(|row| {
-                let [year, month, day] = parts.each_ref().map(|part| part(row) as i64);
-                let date = Date::checked(year, month, day).ok_or_else(|| {
-                    let date = format!("{year}-{month:02}-{day:02}");
-                    Error::new(format!("date field value out of range: {date}"))
-                })?;
-                Ok(date.days().into())
+                let step = pow10((6 - decimals(row).clamp(0, 6)) as u8);
+                Ok(origin + divide_rounding(micros(row) - origin, step) * step)
             })
         }
+        TimeFunction::ToDate => patterns::from_text(call),
+        TimeFunction::ToTimestamp if call.values.len() == 2 => patterns::from_text(call),
         TimeFunction::ToTimestamp => {
             let seconds = call.values[0].floats();
             call.exact(|row| {
@@ -71,21 +82,7 @@ pub(super) fn compute(function: TimeFunction, call: &Call) -> Result<ArrayRef> {
                 Ok((micros as i128).saturating_add((SECONDS_BEFORE_2000 * 1e6) as i128))
             })
         }
-        TimeFunction::ToChar => {
-            let (micros, pattern) = (exact(0), Pattern::parse(literal(1))?);
-            // Rows mostly come in the order of time.
-            let (mut span, mut text) = (0..0, String::new());
-            call.texts(|row, out| {
-                let local = call.zone.local(micros(row));
-                if !span.contains(&local) {
-                    span = pattern.same_text_as(local);
-                    text.clear();
-                    pattern.write(local, &mut text);
-                }
-                out.push_str(&text);
-                Ok(())
-            })
-        }
+        TimeFunction::ToChar => patterns::to_char(call),
     }
 }
 

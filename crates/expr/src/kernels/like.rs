@@ -1,9 +1,13 @@
 //! `LIKE` and `ILIKE`.
 
-use datafusion::arrow::array::ArrayRef;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 
 use super::Call;
+use super::lists::Lists;
 use super::string::lower;
+use crate::function::{Quantifier, TextFunction};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,13 +19,7 @@ enum Token {
 
 pub(super) fn like(call: &Call, ignore_case: bool) -> Result<ArrayRef> {
     let [text, pattern, escape] = [0, 1, 2].map(|place| call.values[place].texts());
-    let fold = |character| {
-        if ignore_case {
-            lower(character)
-        } else {
-            character
-        }
-    };
+    let fold = folding(ignore_case);
     let (mut tokens, mut compiled) = (Vec::new(), false);
     call.booleans(|row| {
         if !compiled {
@@ -30,6 +28,42 @@ pub(super) fn like(call: &Call, ignore_case: bool) -> Result<ArrayRef> {
         }
         Ok(matches(text(row).chars().map(fold), &tokens))
     })
+}
+
+/// With each element of an array as the pattern.
+pub(super) fn quantified(
+    function: TextFunction,
+    quantifier: Quantifier,
+    call: &Call,
+) -> Result<ArrayRef> {
+    let (value, array) = (&call.values[0], &call.values[1]);
+    let (text, lists) = (value.texts(), Lists::of(array));
+    let patterns = lists.elements().as_string::<i32>();
+    let (fold, mut tokens) = (folding(function == TextFunction::Ilike), Vec::new());
+    // One pattern that gives this decides the row.
+    let decisive = quantifier == Quantifier::Any;
+    let answers = call.each(|row| {
+        let mut answer = (!array.is_null(row)).then_some(!decisive);
+        for place in lists.places(row) {
+            if value.is_null(row) || patterns.is_null(place) {
+                answer = None;
+                continue;
+            }
+            compile(patterns.value(place), Some('\\'), fold, &mut tokens)?;
+            if matches(text(row).chars().map(fold), &tokens) == decisive {
+                return Ok(Some(decisive));
+            }
+        }
+        Ok(answer)
+    })?;
+    Ok(Arc::new(BooleanArray::from(answers)))
+}
+
+fn folding(ignore_case: bool) -> impl Fn(char) -> char + Copy {
+    move |character| match ignore_case {
+        true => lower(character),
+        false => character,
+    }
 }
 
 fn compile(

@@ -123,10 +123,10 @@ impl Call<'_> {
         assemble(lengths, interleave(sources, &picks)?, self.nulls.clone())
     }
 
-    /// `add` adds a row's elements, which are parts of a text, or gives false for NULL.
-    pub(super) fn text_arrays<'t>(
+    /// `add` adds a row's elements, or gives false for NULL.
+    pub(super) fn text_arrays<T: AsRef<str>>(
         &self,
-        mut add: impl FnMut(usize, &mut Vec<Option<&'t str>>) -> Result<bool>,
+        mut add: impl FnMut(usize, &mut Vec<Option<T>>) -> Result<bool>,
     ) -> Result<ArrayRef> {
         let (mut texts, mut has_value) = (Vec::new(), vec![false; self.rows]);
         let lengths = self.each(|row| {
@@ -135,11 +135,11 @@ impl Call<'_> {
             let length = checked_length(texts.len() - before)?;
             check_total(texts.len()).map(|()| length)
         })?;
-        let bytes: usize = texts.iter().flatten().map(|text| text.len()).sum();
+        let bytes: usize = texts.iter().flatten().map(|text| text.as_ref().len()).sum();
         i32::try_from(bytes).map_err(|_| super::too_much_text())?;
         assemble(
             lengths,
-            Arc::new(StringArray::from(texts)),
+            Arc::new(StringArray::from_iter(texts)),
             Some(has_value.into()),
         )
     }

@@ -1,18 +1,22 @@
-//! Rounding, roots, powers and logarithms.
+//! Rounding, roots, powers, logarithms and angles.
+
+use std::cmp::Ordering;
 
 use datafusion::arrow::array::ArrayRef;
 use num_bigint::{BigInt, BigUint};
 use sluicedb_rows::ColumnType;
 
-use super::Call;
 use super::arithmetic::checked_float;
-use crate::coercion::is_float;
+use super::histogram::width_bucket;
+use super::{Call, logarithms};
+use crate::coercion::{is_float, is_integer};
 use crate::function::{Math, Rounding};
 use crate::numeric::{MAX_DIGITS, divide_rounding, pow10, rescaler, scale_of};
 use crate::{Error, Result};
 
 /// Powers of a numeric are computed with all their digits, which takes too long beyond this.
 const EXPONENT_MAX: u32 = 10_000;
+const RADIANS_PER_DEGREE: f64 = std::f64::consts::PI / 180.0;
 
 pub(super) fn round(rounding: Rounding, call: &Call) -> Result<ArrayRef> {
     if call.result == ColumnType::Double {
@@ -52,23 +56,54 @@ pub(super) fn compute(function: Math, call: &Call) -> Result<ArrayRef> {
     if function == Math::Pi {
         return call.floats(|_| Ok(std::f64::consts::PI));
     }
-    if !is_float(call.result) {
-        return exact(function, call);
+    match function {
+        Math::WidthBucket => return width_bucket(call),
+        _ if is_float(call.result) => {}
+        Math::Abs | Math::Sign | Math::Sqrt => return exact(function, call),
+        Math::Power if is_integer(call.types[1]) => return exact(function, call),
+        _ => return logarithms::compute(function, call),
     }
-    let value = call.values[0].floats();
-    let exponent = call.values.get(1).map(|exponent| exponent.floats());
-    call.floats(|row| match (function, value(row), &exponent) {
-        (_, base, Some(exponent)) => power(base, exponent(row)),
-        (Math::Abs, x, _) => Ok(x.abs()),
-        (Math::Sign, x, _) => Ok(f64::from(i8::from(x > 0.0) - i8::from(x < 0.0))),
-        (Math::Sqrt, x, _) if x < 0.0 => Err(negative_root()),
-        (Math::Sqrt, x, _) => Ok(x.sqrt()),
-        (Math::Exp, x, _) => checked_float(x.exp(), x.is_infinite(), x.is_infinite()),
-        (_, 0.0, _) => Err(Error::new("cannot take logarithm of zero")),
-        (_, x, _) if x < 0.0 => Err(Error::new("cannot take logarithm of a negative number")),
-        (Math::Ln, x, _) => Ok(x.ln()),
-        (_, x, _) => Ok(x.log10()),
+    let (value, last) = (
+        call.values[0].floats(),
+        call.values[call.values.len() - 1].floats(),
+    );
+    let out_of_domain = || Err(Error::new("input is out of range"));
+    call.floats(|row| match (function, value(row)) {
+        (Math::Power, base) => power(base, last(row)),
+        (Math::Abs, x) => Ok(x.abs()),
+        (Math::Sign, x) => Ok(f64::from(i8::from(x > 0.0) - i8::from(x < 0.0))),
+        (Math::Sqrt, x) if x < 0.0 => Err(negative_root()),
+        (Math::Sqrt, x) => Ok(x.sqrt()),
+        (Math::Exp, x) => checked_float(x.exp(), x.is_infinite(), x.is_infinite()),
+        (Math::Degrees, x) => checked_float(x / RADIANS_PER_DEGREE, x.is_infinite(), x == 0.0),
+        (Math::Radians, x) => checked_float(x * RADIANS_PER_DEGREE, x.is_infinite(), x == 0.0),
+        (Math::Sin | Math::Cos | Math::Tan, x) if x.is_infinite() => out_of_domain(),
+        (Math::Asin | Math::Acos, x) if x.abs() > 1.0 => out_of_domain(),
+        (Math::Sin, x) => Ok(x.sin()),
+        (Math::Cos, x) => Ok(x.cos()),
+        (Math::Tan, x) => Ok(x.tan()),
+        (Math::Asin, x) => Ok(x.asin()),
+        (Math::Acos, x) => Ok(x.acos()),
+        (Math::Atan, x) => Ok(x.atan()),
+        (Math::Atan2, y) => Ok(y.atan2(last(row))),
+        (_, x) => {
+            x.partial_cmp(&0.0).map_or(Ok(()), check_logarithm)?;
+            Ok(if function == Math::Ln {
+                x.ln()
+            } else {
+                x.log10()
+            })
+        }
     })
+}
+
+/// Takes how the argument compares with zero.
+pub(super) fn check_logarithm(sign: Ordering) -> Result<()> {
+    match sign {
+        Ordering::Equal => Err(Error::new("cannot take logarithm of zero")),
+        Ordering::Less => Err(Error::new("cannot take logarithm of a negative number")),
+        Ordering::Greater => Ok(()),
+    }
 }
 
 fn power(base: f64, exponent: f64) -> Result<f64> {
@@ -76,9 +111,7 @@ fn power(base: f64, exponent: f64) -> Result<f64> {
         return Err(negative_power_of_zero());
     }
     if base < 0.0 && !exponent.is_nan() && exponent.floor() != exponent {
-        return Err(Error::new(
-            "a negative number raised to a non-integer power yields a complex result",
-        ));
+        return Err(complex_power());
     }
     let infinite = base.is_infinite() || exponent.is_infinite();
     checked_float(base.powf(exponent), infinite, infinite || base == 0.0)
@@ -139,6 +172,10 @@ fn negative_root() -> Error {
     Error::new("cannot take square root of a negative number")
 }
 
-fn negative_power_of_zero() -> Error {
+pub(super) fn negative_power_of_zero() -> Error {
     Error::new("zero raised to a negative power is undefined")
+}
+
+pub(super) fn complex_power() -> Error {
+    Error::new("a negative number raised to a non-integer power yields a complex result")
 }

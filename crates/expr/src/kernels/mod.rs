@@ -6,26 +6,31 @@ mod bucket;
 mod cast;
 pub(crate) mod compare;
 mod datetime;
+pub(crate) mod format;
+mod histogram;
 mod json;
 mod like;
 pub(crate) mod lists;
+mod logarithms;
 mod math;
 mod ordered_set;
+pub(crate) mod patterns;
 mod quantified;
 pub(crate) mod regex;
 mod series;
 mod string;
-pub(crate) mod to_char;
+mod time_parts;
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int32Array, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Int32Array, StringArray, new_null_array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{is_null, not};
 use sluicedb_rows::ColumnType;
 
+use self::lists::Keys;
 use crate::function::Function;
 use crate::interval::Interval;
 use crate::numeric::range_of;
@@ -84,10 +89,14 @@ pub(crate) fn call(
         Function::Quantified(comparison, quantifier) => {
             quantified::compute(comparison, quantifier, &call)?
         }
+        Function::QuantifiedLike(function, quantifier) => {
+            like::quantified(function, quantifier, &call)?
+        }
         Function::OrderedSet(function) => ordered_set::compute(function, &call)?,
         Function::Json(function) => json::compute(function, &call)?,
         Function::Regex(function) => regex::compute(function, &call)?,
         Function::OnlyRow => only_row(&call)?,
+        Function::RowKey => row_key(&call)?,
         Function::RowCount => row_count(&call)?,
         Function::And
         | Function::Or
@@ -124,6 +133,21 @@ fn row_count(call: &Call) -> Result<ArrayRef> {
         ..0 => Err(Error::new("LIMIT and OFFSET must not be negative")),
         count => Ok(count),
     })
+}
+
+fn row_key(call: &Call) -> Result<ArrayRef> {
+    let mut keys: Vec<_> = call.values.iter().map(|own| Keys::of(&own.array)).collect();
+    let (mut bytes, mut lengths) = (Vec::<u8>::new(), Vec::new());
+    for row in 0..call.rows {
+        let start = bytes.len();
+        for (keys, value) in keys.iter_mut().zip(call.values) {
+            bytes.extend(keys.at(value.index(row)));
+        }
+        lengths.push(bytes.len() - start);
+    }
+    i32::try_from(bytes.len()).map_err(|_| too_much_text())?;
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    Ok(Arc::new(BinaryArray::try_new(offsets, bytes.into(), None)?))
 }
 
 fn only_row(call: &Call) -> Result<ArrayRef> {

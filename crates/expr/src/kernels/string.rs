@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::DataType;
 use md5::Digest;
 use sluicedb_rows::ColumnType;
 
-use super::{Call, like};
+use super::{Call, format, like};
 use crate::function::TextFunction::{self, *};
 use crate::{Error, Result, TextColumn};
 
@@ -42,6 +42,7 @@ pub(super) fn compute(function: TextFunction, call: &Call) -> Result<ArrayRef> {
             Ok(Arc::new(joined.finish()))
         }
         Append | Concat | ConcatWs => concatenate(function, call),
+        Format => format::compute(call),
         Like | Ilike => like::like(call, function == Ilike),
         Length | OctetLength if call.types[0] == ColumnType::Bytea => {
             let bytes = call.values[0].array.as_binary::<i32>();

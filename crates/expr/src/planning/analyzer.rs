@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, JoinConstraint, Result};
+use datafusion::common::{DFSchema, JoinConstraint, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -227,14 +227,15 @@ fn bind_union(union: &Union, zone: TimeZone) -> Result<LogicalPlan> {
         .map(|input| Binder(input.schema(), zone))
         .collect();
     for place in 0..union.schema.fields().len() {
-        let column: Vec<_> = binders
-            .iter()
-            .copied()
-            .zip(outputs.iter().map(|row| &row[place]))
+        let values: Vec<Expr> = (union.inputs.iter().zip(&outputs))
+            .map(|(input, row)| string_at(input, place).unwrap_or_else(|| row[place].clone()))
             .collect();
+        let column: Vec<_> = binders.iter().copied().zip(&values).collect();
         if let Some(common) = column_type("UNION", &column)? {
-            for (binder, row) in binders.iter().zip(&mut outputs) {
-                row[place] = named_as(binder.cast(row[place].clone(), common)?, &row[place]);
+            for ((binder, value), row) in column.into_iter().zip(&mut outputs) {
+                if binder.type_of(&row[place]).ok() != Some(common) {
+                    row[place] = named_as(binder.cast(value.clone(), common)?, &row[place]);
+                }
             }
         }
     }
@@ -257,4 +258,13 @@ fn bind_union(union: &Union, zone: TimeZone) -> Result<LogicalPlan> {
         .map(project)
         .collect::<Result<_>>()?;
     Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union)
+}
+
+/// A string that is selected, which takes the type of the other side.
+fn string_at(input: &LogicalPlan, place: usize) -> Option<Expr> {
+    let LogicalPlan::Projection(projection) = input else {
+        return None;
+    };
+    let value = projection.expr[place].clone().unalias();
+    matches!(value, Expr::Literal(ScalarValue::Utf8(Some(_)), _)).then_some(value)
 }

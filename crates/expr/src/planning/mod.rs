@@ -44,7 +44,7 @@ pub use self::syntax::{cast_type, prepare, prepare_with_parameters};
 pub(crate) use self::translate::for_view;
 use crate::AggregateFunction;
 use crate::aggregate::AGGREGATES;
-use crate::function::NAMED;
+use crate::function_names::NAMED;
 
 /// DataFusion, set up to give PostgreSQL's answers to statements that went through [`prepare`].
 ///

@@ -73,6 +73,9 @@ impl ExprPlanner for Operators {
             Op::LongArrow => Function::Json(JsonFunction::MemberText),
             Op::HashArrow => Function::Json(JsonFunction::Path),
             Op::HashLongArrow => Function::Json(JsonFunction::PathText),
+            Op::Question => Function::Json(JsonFunction::HasKey),
+            Op::QuestionPipe => Function::Json(JsonFunction::HasAnyKey),
+            Op::QuestionAnd => Function::Json(JsonFunction::HasAllKeys),
             Op::PGRegexMatch => Function::Regex(RegexFunction::Matches),
             Op::PGRegexIMatch => Function::Regex(RegexFunction::MatchesAnyCase),
             Op::Custom(name) if name == ANY || name == ALL => {

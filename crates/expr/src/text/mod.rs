@@ -166,7 +166,7 @@ fn write_exact(column_type: ColumnType, units: i128, out: &mut String) -> fmt::R
 }
 
 /// Drops the trailing zeros of the fraction that ends `out`, and its point if nothing is left.
-fn trim_fraction(out: &mut String) {
+pub(crate) fn trim_fraction(out: &mut String) {
     let trimmed = out.trim_end_matches('0');
     out.truncate(trimmed.strip_suffix('.').unwrap_or(trimmed).len());
 }

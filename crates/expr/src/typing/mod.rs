@@ -1,21 +1,22 @@
 //! The types that each function takes and gives.
 
 mod arrays;
+mod math;
 mod time;
 
 use sluicedb_rows::ColumnType::{self, *};
 use sluicedb_rows::ElementType;
 
 use crate::coercion::{
-    Operand, common_type, comparison_type, in_queries, is_accepted, is_castable, is_exact,
-    is_float, is_integer, is_number, pair, wider_integer,
+    Operand, common_type, comparison_type, in_queries, is_accepted, is_castable, is_integer,
+    is_number, pair, wider_integer,
 };
 use crate::error::type_name;
 use crate::function::{
-    Arithmetic, Bitwise, Function, JsonFunction, Math, RegexFunction, Rounding, TextFunction,
+    Arithmetic, ArrayFunction, Bitwise, Function, JsonFunction, Math, RegexFunction, TextFunction,
 };
-use crate::kernels::regex;
-use crate::numeric::{Digits, MAX_DIGITS, numeric_type, product_type, quotient_type};
+use crate::kernels::{format, regex};
+use crate::numeric::{Digits, numeric_type, product_type, quotient_type, scale_after_dividing};
 use crate::{Error, Result, TimeZone};
 
 const TEXTS: ColumnType = Array(ElementType::Text);
@@ -51,6 +52,7 @@ pub(crate) fn signature(arguments: impl Into<Vec<ColumnType>>, result: ColumnTyp
 
 /// The function that one spelling stands for with these operands.
 pub(crate) fn overload(function: Function, operands: &[Operand]) -> Function {
+    let has_text = operands.iter().any(|own| own.column_type == Some(Text));
     match (function, operands) {
         (Function::Text(TextFunction::Append), &[a, b]) => {
             arrays::concatenation(a, b).map_or(function, Function::Array)
@@ -59,6 +61,13 @@ pub(crate) fn overload(function: Function, operands: &[Operand]) -> Function {
             if from.text().is_some() || from.column_type == Some(Text) =>
         {
             Function::Regex(RegexFunction::Substring)
+        }
+        (Function::Math(Math::Log), [_]) => Function::Math(Math::Log10),
+        (Function::Array(ArrayFunction::Contains), _) if has_text => {
+            Function::Json(JsonFunction::Contains)
+        }
+        (Function::Array(ArrayFunction::ContainedBy), _) if has_text => {
+            Function::Json(JsonFunction::ContainedBy)
         }
         _ => function,
     }
@@ -99,14 +108,15 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
             let (a, b) = pair(a, b)?;
             (is_integer(a) && is_integer(b)).then(|| signature([a, b], wider_integer(a, b)))
         }
-        (Function::Rounding(rounding), _) => round(rounding, operands),
-        (Function::Math(math), _) => mathematical(math, operands)?,
+        (Function::Rounding(rounding), _) => math::round(rounding, operands),
+        (Function::Math(function), _) => math::mathematical(function, operands)?,
         (Function::Text(text), _) => textual(text, operands)?,
         (Function::Time(function), _) => time::temporal(function, operands)?,
         (Function::Array(array), _) => arrays::resolve(array, operands)?,
         (Function::Quantified(comparison, _), &[value, array]) => {
             Some(arrays::quantified(comparison, value, array)?)
         }
+        (Function::QuantifiedLike(..), _) => declared(operands, &[Text, TEXTS], 0, Boolean),
         (Function::OrderedSet(function), &[values, _, ref fraction @ ..]) => {
             arrays::ordered_set(function, values, fraction)?
         }
@@ -119,6 +129,10 @@ pub(crate) fn resolve(function: Function, operands: &[Operand]) -> Result<Signat
             Some(signature([], result))
         }
         (Function::RowCount, [_]) => declared(operands, &[BigInt], 0, BigInt),
+        (Function::RowKey, [_, ..]) => {
+            let own = operands.iter().map(|own| own.column_type.unwrap_or(Text));
+            Some(signature(Vec::from_iter(own), Bytea))
+        }
         (Function::OnlyRow, [_, value]) => {
             let own = value.column_type.unwrap_or(Text);
             declared(operands, &[BigInt, own], 0, own)
@@ -192,6 +206,7 @@ fn case(branches: &[Operand], otherwise: Operand) -> Result<Signature> {
 
 fn arithmetic(operator: Arithmetic, a: Operand, b: Operand) -> Result<Option<Signature>> {
     use Arithmetic::{Add, Divide, Multiply, Remainder, Subtract};
+    let magnitude = b.magnitude().unwrap_or(0);
     let (a, b) = match (operator, a.column_type, b.column_type) {
         (_, None, None) => return Ok(None),
         (Add, Some(own @ (Time | Timestamp | TimestampTz)), None) => (own, Interval),
@@ -207,7 +222,10 @@ fn arithmetic(operator: Arithmetic, a: Operand, b: Operand) -> Result<Option<Sig
             Add | Subtract => numeric_type(both.whole + 1, both.scale),
             Multiply => product_type(x, y)
                 .ok_or_else(|| Error::unsupported("a product with more than 38 decimals"))?,
-            Divide => quotient_type(x.whole + y.scale, both.scale),
+            Divide => {
+                let least_scale = both.scale.max(scale_after_dividing(x, magnitude));
+                quotient_type(x.whole + y.scale, least_scale)
+            }
             Remainder => numeric_type(x.whole.min(y.whole), both.scale),
         };
         return Ok(Some(signature([a, b], result)));
@@ -241,52 +259,6 @@ fn arithmetic(operator: Arithmetic, a: Operand, b: Operand) -> Result<Option<Sig
     }))
 }
 
-fn round(rounding: Rounding, operands: &[Operand]) -> Option<Signature> {
-    let own = operands.first()?.column_type;
-    let carry = u8::from(rounding != Rounding::Trunc);
-    match (own, &operands[1..], rounding) {
-        (Some(own @ Numeric { .. }), [], _) => {
-            let whole = Digits::of(own)?.whole + carry;
-            Some(signature([own], numeric_type(whole, 0)))
-        }
-        (Some(own), &[places], Rounding::Round | Rounding::Trunc) => {
-            let digits = Digits::of(own).filter(|_| is_accepted(places, BigInt))?;
-            let scale = places.integer().unwrap_or(digits.scale.into());
-            let scale = scale.clamp(0, MAX_DIGITS.into()) as u8;
-            let result = numeric_type(digits.whole + carry, scale);
-            Some(signature([own, BigInt], result))
-        }
-        _ => declared(operands, &[Double], 0, Double),
-    }
-}
-
-fn mathematical(math: Math, operands: &[Operand]) -> Result<Option<Signature>> {
-    let types: Vec<_> = operands.iter().map(|operand| operand.column_type).collect();
-    let known = || types.iter().flatten().copied();
-    let is_numeric = known().any(|own| matches!(own, Numeric { .. })) && !known().any(is_float);
-    Ok(match (math, &types[..]) {
-        (Math::Pi, _) => declared(operands, &[], 0, Double),
-        (Math::Abs, &[Some(own)]) if is_number(own) => Some(signature([own], own)),
-        (Math::Power, _) if !is_numeric => declared(operands, &[Double, Double], 0, Double),
-        _ if !is_numeric => declared(operands, &[Double], 0, Double),
-        (Math::Sign, &[Some(own)]) => Some(signature([own], numeric_type(1, 0))),
-        (Math::Sqrt, &[Some(own)]) => Digits::of(own)
-            .map(|digits| signature([own], quotient_type(digits.whole / 2 + 1, digits.scale))),
-        (Math::Power, &[Some(base), Some(exponent)]) if is_exact(base) && is_integer(exponent) => {
-            Digits::of(base)
-                .map(|digits| signature([base, exponent], quotient_type(0, digits.scale)))
-        }
-        _ => {
-            let what = match math {
-                Math::Power => "power with a numeric exponent".to_owned(),
-                _ => format!("{} of a numeric", Function::Math(math).name()),
-            };
-            let message = format!("{what} is not supported; cast it to double precision");
-            return Err(Error::Unsupported(message));
-        }
-    })
-}
-
 fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signature>> {
     use TextFunction as T;
     let own = operands.iter().map(|one| one.column_type.unwrap_or(Text));
@@ -302,7 +274,11 @@ fn textual(function: TextFunction, operands: &[Operand]) -> Result<Option<Signat
         | (T::ConcatWs, [Text, _, ..]) => {
             return Ok(Some(signature(own, Text)));
         }
-        (T::Append | T::Concat | T::ConcatWs, _) => return Ok(None),
+        (T::Format, [Text, ..]) => {
+            operands[0].text().map(format::check).transpose()?;
+            return Ok(Some(signature(own, Text)));
+        }
+        (T::Append | T::Concat | T::ConcatWs | T::Format, _) => return Ok(None),
         (T::Substr | T::Substring, [_, _, _])
             if operands[1..].iter().all(|one| one.text().is_some()) =>
         {
@@ -335,6 +311,11 @@ fn of_json(function: JsonFunction, operands: &[Operand]) -> Option<Signature> {
         J::Path | J::PathText => declared(operands, &[Text, TEXTS], 0, Text),
         J::TypeOf => declared(operands, &[Text], 0, Text),
         J::ArrayLength => declared(operands, &[Text], 0, Integer),
+        J::Contains | J::ContainedBy | J::HasKey => declared(operands, &[Text; 2], 0, Boolean),
+        J::HasAnyKey | J::HasAllKeys => declared(operands, &[Text, TEXTS], 0, Boolean),
+        J::Elements | J::ElementTexts | J::Keys | J::Values | J::ValueTexts => {
+            declared(operands, &[Text], 0, TEXTS)
+        }
     }
 }
 
@@ -343,7 +324,7 @@ fn with_pattern(function: RegexFunction, operands: &[Operand]) -> Option<Signatu
     use RegexFunction as R;
     match function {
         R::Matches | R::MatchesAnyCase => declared(operands, &[Text; 2], 0, Boolean),
-        R::Groups => declared(operands, &[Text; 3], 1, TEXTS),
+        R::Groups | R::Split => declared(operands, &[Text; 3], 1, TEXTS),
         R::Replace => declared(operands, &[Text; 4], 1, Text),
         R::Substring => declared(operands, &[Text; 2], 0, Text),
     }

@@ -4,9 +4,9 @@ use sluicedb_rows::ColumnType::{self, *};
 
 use super::{Signature, declared, signature};
 use crate::calendar::Unit;
-use crate::coercion::Operand;
+use crate::coercion::{Operand, is_number};
 use crate::function::{Function, TimeFunction};
-use crate::kernels::to_char::Pattern;
+use crate::kernels::patterns::{IntervalPattern, NumberPattern, Pattern, Reader};
 use crate::numeric::numeric_type;
 use crate::{Error, Result, TimeZone, type_name, zone};
 
@@ -22,9 +22,7 @@ pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<O
             let own = match (function, source.column_type) {
                 (T::DatePart, Some(Date)) => Timestamp,
                 (T::DateTrunc, Some(Date)) => TimestampTz,
-                (T::DateTrunc, Some(Time | Interval)) => {
-                    return Err(Error::unsupported("date_trunc of a time or interval"));
-                }
+                (T::DateTrunc, Some(Time)) => Interval,
                 (_, Some(own @ (Date | Time | Timestamp | TimestampTz | Interval))) => own,
                 _ => return Ok(None),
             };
@@ -93,18 +91,52 @@ pub(super) fn temporal(function: TimeFunction, operands: &[Operand]) -> Result<O
             }
         },
         (T::MakeDate, _) => declared(operands, &[BigInt; 3], 0, Date),
-        (T::ToTimestamp, [_, _]) => return Err(Error::unsupported("to_timestamp with a pattern")),
+        (T::MakeTime, _) => declared(operands, &[BigInt, BigInt, Double], 0, Time),
+        (T::MakeTimestamp, _) => {
+            let parts = [BigInt, BigInt, BigInt, BigInt, BigInt, Double];
+            declared(operands, &parts, 0, Timestamp)
+        }
+        (T::MakeInterval, [_, ..]) => {
+            let parts = [BigInt, BigInt, BigInt, BigInt, BigInt, BigInt, Double];
+            declared(operands, &parts, parts.len(), Interval)
+        }
+        (T::JustifyDays | T::JustifyHours | T::JustifyInterval, _) => {
+            declared(operands, &[Interval], 0, Interval)
+        }
+        (T::RoundSeconds, &[time, _]) => {
+            (time.column_type).map(|own| signature([own, BigInt], own))
+        }
+        (T::ToDate | T::ToTimestamp, &[_, pattern]) => {
+            Reader::new(&name, literal_pattern(&name, pattern)?)?;
+            let result = if function == T::ToDate {
+                Date
+            } else {
+                TimestampTz
+            };
+            declared(operands, &[Text; 2], 0, result)
+        }
         (T::ToTimestamp, _) => declared(operands, &[Double], 0, TimestampTz),
         (T::ToChar, &[source, pattern]) => {
-            if !matches!(source.column_type, Some(Date | Timestamp | TimestampTz)) {
-                let own = source.type_name();
-                return Err(Error::unsupported(format_args!("to_char of type {own}")));
-            }
-            let not_literal = || Error::unsupported("to_char with a pattern that is not a literal");
-            Pattern::parse(pattern.text().ok_or_else(not_literal)?)?;
-            Some(signature([moment(source), Text], Text))
+            let pattern = literal_pattern(&name, pattern)?;
+            let own = match source.column_type {
+                Some(Date | Timestamp | TimestampTz) => {
+                    Pattern::parse(&name, pattern).map(|_| moment(source))?
+                }
+                Some(Time | Interval) => IntervalPattern::parse(pattern).map(|_| Interval)?,
+                Some(own) if is_number(own) => NumberPattern::parse(pattern).map(|_| own)?,
+                _ => return Ok(None),
+            };
+            Some(signature([own, Text], Text))
         }
         _ => None,
+    })
+}
+
+fn literal_pattern<'a>(function: &str, pattern: Operand<'a>) -> Result<&'a str> {
+    pattern.text().ok_or_else(|| {
+        Error::unsupported(format_args!(
+            "{function} with a pattern that is not a literal"
+        ))
     })
 }
 
@@ -116,6 +148,7 @@ pub(super) fn common_moment(operands: &[Operand]) -> ColumnType {
 
 fn has_unit(function: TimeFunction, source: ColumnType, unit: Unit) -> bool {
     match source {
+        Interval if unit == Unit::Week => false,
         _ if function == TimeFunction::DateTrunc => unit <= Unit::Millennium,
         Date => unit >= Unit::Day,
         Time => unit < Unit::Day || unit == Unit::Epoch,

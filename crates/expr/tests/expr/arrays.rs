@@ -104,7 +104,6 @@ fn what_arrays_cannot_do_is_refused() {
         ("'[0:1]={1,2}'::int[]", "an array with bounds of its own"),
         ("s::int[][]", "a cast to INT[][] is not supported"),
         ("array_agg(ARRAY[k])", "array_agg of arrays is not"),
-        ("s LIKE ANY (ARRAY[s])", "LIKE ANY is not supported"),
         ("k[1]", "cannot subscript type integer"),
         ("k = ANY (k)", "op ANY/ALL (array) requires array"),
         (

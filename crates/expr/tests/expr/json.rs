@@ -16,6 +16,16 @@ fn casts_and_operators() {
 }
 
 #[test]
+fn keys_and_containment() {
+    check(
+        r#"{doc|part}::jsonb {@>|<@} {part_::jsonb|'[1]'}
+        {doc|lone|part}::jsonb ? {'a'|'b'|''|'a"b'|s}
+        doc::jsonb {?¦|?&} {'«a,b»'|'«»'|'«b,NULL»'|'«x»'|sa}
+        doc::jsonb -> 'a' ? 'b' AND true"#,
+    );
+}
+
+#[test]
 fn what_text_would_get_wrong_is_refused() {
     check_refusals(&[
         ("s::jsonb || s::jsonb", "the operator || on JSON is not"),

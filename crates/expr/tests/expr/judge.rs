@@ -44,6 +44,9 @@ const COLUMNS: &[(&str, &str, &str)] = &[
     ("literal", "text", r#" { 1 , "2" ,nUll } |{ }|{1,}|{,1}|{1|1}|{1}x|{"1"2}|{1"2"}|{1 2}|{\1}|{N\ULL}|{"NULL"}|{a\ }|{1,{2}}||{3000000000}"#),
     ("doc", "text", r#"{"a": {"b":[1, "x\n\u00e9", null]},"aa":1.50 , "b":null,"a ":true}|{"b":1,"b":"two","":[]}| [1,[2 ,3],{"a":-0.0}] |[]|{"1":1e2,"0":-12.5E-3,"n":123456789012345678901234567890123456789012}"#),
     ("lone", "text", r#""a\"b"|12|true|null|{|[1,]|01|nul||"\x"|1 2"#),
+    ("dated", "text", "2024-03-05|2024/3/5 7:08:09.12|  24-12-31 23:59:59.000123|20240305|20240305071259|2023-02-29|2024-13-01|2024|0000-00-00||99 1 2 12:00 am|2024-03-05T11:30 PM|2024 - 03 - 05 10|2024-03-05 24:00|2024-03-31 02:30"),
+    ("spelled", "text", "5 March 2024|05 MAR 24|31 dec 1999|5Mar2024|30 Feb 2024"),
+    ("part", "text", r#"{"a":{"b":["x\né"]}}|{"aa":1.5}|{"b":"two"}|{"b":1}|{}|[]|[[3]]|[2]|1|[{"a":0},1]|{"1":100.0}|"a\u0022b""#),
     ("url", "text", "https://a.org/x?channel_id=77&y=1|channel_id=|Foo  bar_9 Éa|abcd|a.b\nc|"),
     ("z", "timestamptz", "2024-03-31 00:30Z|2024-03-31 01:00Z|2024-03-30 01:30Z|2024-10-27 00:30Z|2024-10-27 01:30Z|2024-09-27 00:30Z|2024-11-03 06:30Z|2018-11-04 12:00Z|2023-12-31 23:30:00.5Z|1700-01-01 00:00Z|2500-07-01 12:00Z|2500-03-28 01:00Z"),
     ("wall", "timestamp", "2024-03-31 02:30|2024-03-31 03:00|2024-10-27 02:30|2024-03-10 02:30|2024-11-03 01:30|2018-11-04|2024-07-01|0044-03-15 BC|3000-07-01"),
@@ -183,6 +186,8 @@ impl Judge {
                 (Ok(ours), Ok(theirs)) => {
                     is_typed_alike() && same_value(ours, theirs, result, expression)
                 }
+                // We name the whole text, and PostgreSQL some part of it.
+                (Err(ours), Err(_)) if ours.starts_with("invalid value") => true,
                 (Err(ours), Err(theirs)) => ours.starts_with(theirs.as_str()),
                 (Err(ours), Ok(theirs)) => {
                     ours.starts_with("numeric field overflow") && is_beyond(theirs, result)
@@ -235,7 +240,7 @@ fn same_value(ours: &str, theirs: &str, result: ColumnType, expression: &str) ->
     ) else {
         return ours == theirs;
     };
-    if !["/", "sqrt", "^"]
+    if !["/", "sqrt", "^", "ln(", "log", "exp(", "power("]
         .iter()
         .any(|mark| expression.contains(mark))
     {

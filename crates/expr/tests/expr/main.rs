@@ -3,6 +3,7 @@
 mod arrays;
 mod engine;
 mod evaluator;
+mod formats;
 mod json;
 mod judge;
 mod patterns;

@@ -21,6 +21,16 @@ fn matches_groups_and_replacements() {
     );
 }
 
+#[test]
+fn other_ways_to_match_and_split() {
+    check(
+        r"s {LIKE|ILIKE|NOT LIKE|NOT ILIKE|~~|!~~*} {ANY|ALL} ({sa|ARRAY['a%', pat]|'«%C,_b_»'})
+        s {~~|~~*|!~~|!~~*} pat
+        url {SIMILAR TO|NOT SIMILAR TO} '{%(org¦bar)%|a.b_c|a_c+d«1»|[a-d%]*|%[[:digit:]]|%\_id=%|^abcd$|}'
+        regexp_split_to_array({url|s}, {'\s+'|''|'[,/]'|'a*'|'^a'|'d$'|'A', 'i'|'a', 'g'})",
+    );
+}
+
 /// Without `|`, if its quantifiers are lazy.
 fn random_pattern(rng: &mut StdRng, depth: usize, is_lazy: bool) -> String {
     let mut pattern = String::new();

@@ -216,6 +216,40 @@ fn parts_of_dates() {
 }
 
 #[test]
+fn times_from_parts_and_rounded() {
+    check(
+        "make_time({k|23|24}, {k_|59|60}, {0|59.5|60|60.1})
+        {make_time(1, 2, 59.9999995)|make_timestamp(2024, 2, 29, k, 0, n % 100)|make_timestamp(2024, k, k_, 24, 0, 0)}
+        {make_interval(k, k_)|make_interval(0, 0, k, k_)|make_interval(0, 0, 0, 0, k, k_)|make_interval(0, 0, 0, 0, 0, 1, n)}
+        justify_{days|hours|interval}({iv|iv - iv_})
+        date_trunc('{milliseconds|second|minute|hour|day|month|quarter|year|decade}', {iv|iv * 40|tm})
+        {ts|tz}::{timestamp|timestamptz}({0|1|3|5})
+        {tm::time(0)|tm::time(2)|'2024-01-01 10:00:00.5'::timestamp(0)|'1999-01-01 10:00:00.5'::timestamp(0)}
+        {timestamp 'epoch'|'EPOCH'::date|'epoch'::timestamptz|date_trunc('month'::text, ts)|date_part('year'::text, d)}",
+    );
+}
+
+#[test]
+fn logarithms_angles_and_buckets() {
+    check(
+        "{ln|log|log10}({n|big|fine})
+        {exp(k * 0.7)|exp(fine % 40)|log(n, n_)|log(2, k)|log(fine, 10)}
+        {power(n, k * 0.25)|power(fine, 1.0 / 4)|power(k, 0.5)|power(-k * 1.5, k_ * 1.0)|power(big, 0.125)}
+        {sin|cos|tan|asin|acos|atan|degrees|radians}({f8|n|k})
+        atan2(f8, f8_)
+        width_bucket({n|k|f4}, {0|-2.5|3}, {3|-9}, {7|k_})",
+    );
+}
+
+#[test]
+fn a_quotient_by_a_huge_constant_keeps_its_digits() {
+    let engine = Engine::with(&[("x", "numeric(38,0)", &["123"])]);
+    let sql = "SELECT x / 1e18, x::numeric / 1000000000000000000, x / 1e18 * 1e18 FROM t";
+    let row = "0.000000000000000123|0.000000000000000123|123";
+    assert_eq!(engine.query(sql).unwrap(), [row]);
+}
+
+#[test]
 fn floats_print_as_in_postgres() {
     let Some(mut judge) = Judge::start() else {
         return;
@@ -280,14 +314,9 @@ fn what_would_differ_is_refused_by_name() {
         ),
         ("k::date", "cannot cast type integer to date"),
         ("s::char(3)", "a cast to CHAR(3) is not supported"),
-        ("s::timestamp(0)", "a cast to TIMESTAMP(0) is not supported"),
         (
             "round(k::real, 1)",
             "function round(real, integer) does not exist",
-        ),
-        (
-            "ln(1.5)",
-            "ln of a numeric is not supported; cast it to double precision",
         ),
         (
             "substring(s FROM '1' FOR '#')",
@@ -300,10 +329,6 @@ fn what_would_differ_is_refused_by_name() {
         (
             "to_char(s::date, 'SSSS')",
             "to_char pattern \"SSSS\" is not supported",
-        ),
-        (
-            "to_char(k, '999')",
-            "to_char of type integer is not supported",
         ),
         (
             "INTERVAL '1.5' DAY",

@@ -91,7 +91,12 @@ pub(super) fn spell_out(
         ("pg_get_expr", [text, _] | [text, _, _]) => as_text(text),
         ("quote_ident", [name]) => quote_ident(&as_text(name)),
         ("quote_literal", [value]) => quote_literal(value),
-        ("format", [pattern, values @ ..]) => format(pattern, values)?,
+        // The engine's own lacks `%I`, which needs PostgreSQL's reserved words.
+        ("format", [pattern, values @ ..])
+            if let Some(pattern) = literal(pattern).filter(|own| own.contains("%I")) =>
+        {
+            format(pattern, values)?
+        }
         ("parse_ident", [name]) => {
             texts(name_parts(literal(name).ok_or_else(|| {
                 unsupported("parse_ident of anything but a literal")
@@ -216,10 +221,10 @@ fn call(name: &str, arguments: &[Expr]) -> Expr {
     )
 }
 
-fn format(pattern: &Expr, values: &[&Expr]) -> Result<Expr> {
+fn format(pattern: &str, values: &[&Expr]) -> Result<Expr> {
     // The cast is there to fail.
     const NAME: &str = "CASE WHEN $1 IS NULL THEN CAST(CAST(concat('NULL for %I', $1) AS UUID) AS TEXT) ELSE concat($1) END";
-    let mut rest = literal(pattern).ok_or_else(|| unsupported("a format that is not a literal"))?;
+    let mut rest = pattern;
     let (mut pieces, mut values) = (Vec::new(), values.iter());
     let mut next = || {
         values

@@ -288,12 +288,6 @@ impl Rewriter<'_> {
             Expr::CompoundIdentifier(path) if path.len() == 3 && fold(&path[0]) == PG_CATALOG => {
                 Some(Expr::CompoundIdentifier(path[1..].to_vec()))
             }
-            // All text is in one collation, which these stand for.
-            Expr::Collate { expr, collation } => {
-                let name = parts(collation).pop().unwrap_or_default();
-                matches!(&name[..], "default" | "C" | "POSIX" | "ucs_basic")
-                    .then(|| (**expr).clone())
-            }
             Expr::BinaryOp {
                 left,
                 op: BinaryOperator::PGCustomBinaryOperator(name),

@@ -1,20 +1,20 @@
 //! Names and subqueries inside expressions.
 
 use std::ops::ControlFlow;
-use std::slice;
+use std::{mem, slice};
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
     GroupByExpr, Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
-use sluicedb_rows::ColumnType;
 
 use super::aggregates::{has_aggregate, hide_distinct_order, is_rank, restore_distinct_order};
+use super::json::{mark_jsonb, with_type};
+use super::row_functions::RowFunction;
 use super::scope::{Scope, find_column};
-use super::select::unparenthesized;
-use super::table_functions::{plain_arguments, series_array};
-use super::{Binder, Output, Purpose, names, ordered_set, refuse_any, rewrite, rows};
+use super::table_functions::plain_arguments;
+use super::{Binder, Output, Purpose, names, ordered_set, refuse_any, rewrite, rows, synonyms};
 use crate::limits::SUBQUERY_DEPTH_MAX;
 use crate::{Error, Result, session_bounds};
 
@@ -160,10 +160,17 @@ impl Visitor<'_, '_> {
 
     /// Refuses what can't be done, and gives `= ANY` and `<> ALL` their other spelling.
     fn check(&mut self, expr: &mut Expr) -> Result<()> {
-        self.mark_json_operands(expr);
+        if let Expr::Collate {
+            expr: text,
+            collation,
+        } = expr
+        {
+            *expr = synonyms::collated(text, collation)?;
+        }
         if let Expr::Function(call) = expr {
+            synonyms::make_plain(call);
             hide_distinct_order(call);
-            if let Some(spelled) = ordered_set::over_array(call)? {
+            if let Some(spelled) = ordered_set::over_array(call)?.or(synonyms::spelled_out(call)?) {
                 *expr = spelled;
             }
         }
@@ -215,30 +222,6 @@ impl Visitor<'_, '_> {
         Ok(())
     }
 
-    /// To DataFusion a `JSONB` column is text. With a cast it compares as JSON.
-    fn mark_json_operands(&self, expr: &mut Expr) {
-        use BinaryOperator::{Arrow, HashArrow, HashLongArrow, LongArrow};
-        let operands: Vec<&mut Expr> = match expr {
-            Expr::BinaryOp {
-                op: Arrow | LongArrow | HashArrow | HashLongArrow,
-                ..
-            } => return,
-            Expr::BinaryOp { left, right, .. }
-            | Expr::IsDistinctFrom(left, right)
-            | Expr::IsNotDistinctFrom(left, right) => vec![left, right],
-            Expr::InList { expr, list, .. } => list.iter_mut().chain([&mut **expr]).collect(),
-            Expr::Between { expr, .. } => vec![expr],
-            _ => return,
-        };
-        for operand in operands {
-            let path = names::path_of(unparenthesized(operand));
-            let column = path.and_then(|path| find_column(&self.binder.scopes, path).ok());
-            if column.is_some_and(|own| own.column_type == Some(ColumnType::Jsonb)) {
-                *operand = rewrite::expression("CAST($1 AS JSONB)", &[operand]);
-            }
-        }
-    }
-
     fn check_call(&mut self, function: &Function) -> Result<()> {
         let path = names::parts(&function.name)?;
         let (name, span) = (names::dotted(&path), path[0].span);
@@ -278,6 +261,7 @@ impl Visitor<'_, '_> {
             .pop_if(|own| std::ptr::eq(*own, expr))
             .is_some();
         let scopes = &self.binder.scopes;
+        mark_jsonb(expr, scopes)?;
         match expr {
             Expr::Identifier(name) => *expr = column_value(scopes, slice::from_ref(name))?,
             Expr::CompoundIdentifier(path) => *expr = column_value(scopes, path)?,
@@ -296,9 +280,11 @@ impl Visitor<'_, '_> {
             },
             Expr::Subquery(query) => {
                 let column = self.binder.single_column(query)?;
-                if !is_quantified && let Some(checked) = self.binder.only_row(query, &column.unique)
-                {
-                    *expr = checked;
+                if !is_quantified {
+                    let checked = self.binder.only_row(query, &column.unique);
+                    let value =
+                        checked.unwrap_or_else(|| mem::replace(expr, Expr::value(Value::Null)));
+                    *expr = with_type(value, column.column_type);
                 }
             }
             Expr::Exists { subquery, .. } => {
@@ -336,9 +322,16 @@ impl Visitor<'_, '_> {
             FunctionArguments::List(list) => &list.args[..],
             _ => &[],
         };
-        if name == "generate_series" && call.over.is_none() && call.filter.is_none() {
-            let values = series_array(&plain_arguments(arguments, span)?, span)?;
-            return Ok(Some(rewrite::expression("unnest($1)", &[&values])));
+        if let Some(function) = RowFunction::named(&name)
+            && synonyms::is_plain(call)
+        {
+            return match &function.arrays(&plain_arguments(arguments, span)?, span)?[..] {
+                [values] => {
+                    let value = rewrite::expression("unnest($1)", &[values]);
+                    Ok(Some(with_type(value, function.columns[0].column_type)))
+                }
+                _ => Err(Error::unsupported(format_args!("{name}() outside FROM")).at(span)),
+            };
         }
         if name == "age"
             && let [start] = &plain_arguments(arguments, span)?[..]

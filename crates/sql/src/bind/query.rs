@@ -4,7 +4,7 @@ use std::mem;
 
 use datafusion::sql::sqlparser::ast::{
     Cte, Expr, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
-    Spanned, Values, With,
+    Spanned, Value, Values, With,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -30,6 +30,7 @@ impl Binder<'_> {
         if let Some(with) = &mut query.with {
             self.with(with)?;
         }
+        let ties = self.take_ties(query)?;
         let computed_counts = self.limit(query)?;
 
         let order: &mut [OrderByExpr] = match query.order_by.as_mut().map(|order| &mut order.kind) {
@@ -49,7 +50,9 @@ impl Binder<'_> {
         };
         self.with_queries.truncate(outer_with_queries);
         let width = query.body.as_select().map(|select| select.projection.len());
-        if width > Some(outputs.len()) {
+        if let Some(count) = ties {
+            *query = self.with_ties(query, &outputs, &count)?;
+        } else if width > Some(outputs.len()) {
             let (columns, alias) = (rewrite::column_list(&outputs), self.unique("sorted"));
             *query = rewrite::query(
                 &format!("SELECT {columns} FROM first AS {alias}"),
@@ -152,7 +155,6 @@ impl Binder<'_> {
         if let Some(fetch) = query.fetch.take() {
             refuse_any(
                 [
-                    (fetch.with_ties, "FETCH WITH TIES"),
                     (fetch.percent, "FETCH PERCENT"),
                     (limit.is_some(), "FETCH together with LIMIT"),
                 ],
@@ -243,8 +245,26 @@ impl Binder<'_> {
                 self.expression(value, Clause::Other)?;
             }
         }
+        (0..width).for_each(|place| type_literals(values, place));
         let output = |position| self.output(format!("column{position}"));
         Ok((1..=width).map(output).collect())
+    }
+}
+
+/// DataFusion takes a string for text, whatever type another row gives its column.
+fn type_literals(values: &mut Values, place: usize) {
+    let is_typed = |value: &&Expr| match value {
+        Expr::Cast { expr, .. } => matches!(**expr, Expr::Value(_)),
+        other => matches!(other, Expr::TypedString(_) | Expr::Interval(_)),
+    };
+    let mut column = values.rows.iter().map(|row| &row.content[place]);
+    let Some(typed) = column.find(is_typed).cloned() else {
+        return;
+    };
+    for value in values.rows.iter_mut().map(|row| &mut row.content[place]) {
+        if matches!(value, Expr::Value(own) if matches!(own.value, Value::SingleQuotedString(_))) {
+            *value = rewrite::expression("CASE WHEN false THEN $1 ELSE $2 END", &[&typed, value]);
+        }
     }
 }
 

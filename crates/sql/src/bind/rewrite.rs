@@ -230,10 +230,6 @@ pub(super) fn query_at(span: Span, template: &str, values: &[&Expr], queries: &[
     *fill_at(span, template, Parser::parse_query, values, queries)
 }
 
-pub(super) fn series_array(start_end_and_step: [&Expr; 3]) -> Expr {
-    expression("\"series array\"($1, $2, $3)", &start_end_and_step)
-}
-
 /// `generate_series` in `FROM`.
 pub(super) fn series(arguments: Vec<Expr>, with_alias: TableAlias) -> TableFactor {
     let mut factor = table(Ident::new("generate_series")).relation;

@@ -21,11 +21,14 @@ pub(super) struct Scope {
     pub(super) lifted: Vec<Lifted>,
 }
 
+#[derive(Clone)]
 pub(super) struct ScopeTable {
     /// None once it has an alias.
     pub(super) namespace: Option<String>,
     pub(super) name: String,
     pub(super) columns: Vec<Rc<ScopeColumn>>,
+    /// Whether it is a function of one column, which its name alone then stands for.
+    pub(super) is_value: bool,
 }
 
 #[derive(Clone)]
@@ -68,6 +71,7 @@ impl Scope {
             namespace,
             name,
             columns: self.columns.clone(),
+            is_value: false,
         })];
         self
     }
@@ -102,10 +106,8 @@ impl Scope {
 
     /// Whether something that is already bound uses one of these columns.
     pub(super) fn is_read_by(&self, bound: &impl Visit) -> bool {
-        let of_tables = || self.tables.iter().flat_map(|table| &table.columns);
         let read = visit_expressions(bound, |expr| {
-            let mut columns = self.columns.iter().chain(of_tables());
-            if columns.any(|column| column.value == *expr) {
+            if self.all_columns().any(|column| column.value == *expr) {
                 return ControlFlow::Break(());
             }
             ControlFlow::Continue(())
@@ -122,6 +124,18 @@ impl Scope {
         let mut tables = self.tables.iter();
         let of_table = tables.find_map(|own| Some(format!("{}.{}", own.name, find(&own.columns)?)));
         of_table.or_else(|| find(&self.columns))
+    }
+
+    /// The type of a column that is already bound, if it is one of these and that is known.
+    pub(super) fn type_of(&self, bound: &Expr) -> Option<ColumnType> {
+        self.all_columns()
+            .find(|own| own.value == *bound)?
+            .column_type
+    }
+
+    fn all_columns(&self) -> impl Iterator<Item = &Rc<ScopeColumn>> {
+        let of_tables = self.tables.iter().flat_map(|table| &table.columns);
+        self.columns.iter().chain(of_tables)
     }
 
     pub(super) fn has_column(&self, name: &Ident, rule: Match) -> bool {
@@ -142,6 +156,11 @@ pub(super) fn find_column<'a>(scopes: &'a [Scope], path: &[Ident]) -> Result<&'a
     };
     let fault = match found[..] {
         [column] => return Ok(column),
+        [] if table.is_empty()
+            && let Ok(function @ ScopeTable { is_value: true, .. }) = find_table(scopes, path) =>
+        {
+            return Ok(&function.columns[0]);
+        }
         [] => "does not exist",
         _ => "is ambiguous",
     };

@@ -1,17 +1,17 @@
 //! One `SELECT`: its list, and the clauses that may refer to that list.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, Spanned, Value, Visit, visit_expressions,
+    Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    Spanned, Value, Visit, visit_expressions,
 };
-use sluicedb_expr::cast_type;
-use sluicedb_rows::ColumnType;
+
 use std::mem;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use super::aggregates::{has_aggregate, refuse_aggregates, refuse_windows};
 use super::expression::Clause;
+use super::json::json_type;
 use super::names::{self, Match};
 use super::scope::{Scope, ScopeColumn, find_column, find_table};
 use super::table_functions::makes_rows;
@@ -55,8 +55,8 @@ impl Binder<'_> {
     ) -> Result<Vec<Output>> {
         let mut unused_windows = named_windows::spell_out(select, order)?;
         self.expression(&mut unused_windows, Clause::Other)?;
-        // They compute nothing, but an aggregate in one still groups the query.
-        if has_aggregate(&unused_windows) {
+        // They compute nothing, but an aggregate in one still groups the query, as `GROUP BY ()` does.
+        if drop_empty_keys(&mut select.group_by) || has_aggregate(&unused_windows) {
             (select.having).get_or_insert_with(|| Expr::value(Value::Boolean(true)));
         }
         let (mut outputs, mut values) = (Vec::new(), Vec::new());
@@ -155,32 +155,15 @@ impl Binder<'_> {
             }
             other => return Err(Error::unsupported(other)),
         };
-        let column_type = self.evident_type(&value);
+        let column = names::path_of(&value).and_then(|path| find_column(&self.scopes, path).ok());
+        let column_type = column.and_then(|own| own.column_type);
         self.expression(&mut value, Clause::Other)?;
+        let column_type = column_type.or_else(|| json_type(&value, &self.scopes));
         Ok(vec![Rc::new(ScopeColumn {
             name,
             value,
             column_type,
         })])
-    }
-
-    /// The type of a plain column, or of what is JSON, which DataFusion takes for text.
-    fn evident_type(&self, value: &Expr) -> Option<ColumnType> {
-        let json = match value {
-            Expr::Nested(inner) => self.evident_type(inner),
-            Expr::Cast { data_type, .. } => cast_type(data_type),
-            Expr::BinaryOp {
-                left,
-                op: BinaryOperator::Arrow | BinaryOperator::HashArrow,
-                ..
-            } => self.evident_type(left),
-            _ => {
-                return find_column(&self.scopes, names::path_of(value)?)
-                    .ok()?
-                    .column_type;
-            }
-        };
-        json.filter(|own| matches!(own, ColumnType::Json | ColumnType::Jsonb))
     }
 
     fn group_by(
@@ -195,7 +178,7 @@ impl Binder<'_> {
         };
         *keys = (mem::take(keys).into_iter())
             .flat_map(|key| match key {
-                Expr::Tuple(keys) if !keys.is_empty() => keys,
+                Expr::Tuple(keys) => keys,
                 key => vec![key],
             })
             .collect();
@@ -204,7 +187,7 @@ impl Binder<'_> {
             let expanded_at = matches!(key, Expr::Rollup(_) | Expr::Cube(_)).then(|| key.span());
             let sets = match key {
                 Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => sets,
-                Expr::Tuple(_) => return Err(Error::unsupported("GROUP BY ()")),
+                Expr::Tuple(_) => return Err(Error::unsupported("a row inside a row in GROUP BY")),
                 _ => {
                     if let Some(position) = self.group_key(key, scope, outputs, values)? {
                         *key = rewrite::number(position + 1);
@@ -346,6 +329,15 @@ impl Binder<'_> {
             .iter()
             .position(|value| unparenthesized(value) == key))
     }
+}
+
+/// Whether there was any.
+fn drop_empty_keys(group_by: &mut GroupByExpr) -> bool {
+    let GroupByExpr::Expressions(keys, _) = group_by else {
+        return false;
+    };
+    let is_empty = |key: &mut Expr| matches!(key, Expr::Tuple(parts) if parts.is_empty());
+    keys.extract_if(.., is_empty).count() > 0
 }
 
 /// The place in the select list, from 0, that a bound key stands for.

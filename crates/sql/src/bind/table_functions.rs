@@ -1,5 +1,7 @@
 //! Functions in `FROM`. All but a constant series become subqueries.
 
+use std::rc::Rc;
+
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor,
     Value, Visit,
@@ -10,6 +12,7 @@ use super::aggregates::refuse_aggregates;
 use super::expression::Clause;
 use super::from::with_alias;
 use super::names::{self, dotted};
+use super::row_functions::RowFunction;
 use super::scope::Scope;
 use super::walk::find_own;
 use super::{Binder, Output, Purpose, refuse_any, rewrite};
@@ -91,23 +94,13 @@ pub(super) fn plain_arguments(arguments: &[FunctionArg], span: Span) -> Result<V
 
 /// Whether one of these functions is called as a value in it.
 pub(super) fn makes_rows(node: &impl Visit) -> bool {
-    let is_one = |expr: &Expr| {
-        matches!(expr, Expr::Function(_))
-            && matches!(&*names::column_name(expr), "unnest" | "generate_series")
-    };
+    let is_one =
+        |expr: &Expr| matches!(expr, Expr::Function(_)) && gives_rows(&names::column_name(expr));
     find_own(node, |expr| is_one(expr).then_some(())).is_some()
 }
 
-/// The values of `generate_series`, as an array.
-pub(super) fn series_array(arguments: &[Expr], span: Span) -> Result<Expr> {
-    match arguments {
-        [start, end] => Ok(rewrite::series_array([start, end, &rewrite::number(1)])),
-        [start, end, step] => Ok(rewrite::series_array([start, end, step])),
-        _ => {
-            let message = "generate_series() takes a start, an end and perhaps a step";
-            Err(Error::invalid(message).at(span))
-        }
-    }
+fn gives_rows(function: &str) -> bool {
+    function == "unnest" || RowFunction::named(function).is_some()
 }
 
 impl Binder<'_> {
@@ -123,15 +116,18 @@ impl Binder<'_> {
                 refuse_any([(call.with_ordinality, "WITH ORDINALITY")], call.span)?;
                 self.time_windows(&call)?
             }
-            "generate_series" | "unnest" => {
+            name if gives_rows(name) => {
+                if call.arguments.is_empty() {
+                    return Err(call.misused("arguments"));
+                }
                 refuse_aggregates(&call.arguments, "the arguments of a function in FROM")?;
                 self.within(before, |binder| {
                     binder.expression(&mut call.arguments, Clause::Other)
                 })?;
                 let outputs = self.element_columns(&call);
-                let arrays = match call.name.as_str() {
-                    "unnest" => call.arguments.clone(),
-                    _ => vec![series_array(&call.arguments, call.span)?],
+                let arrays = match RowFunction::named(&call.name) {
+                    Some(function) => function.arrays(&call.arguments, call.span)?,
+                    None => call.arguments.clone(),
                 };
                 // It streams, so it may be longer than any array.
                 if self.purpose == Purpose::OneOff
@@ -140,7 +136,7 @@ impl Binder<'_> {
                 {
                     let alias = rewrite::table_alias(self.unique(&call.name), &outputs);
                     *factor = rewrite::series(call.arguments, alias);
-                    return with_alias(Scope::of(&outputs).named(None, call.name), call.alias);
+                    return scope_of(&outputs, call.name, call.alias);
                 }
                 let query = match self.open_arrays {
                     0 => elements(call.span, &arrays, &outputs),
@@ -159,7 +155,7 @@ impl Binder<'_> {
             alias: Some(rewrite::table_alias(self.unique(&name), &[])),
             sample: None,
         };
-        with_alias(Scope::of(&outputs).named(None, name), call.alias)
+        scope_of(&outputs, name, call.alias)
     }
 
     /// Rows have no order but that of an `ORDER BY`, which an array of them needs.
@@ -175,16 +171,35 @@ impl Binder<'_> {
         rewrite::query_at(span, &template, &[], &[&elements(span, arrays, &numbered)])
     }
 
-    /// A single column takes the name of the alias.
+    /// A single column that has no name of its own takes that of the alias.
     fn element_columns(&mut self, call: &Call) -> Vec<Output> {
-        let mut names = match (call.name.as_str(), call.arguments.len(), &call.alias) {
-            ("unnest", count @ 2.., _) => vec![call.name.clone(); count],
-            (.., Some(alias)) => vec![fold(&alias.name)],
-            (name, ..) => vec![name.to_owned()],
+        let mut columns: Vec<_> = match RowFunction::named(&call.name) {
+            Some(function) => (function
+                .columns
+                .iter()
+                .map(|own| (own.name, own.column_type)))
+            .collect(),
+            None => vec![(None, None); call.arguments.len()],
         };
-        names.extend(call.with_ordinality.then(|| "ordinality".to_owned()));
-        names.into_iter().map(|name| self.output(name)).collect()
+        let default = match &call.alias {
+            Some(alias) if columns.len() == 1 => fold(&alias.name),
+            _ => call.name.clone(),
+        };
+        columns.extend(call.with_ordinality.then_some((Some("ordinality"), None)));
+        let output = |(name, column_type): (Option<&str>, _)| Output {
+            column_type,
+            ..self.output(name.unwrap_or(&default).to_owned())
+        };
+        columns.into_iter().map(output).collect()
     }
+}
+
+fn scope_of(outputs: &[Output], function: String, alias: Option<TableAlias>) -> Result<Scope> {
+    let mut scope = with_alias(Scope::of(outputs).named(None, function), alias)?;
+    if let ([table], [_]) = (&mut scope.tables[..], outputs) {
+        Rc::make_mut(table).is_value = true;
+    }
+    Ok(scope)
 }
 
 /// The arrays' elements side by side. One more output is their place.
@@ -211,6 +226,12 @@ fn is_constant_integer_series(call: &Call) -> bool {
         && !call.with_ordinality
         && call.arguments.iter().all(rewrite::is_constant)
         && call.arguments.get(2).is_none_or(is_number)
+        && find_own(&call.arguments, |own| has_decimals(own).then_some(())).is_none()
+}
+
+fn has_decimals(expr: &Expr) -> bool {
+    matches!(expr, Expr::Value(literal)
+        if matches!(&literal.value, Value::Number(digits, _) if digits.contains(['.', 'e', 'E'])))
 }
 
 fn is_number(expr: &Expr) -> bool {

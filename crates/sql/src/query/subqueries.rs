@@ -52,6 +52,8 @@ fn needs_tree(plan: &LogicalPlan) -> datafusion::common::Result<bool> {
         LogicalPlan::Join(join) => is_lateral(join)? || is_written_lateral(&join.right),
         LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(is_grouping),
         LogicalPlan::Distinct(Distinct::On(_)) => true,
+        // DataFusion computes these rows while it plans.
+        LogicalPlan::Values(_) => !subqueries(plan)?.is_empty(),
         // DataFusion sorts by partition, and loses the order that the rows had.
         LogicalPlan::Window(window) => {
             let follows =

@@ -62,7 +62,7 @@ fn what_would_be_wrong_is_refused_by_name() {
         ("SELECT * FROM a TABLESAMPLE BERNOULLI (50)", "TABLESAMPLE"),
         ("SELECT * FROM a FOR UPDATE", "FOR UPDATE"),
         (
-            "SELECT * FROM a ORDER BY x FETCH FIRST 1 ROW WITH TIES",
+            "SELECT * FROM a ORDER BY x OFFSET 1 FETCH FIRST 1 ROW WITH TIES",
             "WITH TIES",
         ),
         ("SELECT count(a.*) FROM a", "a whole row"),

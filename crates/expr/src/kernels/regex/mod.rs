@@ -8,11 +8,12 @@ use std::rc::Rc;
 use datafusion::arrow::array::ArrayRef;
 use regex_automata::meta::Regex;
 use regex_automata::util::captures::Captures;
-use regex_automata::{Anchored, Input, MatchKind};
+use regex_automata::{Anchored, Input, Match, MatchKind};
 
 use super::Call;
 use super::string::grown;
 use crate::coercion::Operand;
+use crate::function::Function;
 use crate::function::RegexFunction::{self, *};
 use crate::{Error, Result};
 
@@ -105,9 +106,10 @@ fn read_flags(function: RegexFunction, flags: &str) -> Result<(bool, bool)> {
             'i' | 'c' => ignores_case = flag == 'i',
             'g' if function == Replace => is_global = true,
             'g' => {
-                return Err(Error::new(
-                    "regexp_match() does not support the \"global\" option",
-                ));
+                let name = Function::Regex(function).name();
+                return Err(Error::new(format!(
+                    "{name}() does not support the \"global\" option"
+                )));
             }
             _ => return Err(syntax::refused(format_args!("the flag \"{flag}\""))),
         }
@@ -123,6 +125,7 @@ pub(crate) fn check_literals(function: RegexFunction, operands: &[Operand]) -> R
         let translated = syntax::translate(literal(1))?;
         match function {
             Matches | MatchesAnyCase => Ok(()),
+            Split => translated.check_extent(),
             Replace if !names_group(literal(2)) => translated.check_extent(),
             _ => translated.check_extent().and(translated.check_groups()),
         }
@@ -162,6 +165,9 @@ pub(super) fn compute(function: RegexFunction, call: &Call) -> Result<ArrayRef> 
             out.extend(part);
             Ok(part.is_some())
         }),
+        Split => {
+            call.text_arrays(|row, out| split(&compile(row)?.0, text(row), out).map(|()| true))
+        }
         Replace => {
             let replacement = call.values[2].texts();
             call.texts(|row, out| {
@@ -213,15 +219,32 @@ fn replace(
             grown(1, out.len() - start)?;
         }
         copied = whole.end();
-        from = match whole.is_empty() {
-            _ if !is_global => None,
-            true => text[copied..]
-                .chars()
-                .next()
-                .map(|next| copied + next.len_utf8()),
-            false => Some(copied),
-        };
+        from = next_start(text, whole).filter(|_| is_global);
     }
     out.push_str(&text[copied..]);
     Ok(())
+}
+
+/// A match of nothing splits only between two characters that no other match touches.
+fn split<'t>(regex: &Compiled, text: &'t str, parts: &mut Vec<Option<&'t str>>) -> Result<()> {
+    let (mut copied, mut from) = (0, Some(0));
+    while let Some(at) = from
+        && let Some(found) = regex.find(text, at)?.and_then(|groups| groups.get_match())
+    {
+        if found.start() < text.len() && found.end() > copied {
+            parts.push(Some(&text[copied..found.start()]));
+            copied = found.end();
+        }
+        from = next_start(text, found);
+    }
+    parts.push(Some(&text[copied..]));
+    Ok(())
+}
+
+/// Where to look for the next match.
+fn next_start(text: &str, found: Match) -> Option<usize> {
+    match found.is_empty() {
+        true => Some(found.end() + text[found.end()..].chars().next()?.len_utf8()),
+        false => Some(found.end()),
+    }
 }

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use sluicedb_rows::ColumnType;
 
-use super::nodes::{as_text, call, cast_to, number};
+use super::nodes::{as_text, call, cast_to, number, text};
 use crate::{Error, Result};
 
 pub(super) fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
@@ -20,8 +20,29 @@ pub(super) fn cast(operand: Expr, data_type: &DataType) -> Result<Expr> {
         let whole = cast_to(operand, ColumnType::Text);
         return Ok(call("left", vec![whole, number(length.to_string())]));
     }
+    let in_full = match *data_type {
+        D::Timestamp(Some(decimals @ ..6), zone) => Some((D::Timestamp(None, zone), decimals)),
+        D::Time(Some(decimals @ ..6), zone) => Some((D::Time(None, zone), decimals)),
+        _ => None,
+    };
+    if let Some((in_full, decimals)) = in_full {
+        let arguments = vec![cast(operand, &in_full)?, number(decimals.to_string())];
+        return Ok(call("round seconds", arguments));
+    }
     let refused = || Error::unsupported(format_args!("a cast to {data_type}"));
-    Ok(cast_to(operand, cast_type(data_type).ok_or_else(refused)?))
+    let to = cast_type(data_type).ok_or_else(refused)?;
+    let is_epoch = matches!(
+        to,
+        ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz
+    ) && as_text(&operand).is_some_and(|own| own.eq_ignore_ascii_case("epoch"));
+    Ok(cast_to(
+        if is_epoch {
+            text("1970-01-01 00:00Z")
+        } else {
+            operand
+        },
+        to,
+    ))
 }
 
 /// The type, if a cast to it does nothing but convert.

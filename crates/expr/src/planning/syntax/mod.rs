@@ -1,6 +1,7 @@
 //! Rewrites the syntax that DataFusion would give its own meaning to, without asking a planner.
 
 mod casts;
+mod matching;
 mod nodes;
 mod operations;
 
@@ -8,22 +9,24 @@ use std::mem;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, Distinct, Expr, Function, FunctionArguments, GroupByExpr, Ident,
-    NamedWindowExpr, OrderByKind, Query, Select, SelectItem, Statement, UnaryOperator, Value,
-    VisitMut, VisitorMut, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
+    BinaryOperator, CastKind, Distinct, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, GroupByExpr, Ident, NamedWindowExpr, OrderByKind, Query, Select, SelectItem,
+    Statement, UnaryOperator, Value, VisitMut, VisitorMut, WindowFrameBound, WindowFrameUnits,
+    WindowSpec, WindowType,
 };
 use sluicedb_rows::ColumnType;
 
 pub use self::casts::cast_type;
 use self::casts::{cast, interval_text};
+use self::matching::{Like, array_after_all, operation, similar_to};
 use self::nodes::{as_cast, as_number, as_text, binary, call, cast_to, number, untype_number};
 pub(super) use self::nodes::{custom, text};
-use self::operations::{operation, quantified, subscripted, with_normal_json};
+use self::operations::{quantified, subscripted, with_normal_json};
 use super::frames::INTERVAL_MARK;
 use super::operators::{ALL, ANY, DISTINCT, NOT_DISTINCT, PARAMETER};
 use super::udwf::is_window_function;
 use crate::coercion::in_queries;
-use crate::function::is_scalar_function;
+use crate::function_names::is_scalar_function;
 use crate::{AggregateFunction, Error, Result};
 
 /// Planning takes time that grows with the cube of the depth. `AND` and `OR` don't count.
@@ -232,8 +235,26 @@ fn rename_aggregate(function: &mut Function) {
     function.name = vec![Ident::new(name)].into();
 }
 
+/// A unit or a pattern must be a literal, to which PostgreSQL adds `::text` when it prints a view.
+fn uncast_literal(function: &mut Function) {
+    let place = match &*function.name.to_string().to_lowercase() {
+        "date_trunc" | "date_part" => 0,
+        "to_char" | "to_date" | "to_timestamp" => 1,
+        _ => return,
+    };
+    if let FunctionArguments::List(list) = &mut function.args
+        && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))) =
+            list.args.get_mut(place)
+        && let Some((operand, ColumnType::Text)) = as_cast(argument)
+        && let Some(written) = as_text(operand)
+    {
+        *argument = text(written);
+    }
+}
+
 /// The operands have been rewritten already.
 fn rewrite(expr: Expr) -> Result<Expr> {
+    let ignores_case = matches!(expr, Expr::ILike { .. });
     Ok(match with_normal_json(expr)? {
         Expr::Nested(inner) if as_number(&inner).is_some() => *inner,
         Expr::Value(literal) => match literal.value {
@@ -288,6 +309,7 @@ fn rewrite(expr: Expr) -> Result<Expr> {
         Expr::Function(mut function) => {
             check_clauses(&function)?;
             rename_aggregate(&mut function);
+            uncast_literal(&mut function);
             if let Some(WindowType::WindowSpec(window)) = &mut function.over {
                 untype_frame(window)?;
             }
@@ -312,10 +334,40 @@ fn rewrite(expr: Expr) -> Result<Expr> {
             ..
         } => call("substring", vec![*expr, *from]),
         Expr::CompoundFieldAccess { root, access_chain } => subscripted(*root, access_chain)?,
-        Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => {
-            return Err(Error::unsupported("LIKE ANY"));
+        Expr::Like {
+            any,
+            ref expr,
+            ref pattern,
+            negated,
+            ref escape_char,
         }
-        Expr::SimilarTo { .. } => return Err(Error::unsupported("SIMILAR TO")),
+        | Expr::ILike {
+            any,
+            ref expr,
+            ref pattern,
+            negated,
+            ref escape_char,
+        } if any || array_after_all(pattern).is_some() => {
+            if escape_char.is_some() {
+                return Err(Error::unsupported("ESCAPE with ANY or ALL"));
+            }
+            let patterns = array_after_all(pattern).unwrap_or_else(|| (**pattern).clone());
+            Like {
+                ignores_case,
+                negated,
+            }
+            .quantified((**expr).clone(), any, patterns)?
+        }
+        Expr::SimilarTo {
+            escape_char: Some(_),
+            ..
+        } => return Err(Error::unsupported("SIMILAR TO with ESCAPE")),
+        Expr::SimilarTo {
+            expr,
+            pattern,
+            negated,
+            ..
+        } => similar_to(*expr, &pattern, negated)?,
         Expr::Collate { .. } => return Err(Error::unsupported("COLLATE")),
         Expr::Overlay { .. } => return Err(Error::unsupported("overlay")),
         Expr::Array(array) if !array.named => {
@@ -326,6 +378,21 @@ fn rewrite(expr: Expr) -> Result<Expr> {
         // It takes its type from its surroundings, as a literal does.
         Expr::Array(array) if array.elem.is_empty() => text("{}"),
         Expr::Array(array) => call("array of", array.elem),
+        Expr::AnyOp {
+            left,
+            compare_op,
+            right,
+            ..
+        } if let Some(like) = Like::of_operator(&compare_op) => {
+            like.quantified(*left, true, *right)?
+        }
+        Expr::AllOp {
+            left,
+            compare_op,
+            right,
+        } if let Some(like) = Like::of_operator(&compare_op) => {
+            like.quantified(*left, false, *right)?
+        }
         Expr::AnyOp {
             left,
             compare_op,

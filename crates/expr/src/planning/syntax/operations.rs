@@ -1,8 +1,6 @@
-//! The operators of arrays, JSON and patterns.
+//! The operators of arrays and JSON.
 
-use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, Subscript, UnaryOperator, Value,
-};
+use datafusion::sql::sqlparser::ast::{AccessExpr, BinaryOperator, Expr, Subscript, Value};
 use sluicedb_rows::ColumnType;
 
 use super::nodes::{as_cast, binary, call, cast_to, custom, number};
@@ -38,14 +36,7 @@ pub(super) fn with_normal_json(mut expr: Expr) -> Result<Expr> {
         Expr::InList { expr, list, .. } => list.iter_mut().chain([&mut **expr]).collect(),
         Expr::BinaryOp {
             left,
-            op:
-                op @ (Op::Lt
-                | Op::LtEq
-                | Op::Gt
-                | Op::GtEq
-                | Op::StringConcat
-                | Op::AtArrow
-                | Op::ArrowAt),
+            op: op @ (Op::Lt | Op::LtEq | Op::Gt | Op::GtEq | Op::StringConcat),
             right,
         } if is_json(left) || is_json(right) => {
             return Err(Error::unsupported(format_args!(
@@ -65,18 +56,6 @@ pub(super) fn with_normal_json(mut expr: Expr) -> Result<Expr> {
         }
     }
     Ok(expr)
-}
-
-pub(super) fn operation(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    let positive = match op {
-        BinaryOperator::PGRegexNotMatch => BinaryOperator::PGRegexMatch,
-        BinaryOperator::PGRegexNotIMatch => BinaryOperator::PGRegexIMatch,
-        _ => return binary(left, op, right),
-    };
-    Expr::UnaryOp {
-        op: UnaryOperator::Not,
-        expr: Box::new(binary(left, positive, right)),
-    }
 }
 
 pub(super) fn quantified(value: Expr, op: BinaryOperator, quantifier: &str, array: Expr) -> Expr {

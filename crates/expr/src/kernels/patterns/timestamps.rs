@@ -1,13 +1,13 @@
-//! The everyday patterns of `to_char` for timestamps. Any other letter outside quotes is refused.
+//! Patterns of dates and times, and how they print a timestamp. An unknown letter outside quotes is refused.
 
 use std::fmt::Write;
 use std::ops::Range;
 
+use super::refused;
+use crate::Result;
 use crate::calendar::{self, Date, MICROS_PER_SECOND, common_year, iso_week, iso_weekday};
-use crate::text::parse::quoted;
-use crate::{Error, Result};
 
-const MONTHS: [&str; 12] = [
+pub(super) const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -21,7 +21,7 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] = [
+pub(super) const WEEKDAYS: [&str; 7] = [
     "Monday",
     "Tuesday",
     "Wednesday",
@@ -31,7 +31,7 @@ const WEEKDAYS: [&str; 7] = [
     "Sunday",
 ];
 
-struct Moment {
+pub(super) struct Moment {
     days: i64,
     date: Date,
     micros: i64,
@@ -52,7 +52,7 @@ impl Moment {
 }
 
 #[derive(Clone, Copy)]
-enum Field {
+pub(super) enum Field {
     /// Padded with zeros to a width, unless `FM` comes first.
     Number(usize, fn(&Moment) -> i64),
     /// Always padded.
@@ -75,6 +75,13 @@ const FIELDS: &[(&str, Field)] = &[
         Field::Number(4, |m| common_year(iso_week(m.days).0).abs()),
     ),
     ("IW", Field::Number(2, |m| iso_week(m.days).1)),
+    ("IYY", Field::Refused),
+    (
+        "IY",
+        Field::Number(2, |m| common_year(iso_week(m.days).0).abs() % 100),
+    ),
+    ("WW", Field::Number(2, |m| (m.date.day_of_year() + 6) / 7)),
+    ("W", Field::Number(1, |m| (m.date.day + 6) / 7)),
     ("IDDD", Field::Refused),
     ("ID", Field::Number(1, |m| iso_weekday(m.days))),
     ("Q", Field::Number(1, |m| (m.date.month + 2) / 3)),
@@ -104,20 +111,22 @@ const FIELDS: &[(&str, Field)] = &[
     ),
 ];
 
-enum Piece<'a> {
+pub(super) enum Piece<'a> {
     Text(&'a str),
+    Quoted(&'a str),
     Field {
+        keyword: &'static str,
         field: Field,
         written: &'a str,
         is_padded: bool,
     },
 }
 
-pub(crate) struct Pattern<'a>(Vec<Piece<'a>>);
+pub(crate) struct Pattern<'a>(pub(super) Vec<Piece<'a>>);
 
 impl<'a> Pattern<'a> {
-    pub(crate) fn parse(pattern: &'a str) -> Result<Self> {
-        let refuse = |rest| Error::unsupported(format_args!("to_char pattern {}", quoted(rest)));
+    pub(crate) fn parse(function: &str, pattern: &'a str) -> Result<Self> {
+        let refuse = |rest| refused(function, rest);
         if pattern.is_empty() || pattern.contains('\\') {
             return Err(refuse(pattern));
         }
@@ -129,7 +138,7 @@ impl<'a> Pattern<'a> {
             (piece, rest) = match (plain.unwrap_or(rest.len()), rest.strip_prefix('"')) {
                 (_, Some(inside)) => {
                     let (text, rest) = inside.split_once('"').unwrap_or((inside, ""));
-                    (Piece::Text(text), rest)
+                    (Piece::Quoted(text), rest)
                 }
                 (0, _) => field(rest).ok_or_else(|| refuse(rest))?,
                 (length, _) => (Piece::Text(&rest[..length]), &rest[length..]),
@@ -168,7 +177,7 @@ impl<'a> Pattern<'a> {
         };
         for piece in &self.0 {
             let (field, written, is_padded) = match *piece {
-                Piece::Text(text) => {
+                Piece::Text(text) | Piece::Quoted(text) => {
                     out.push_str(text);
                     continue;
                 }
@@ -176,6 +185,7 @@ impl<'a> Pattern<'a> {
                     field,
                     written,
                     is_padded,
+                    ..
                 } => (field, written, is_padded),
             };
             let start = out.len();
@@ -201,16 +211,17 @@ impl<'a> Pattern<'a> {
 fn field(text: &str) -> Option<(Piece<'_>, &str)> {
     let unpadded = text.strip_prefix("FM").or_else(|| text.strip_prefix("fm"));
     let text = unpadded.unwrap_or(text);
-    let (field, (written, rest)) = FIELDS.iter().find_map(|&(keyword, field)| {
+    let (keyword, field, (written, rest)) = FIELDS.iter().find_map(|&(keyword, field)| {
         let (written, rest) = text.split_at_checked(keyword.len())?;
         let lower = keyword.to_ascii_lowercase();
         let may_be_capitalized = matches!(field, Field::Name(3.., _));
         let is_capitalized = written.strip_prefix(&keyword[..1]) == Some(&lower[1..]);
         (written == keyword || written == lower || may_be_capitalized && is_capitalized)
-            .then_some((field, (written, rest)))
+            .then_some((keyword, field, (written, rest)))
     })?;
     let is_padded = unpadded.is_none();
     let piece = Piece::Field {
+        keyword,
         field,
         written,
         is_padded,
