@@ -29,6 +29,7 @@ mod parameters;
 mod planner;
 mod prepared;
 mod query;
+mod recursive_types;
 mod relations;
 mod script;
 mod series;

@@ -20,7 +20,7 @@ use sluicedb_rows::ColumnType;
 use crate::bind::TableUses;
 use crate::series::Series;
 use crate::table::Table;
-use crate::{Error, Result, namesakes, session_bounds};
+use crate::{Error, Result, namesakes, recursive_types, session_bounds};
 
 /// The query as DataFusion first plans it, before types are coerced. It needs a deep stack.
 pub(crate) fn plan(
@@ -36,11 +36,20 @@ pub(crate) fn plan(
         let names = Names { session, tables };
         SqlToRel::new(&names).sql_statement_to_plan(statement)
     };
-    let planned = match attempt(query.clone()) {
-        Err(error) if namesakes::are_the_cause(&error) => attempt(namesakes::told_apart(query)),
-        other => other,
-    };
-    planned.map_err(|error| located(error.into(), session, query, tables, parameters))
+    let mut query = query.clone();
+    loop {
+        let planned = match attempt(query.clone()) {
+            Err(error) if namesakes::are_the_cause(&error) => {
+                attempt(namesakes::told_apart(&query))
+            }
+            other => other,
+        };
+        let plan =
+            planned.map_err(|error| located(error.into(), session, &query, tables, parameters))?;
+        if !recursive_types::widen(&mut query, &plan, session)? {
+            return Ok(plan);
+        }
+    }
 }
 
 /// Points an error of planning or typing at the expression that causes it, if one does.

@@ -14,6 +14,7 @@ use super::aggregates::{has_aggregate, refuse_aggregates};
 use super::expression::{Clause, is_default};
 use super::names::{self, best_matches};
 use super::select::unparenthesized;
+use super::table_functions::refuse_rows;
 use super::{Binder, Purpose, rewrite};
 use crate::syntax::fold;
 use crate::{Error, Result};
@@ -83,6 +84,7 @@ impl Binder<'_> {
             return Ok(Cell::Parameter(number));
         }
         refuse_aggregates(value, clause)?;
+        refuse_rows(value, clause)?;
         let mut value = value.clone();
         self.expression(&mut value, Clause::Other)?;
         outputs.push(value);

@@ -14,6 +14,7 @@ use sluicedb_rows::ColumnType;
 
 use super::assignments::{Cell, column_place, is_dictionary_id, placeholder, target_column};
 use super::from::with_alias;
+use super::table_functions::makes_rows;
 use super::write::{BoundAction, BoundRewrite, BoundWrite, find_target};
 use super::{Binder, names, refuse_any, rewrite};
 use crate::{Error, Name, Relation, Result, table};
@@ -126,6 +127,14 @@ impl Binder<'_> {
                 query: None,
             },
             Some(query) => match plain_values(query) {
+                Some(values)
+                    if let [row] = &values.rows[..]
+                        && makes_rows(&row.content) =>
+                {
+                    let items = row.content.iter().cloned().map(SelectItem::UnnamedExpr);
+                    let query = rewrite::select(items.collect(), Vec::new(), None);
+                    self.query_rows(insert, &table, &query)?
+                }
                 Some(values) => self.value_rows(insert, &table, values)?,
                 None => self.query_rows(insert, &table, query)?,
             },

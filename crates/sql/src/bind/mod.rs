@@ -46,6 +46,7 @@ pub(crate) use self::names::without_marks;
 pub(crate) use self::privileges::privileges;
 pub use self::relations::quoted;
 pub use self::rewrite::expression;
+pub(crate) use self::rewrite::with_casts;
 use self::scope::Scope;
 pub(crate) use self::write::{BoundAction, BoundRewrite, BoundWrite, bind_write};
 use crate::limits::{QUERY_PARTS_MAX, too_many_parts};
@@ -148,6 +149,8 @@ struct WithQuery {
     parts: usize,
     uses: usize,
     is_recursive: bool,
+    /// Under `RECURSIVE` a name hides others before its query is bound, but can't be read yet.
+    is_pending: bool,
 }
 
 impl<'a> Binder<'a> {

@@ -74,10 +74,17 @@ impl Binder<'_> {
 
     /// Brings the queries into sight.
     pub(super) fn with(&mut self, with: &mut With) -> Result<()> {
-        let outer_with_queries = self.with_queries.len();
         if with.recursive {
             self.only_one_off("WITH RECURSIVE", with.with_token.0.span)?;
+            for definition in &with.cte_tables {
+                let pending = self.unbound_query(names::alias(&definition.alias.name)?);
+                self.with_queries.push(WithQuery {
+                    is_pending: true,
+                    ..pending
+                });
+            }
         }
+        let outer_with_queries = self.with_queries.len();
         for definition in &mut with.cte_tables {
             let name = names::alias(&definition.alias.name)?;
             let siblings = &self.with_queries[outer_with_queries..];
@@ -90,17 +97,26 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn with_query(&mut self, name: String, definition: &mut Cte, recursive: bool) -> Result<()> {
-        let parts = self.parts;
-        let mut bound = WithQuery {
+    fn unbound_query(&mut self, name: String) -> WithQuery {
+        WithQuery {
             unique: self.unique(&name),
             name,
             outputs: Vec::new(),
             parts: 0,
             uses: 0,
             is_recursive: false,
-        };
+            is_pending: false,
+        }
+    }
+
+    fn with_query(&mut self, name: String, definition: &mut Cte, recursive: bool) -> Result<()> {
+        let (parts, mut bound) = (self.parts, self.unbound_query(name));
         let Cte { alias, query, .. } = definition;
+        while is_bare(query)
+            && let SetExpr::Query(inner) = &*query.body
+        {
+            *query = inner.clone();
+        }
         let rename = |mut outputs: Vec<Output>| -> Result<_> {
             let new_names = column_aliases(alias, outputs.len())?;
             for (output, name) in outputs.iter_mut().zip(new_names) {
@@ -108,10 +124,7 @@ impl Binder<'_> {
             }
             Ok(outputs)
         };
-        let is_bare = query.with.is_none()
-            && query.order_by.is_none()
-            && query.limit_clause.is_none()
-            && query.fetch.is_none();
+        let is_bare = is_bare(query);
         match &mut *query.body {
             SetExpr::SetOperation {
                 op: SetOperator::Union,
@@ -249,6 +262,14 @@ impl Binder<'_> {
         let output = |position| self.output(format!("column{position}"));
         Ok((1..=width).map(output).collect())
     }
+}
+
+fn is_bare(query: &Query) -> bool {
+    query.with.is_none()
+        && query.order_by.is_none()
+        && query.limit_clause.is_none()
+        && query.fetch.is_none()
+        && query.locks.is_empty()
 }
 
 /// DataFusion takes a string for text, whatever type another row gives its column.

@@ -28,7 +28,13 @@ impl<'a> Binder<'a> {
             // In DataFusion the two uses would share one working table.
             let repeats = query.is_recursive && query.uses > 1;
             refuse_any(
-                [(repeats, "a second use of a recursive query")],
+                [
+                    (repeats, "a second use of a recursive query"),
+                    (
+                        query.is_pending,
+                        "in WITH RECURSIVE, reading a later query, or its own before UNION,",
+                    ),
+                ],
                 path[0].span,
             )?;
             *name = query.unique.clone().into();

@@ -11,8 +11,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-
 use datafusion::sql::sqlparser::tokenizer::{Span, TokenWithSpan, Tokenizer};
+use sluicedb_rows::ColumnType;
 
 use super::Output;
 
@@ -76,6 +76,23 @@ pub(super) fn in_common_types(
     );
     let [first, second] = [left, right].map(|side| query_of(side.clone()));
     *fill(&template, Parser::parse_query, &[], &[&first, &second]).body
+}
+
+/// The same columns, of which some are cast.
+pub(crate) fn with_casts(rows: &SetExpr, columns: &[(Ident, Option<ColumnType>)]) -> SetExpr {
+    let item = |(name, to): &(Ident, Option<ColumnType>)| match to {
+        Some(to) => format!("CAST({name} AS {to}) AS {name}"),
+        None => name.to_string(),
+    };
+    let items: Vec<String> = columns.iter().map(item).collect();
+    let template = format!("SELECT {} FROM first AS uncast", items.join(", "));
+    *fill(
+        &template,
+        Parser::parse_query,
+        &[],
+        &[&query_of(rows.clone())],
+    )
+    .body
 }
 
 /// The value of a subquery's one row, as a grand total. It fails if there are more.

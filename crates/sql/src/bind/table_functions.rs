@@ -99,6 +99,14 @@ pub(super) fn makes_rows(node: &impl Visit) -> bool {
     find_own(node, |expr| is_one(expr).then_some(())).is_some()
 }
 
+pub(super) fn refuse_rows(node: &(impl Visit + Spanned), place: &str) -> Result<()> {
+    if makes_rows(node) {
+        let message = format!("set-returning functions are not allowed in {place}");
+        return Err(Error::invalid(message).at(node.span()));
+    }
+    Ok(())
+}
+
 fn gives_rows(function: &str) -> bool {
     function == "unnest" || RowFunction::named(function).is_some()
 }

@@ -19,6 +19,7 @@ use super::insert::{BoundConflict, BoundRows};
 use super::relations::find_relation;
 use super::scope::Scope;
 use super::select::check_width;
+use super::table_functions::refuse_rows;
 use super::{Binder, Bound, Purpose, names, refuse_any, rewrite};
 use crate::parameters::Parameters;
 use crate::{Error, Relation, Result, Write, table};
@@ -209,6 +210,7 @@ impl Binder<'_> {
         let (mut column_names, mut column_types, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for item in items {
             refuse_aggregates(item, "RETURNING")?;
+            refuse_rows(item, "RETURNING")?;
             for column in self.select_item(item.clone(), scope)? {
                 column_names.push(column.name.clone());
                 column_types.push(column.column_type);

@@ -12,7 +12,7 @@ use futures::channel::oneshot;
 use futures::executor::block_on;
 use sluicedb_expr::with_arguments;
 
-use super::{QueryStream, join_keys, null_keys, plain, recursive, subqueries, totals};
+use super::{QueryStream, join_keys, large_joins, null_keys, plain, recursive, subqueries, totals};
 use crate::inputs::Context;
 use crate::limits::{deep_stack, no_thread};
 use crate::{Error, Result, logical};
@@ -25,8 +25,10 @@ pub(super) struct General {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Joins {
-    /// Fast, but one side must fit in memory.
+    /// Fast, but the first side must fit in memory.
     Hash,
+    /// The second must.
+    Swapped,
     SortMerge,
 }
 
@@ -38,12 +40,13 @@ pub(super) async fn run(
 ) -> Result<QueryStream> {
     let context = Arc::new(context);
     // Sizes are unknown, so running out of memory is how a join proves to be large.
-    match start(&session, &plan, &schema, &context, Joins::Hash).await {
-        Err(Error::OutOfMemory) => {
-            start(&session, &plan, &schema, &context, Joins::SortMerge).await
+    for joins in [Joins::Hash, Joins::Swapped, Joins::SortMerge] {
+        match start(&session, &plan, &schema, &context, joins).await {
+            Err(Error::OutOfMemory) => {}
+            started => return started,
         }
-        started => started,
     }
+    Err(Error::OutOfMemory)
 }
 
 async fn start(
@@ -72,7 +75,10 @@ fn execute(
     context: Arc<Context>,
     joins: Joins,
 ) -> Result<SendableRecordBatchStream> {
-    let mut session = base.clone();
+    let mut session = match joins {
+        Joins::Swapped => large_joins::with_sides_swapped(base.clone()),
+        _ => base.clone(),
+    };
     session.config_mut().set_extension(context.clone());
     if joins == Joins::SortMerge {
         let options = session.config_mut().options_mut();
@@ -102,6 +108,7 @@ fn execute(
             &plain::session(session.clone()),
         )
     })?;
+    let plan = large_joins::without_spilling_loops(plan, &session)?;
     let _entered = context.runtime.enter();
     Ok(execute_stream(plan, session.task_ctx())?)
 }

@@ -4,6 +4,7 @@ mod blocking;
 mod direct;
 mod general;
 mod join_keys;
+mod large_joins;
 mod memory;
 mod null_keys;
 mod padding;

@@ -160,3 +160,27 @@ fn a_join_larger_than_memory_spills() {
         Err(Error::OutOfMemory)
     ));
 }
+
+#[test]
+fn a_large_side_joins_a_small_one_in_little_memory() {
+    const ROWS: i64 = 600_000;
+    let table = |id, name, rows| {
+        let columns = vec![Column::new(0, "n", ColumnType::BigInt)];
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows));
+        (Relation::new(id, "public", name, columns), vec![numbers])
+    };
+    let tables = Arc::new(Tables(vec![table(0, "big", ROWS), table(1, "small", 3)]));
+    for (from, count) in [
+        ("big LEFT JOIN small ON big.n < small.n", ROWS + 1),
+        ("big FULL JOIN small ON big.n < small.n", ROWS + 2),
+        (
+            "(SELECT * FROM big WHERE n % 100 <> 0) big JOIN small ON big.n < small.n",
+            1,
+        ),
+        ("big, small", 3 * ROWS),
+    ] {
+        let sql = format!("SELECT count(*), min(big.n) >= 0 FROM {from}");
+        let (_, rows) = answer_with(&Planner::new(2 << 20, 2), tables.clone(), &sql).unwrap();
+        assert_eq!(rows[0][0], Some(count.to_string()), "{from}");
+    }
+}
