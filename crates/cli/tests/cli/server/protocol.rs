@@ -522,6 +522,7 @@ fn what_is_spelled_out_for_the_catalog_keeps_its_meaning() {
     for sql in [
         "SELECT format('%s %L %I %L %L %%', b, b, t.user, t.user, NULL), quote_literal(b), quote_ident('order') FROM t",
         "SELECT 't'::regclass, 't'::regclass || 'x', concat('T'::regclass), to_regclass('none'), 'int4'::regtype::text",
+        "SELECT format(12.7::INT::TEXT), format('%s', 't'::regclass)",
         "SELECT relname FROM pg_class WHERE oid IN (SELECT 'public.t'::regclass)",
         "SELECT typname, format_type(oid, 14) FROM pg_type WHERE oid = 1043",
         "WITH pg_class AS (SELECT 7 AS n) SELECT * FROM pg_class",
@@ -532,7 +533,7 @@ fn what_is_spelled_out_for_the_catalog_keeps_its_meaning() {
     }
     for sql in [
         "SELECT format('%I', NULL::TEXT)",
-        "SELECT format(12.7::INT::TEXT)",
+        "SELECT format('%' || 'I', 'a')",
         "SELECT length('a '::bpchar)",
     ] {
         pair.ours.refusal(sql);
