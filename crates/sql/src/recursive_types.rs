@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, RecursiveQuery};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, RecursiveQuery, cast};
 use datafusion::sql::sqlparser::ast::{Ident, Query, SetExpr, VisitMut, VisitorMut};
 use sluicedb_expr::type_name;
 use sluicedb_rows::ColumnType::{self, *};
@@ -16,8 +16,11 @@ use crate::bind::with_casts;
 use crate::logical::with_types;
 use crate::{Error, Result};
 
-/// That of a plain `NUMERIC`.
 const SCALE_MIN: u8 = 10;
+const PLAIN: ColumnType = Numeric {
+    precision: ColumnType::PRECISION_MAX,
+    scale: SCALE_MIN,
+};
 
 /// Casts the first part of a recursive query, if one needs that. The query must then be planned again.
 pub(crate) fn widen(query: &mut Query, plan: &LogicalPlan, session: &SessionState) -> Result<bool> {
@@ -77,28 +80,40 @@ fn casts(
     Ok(casts)
 }
 
-/// Written casts are calls, so these are DataFusion's. A string stays cast, as it has no type.
+/// The step without DataFusion's casts. Those that are written are calls.
 fn as_written(step: &LogicalPlan) -> Result<LogicalPlan> {
-    let LogicalPlan::Projection(projection) = step else {
+    let LogicalPlan::Projection(Projection { expr, input, .. }) = step else {
         return Ok(step.clone());
     };
-    let is_string = |value: &Expr| {
-        value
-            .as_literal()
-            .is_some_and(|own| own.try_as_str().is_some())
-    };
-    let values = projection.expr.iter().enumerate().map(|(place, value)| {
+    let mut values = Vec::new();
+    for (place, value) in expr.iter().enumerate() {
         let value = match value.clone().unalias() {
-            Expr::Cast(cast) if !is_string(&cast.expr) => *cast.expr,
+            Expr::Cast(own) if !is_untyped(&own.expr) => *own.expr,
+            // It may have any number of decimals.
+            Expr::Cast(own) if own.field.data_type().is_decimal() => {
+                cast(*own.expr, PLAIN.to_arrow())
+            }
+            Expr::ScalarSubquery(own) => {
+                let subquery = Arc::new(as_written(&own.subquery)?);
+                Expr::ScalarSubquery(own.with_plan(subquery))
+            }
             other => other,
         };
-        value.alias(place.to_string())
-    });
-    let input = Arc::clone(&projection.input);
+        values.push(value.alias(place.to_string()));
+    }
     Ok(LogicalPlan::Projection(Projection::try_new(
-        values.collect(),
-        input,
+        values,
+        input.clone(),
     )?))
+}
+
+/// Whether it takes its type from the first part.
+fn is_untyped(value: &Expr) -> bool {
+    match value {
+        Expr::Literal(own, _) => own.is_null() || own.try_as_str().is_some(),
+        Expr::ScalarFunction(call) => call.name().starts_with('$'),
+        _ => false,
+    }
 }
 
 /// As in PostgreSQL, that of the first part must hold the step, but for the digits of a `NUMERIC`.

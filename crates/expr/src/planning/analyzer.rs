@@ -191,9 +191,11 @@ fn bind_values(rows: &[Vec<Expr>], zone: TimeZone) -> Result<LogicalPlan> {
     let schema = DFSchema::empty();
     let binder = Binder(&schema, zone);
     // Written casts are calls by now, so these are DataFusion's choice of a common type.
-    let as_written = |value: &Expr| match value {
-        Expr::Cast(cast) => (*cast.expr).clone(),
-        _ => value.clone(),
+    let as_written = |mut value: &Expr| {
+        while let Expr::Cast(cast) = value {
+            value = &cast.expr;
+        }
+        value.clone()
     };
     let mut rows: Vec<Vec<_>> = rows
         .iter()

@@ -3,9 +3,10 @@
 //! Nothing here looks at types. In `GROUP BY` an alias may hide a column while the expression is
 //! planned, and the result must still equal the one in the select list.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, cast, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
 use sluicedb_rows::ColumnType;
 
@@ -26,6 +27,8 @@ pub(super) const NUMBER: &str = "number";
 pub(super) const CAST: &str = "cast";
 /// The parameter's number is on the left, and the name of its type, or nothing, on the right.
 pub(super) const PARAMETER: &str = "parameter";
+/// A string of `VALUES` is on the left. It passes for NULL until its column is bound.
+pub(super) const UNTYPED: &str = "untyped";
 pub(super) const DISTINCT: &str = "distinct";
 pub(super) const NOT_DISTINCT: &str = "not distinct";
 /// On the left is a comparison of a value with NULL, and on the right is the array that NULL stands for.
@@ -106,6 +109,9 @@ impl ExprPlanner for Operators {
             }
             Op::Custom(name) if name == NUMBER => {
                 return Ok(PlannerResult::Planned(lit(number(text(&expr.left))?)));
+            }
+            Op::Custom(name) if name == UNTYPED => {
+                return Ok(PlannerResult::Planned(cast(expr.left, DataType::Null)));
             }
             Op::Custom(name) if name == CAST => {
                 let to = text(&expr.right).parse::<ColumnType>();

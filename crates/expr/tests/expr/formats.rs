@@ -6,7 +6,8 @@ use crate::scalars::{check, check_in_zones, check_refusals};
 fn numbers_print_by_a_pattern() {
     check(
         r#"to_char({n|k|i8|fine|big|n / 7::float8|k / 4::real}, '{|FM|S|FMS|$|$fm}{9|990|000|9,999|99.9|0.00|90.099|999G999G990D00|9,099.90|999-999}')
-        to_char({n|k}, '{990.0%|FM990.0"% of 9" €|9999999999999999999999999999999999999999.9999999999999999999999999999999999999999}')"#,
+        to_char({n|k|round(k / 10::float8)}, '{990.0%|FM990.0"% of 9" €}')
+        to_char({n|k}, '9999999999999999999999999999999999999999.9999999999999999999999999999999999999999')"#,
     );
 }
 
@@ -23,7 +24,7 @@ fn times_are_read_by_a_pattern() {
     check_in_zones(
         &["UTC", "Europe/Berlin"],
         r#"{to_date|to_timestamp}(dated, '{YYYY-MM-DD|YY/MM/DD HH24:MI|YYYY-MM|YYYY-MM-DD"T"HH24:MI:SS.US}')
-        to_timestamp({'2024-03-05 7:08:09.12'|'2024-03-05 12:00:00.5'|'2024-03-05 00:00:60'}, '{YYYY-MM-DD HH24:MI:SS.MS|YYYY MM DD HH:MI}')
+        to_timestamp({'2024-03-05 7:08:09.12'|'2024-03-05 12:00:00.5'|'2024-03-05 00:00:60'|'2024-03-05'}, '{YYYY-MM-DD HH24:MI:SS.MS|YYYY MM DD HH:MI}')
         to_timestamp({'12:05 am'|'12:05 PM'|'1:05pm'|'13:05 pm'}, 'HH12:MI AM')
         to_timestamp({'20240305'|'20240305071259'|'202403'|'20241305'}, '{YYYYMMDDHH24MISS|YYYYMMDD}')
         to_date(spelled, '{DD Mon YYYY|DD Month YY|DDMONYY}')

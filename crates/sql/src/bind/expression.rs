@@ -8,9 +8,10 @@ use datafusion::sql::sqlparser::ast::{
     GroupByExpr, Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
+use sluicedb_rows::ColumnType;
 
 use super::aggregates::{has_aggregate, hide_distinct_order, is_rank, restore_distinct_order};
-use super::json::{mark_jsonb, with_type};
+use super::json::{mark_jsonb, quantified_json, with_type};
 use super::row_functions::RowFunction;
 use super::scope::{Scope, find_column};
 use super::table_functions::plain_arguments;
@@ -280,6 +281,9 @@ impl Visitor<'_, '_> {
             },
             Expr::Subquery(query) => {
                 let column = self.binder.single_column(query)?;
+                if is_quantified && column.column_type == Some(ColumnType::Jsonb) {
+                    return Err(quantified_json().at(query.span()));
+                }
                 if !is_quantified {
                     let checked = self.binder.only_row(query, &column.unique);
                     let value =
@@ -370,6 +374,10 @@ impl Visitor<'_, '_> {
         let (parts, null_is_false) = (self.binder.parts, !negated && self.only_truth_matters());
         let Expr::Tuple(row) = operand else {
             let column = self.binder.single_column(subquery)?;
+            *operand = with_type(
+                mem::replace(operand, Expr::value(Value::Null)),
+                column.column_type,
+            );
             if null_is_false {
                 return Ok(None);
             }
@@ -381,7 +389,7 @@ impl Visitor<'_, '_> {
         let outputs = self.binder.subquery(subquery)?;
         self.binder.add_parts(self.binder.parts - parts)?;
         let columns: Vec<_> = (outputs.into_iter())
-            .map(|output| Expr::Identifier(output.unique))
+            .map(|output| with_type(Expr::Identifier(output.unique), output.column_type))
             .collect();
         let (test, alias) = (rows::equal(row, &columns)?, self.binder.unique("subquery"));
         let any = rewrite::for_any_row(&test, subquery, null_is_false, &alias);

@@ -84,6 +84,24 @@ pub(super) fn mark_jsonb(expr: &mut Expr, scopes: &[Scope]) -> Result<()> {
         | Expr::IsNotDistinctFrom(left, right) => vec![left, right],
         Expr::InList { expr, list, .. } => list.iter_mut().chain([&mut **expr]).collect(),
         Expr::Between { expr, .. } => vec![expr],
+        Expr::Tuple(row) => row.iter_mut().collect(),
+        Expr::AnyOp {
+            left,
+            compare_op,
+            right,
+            ..
+        }
+        | Expr::AllOp {
+            left,
+            compare_op,
+            right,
+        } if is_jsonb(left) => {
+            if !matches!(compare_op, Op::Eq | Op::NotEq) || matches!(**right, Expr::Subquery(_)) {
+                return Err(quantified_json().at(left.span()));
+            }
+            **right = rewrite::expression("CAST($1 AS JSONB[])", &[right]);
+            vec![left]
+        }
         Expr::Case {
             operand,
             conditions,
@@ -124,6 +142,19 @@ pub(super) fn mark_jsonb(expr: &mut Expr, scopes: &[Scope]) -> Result<()> {
         .iter_mut()
         .for_each(|own| cast_if(is_jsonb(own), own));
     Ok(())
+}
+
+pub(super) fn quantified_json() -> Error {
+    Error::unsupported("this operator with ANY or ALL on JSON")
+}
+
+/// Casts the other values of a column of `VALUES` that has JSON, and gives its type.
+pub(super) fn mark_column(mut column: Vec<&mut Expr>, scopes: &[Scope]) -> Option<ColumnType> {
+    let found = column.iter().find_map(|value| json_type(value, scopes));
+    for value in &mut column {
+        cast_if(found == Some(Jsonb), value);
+    }
+    found
 }
 
 fn is_literal(expr: &Expr) -> bool {

@@ -4,16 +4,17 @@ use std::mem;
 
 use datafusion::sql::sqlparser::ast::{
     Cte, Expr, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
-    Spanned, Value, Values, With,
+    Spanned, Values, With,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
+use sluicedb_rows::ColumnType;
 
 use super::aggregates::refuse_aggregates;
 use super::expression::Clause;
 use super::from::column_aliases;
 use super::parentheses::merge_clauses;
 use super::scope::Scope;
-use super::{Binder, Output, WithQuery, names, refuse_any, rewrite};
+use super::{Binder, Output, WithQuery, json, names, refuse_any, rewrite};
 use crate::{Error, Result};
 
 impl Binder<'_> {
@@ -137,8 +138,9 @@ impl Binder<'_> {
                 bound.outputs = rename(self.set_expression(left)?)?;
                 bound.is_recursive = true;
                 self.with_queries.push(bound);
-                let step = self.set_expression(right)?;
+                let mut step = self.set_expression(right)?;
                 bound = self.with_queries.pop().expect("pushed above");
+                cast_to_jsonb(right, &mut step, &bound.outputs);
                 combine(SetOperator::Union, &mut bound.outputs, &step)?;
                 bound.is_recursive = mem::take(&mut bound.uses) > 0;
             }
@@ -225,7 +227,9 @@ impl Binder<'_> {
                 )?;
                 let mut outputs = self.set_expression(left)?;
                 let parts = self.parts;
-                let others = self.set_expression(right)?;
+                let mut others = self.set_expression(right)?;
+                cast_to_jsonb(left, &mut outputs, &others);
+                cast_to_jsonb(right, &mut others, &outputs);
                 combine(op, &mut outputs, &others).map_err(|error| error.at(second))?;
                 // DataFusion would keep the types of the left side.
                 if op != SetOperator::Union
@@ -258,9 +262,14 @@ impl Binder<'_> {
                 self.expression(value, Clause::Other)?;
             }
         }
-        (0..width).for_each(|place| type_literals(values, place));
-        let output = |position| self.output(format!("column{position}"));
-        Ok((1..=width).map(output).collect())
+        let output = |place: usize| {
+            let column = values.rows.iter_mut().map(|row| &mut row.content[place]);
+            Output {
+                column_type: json::mark_column(column.collect(), &self.scopes),
+                ..self.output(format!("column{}", place + 1))
+            }
+        };
+        Ok((0..width).map(output).collect())
     }
 }
 
@@ -270,23 +279,6 @@ fn is_bare(query: &Query) -> bool {
         && query.limit_clause.is_none()
         && query.fetch.is_none()
         && query.locks.is_empty()
-}
-
-/// DataFusion takes a string for text, whatever type another row gives its column.
-fn type_literals(values: &mut Values, place: usize) {
-    let is_typed = |value: &&Expr| match value {
-        Expr::Cast { expr, .. } => matches!(**expr, Expr::Value(_)),
-        other => matches!(other, Expr::TypedString(_) | Expr::Interval(_)),
-    };
-    let mut column = values.rows.iter().map(|row| &row.content[place]);
-    let Some(typed) = column.find(is_typed).cloned() else {
-        return;
-    };
-    for value in values.rows.iter_mut().map(|row| &mut row.content[place]) {
-        if matches!(value, Expr::Value(own) if matches!(own.value, Value::SingleQuotedString(_))) {
-            *value = rewrite::expression("CASE WHEN false THEN $1 ELSE $2 END", &[&typed, value]);
-        }
-    }
 }
 
 /// Where a query starts, after any `WITH`.
@@ -299,6 +291,20 @@ pub(super) fn start_of_body(body: &SetExpr) -> Span {
             (values.rows.first()).map_or(Span::empty(), |row| row.opening_token.0.span)
         }
         _ => Span::empty(),
+    }
+}
+
+/// Casts the columns of one side of a set operation that are `JSONB` only on the other.
+fn cast_to_jsonb(side: &mut SetExpr, outputs: &mut [Output], others: &[Output]) {
+    let mut casts = Vec::new();
+    for (place, output) in outputs.iter_mut().enumerate() {
+        let to = (others.get(place).and_then(|other| other.column_type))
+            .filter(|&own| own == ColumnType::Jsonb && output.column_type.is_none());
+        output.column_type = output.column_type.or(to);
+        casts.push((output.unique.clone(), to));
+    }
+    if casts.iter().any(|(_, to)| to.is_some()) {
+        *side = rewrite::with_casts(side, &casts);
     }
 }
 

@@ -18,6 +18,21 @@ const TOTAL_FUNCTIONS: [&str; 10] = [
     "btrim",
 ];
 
+/// These fail only for text that is no JSON, which PostgreSQL would not let them have uncast. They
+/// are what guards a function that takes JSON apart.
+const JSON_TESTS: [&str; 10] = [
+    "json_typeof",
+    "->",
+    "->>",
+    "#>",
+    "#>>",
+    "?",
+    "?|",
+    "?&",
+    "@>",
+    "<@",
+];
+
 /// Whether an expression may give an error for some row. When in doubt, it may.
 pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
@@ -49,7 +64,7 @@ pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
         }
         Expr::ScalarFunction(call) => {
             let is_total = match (call.name(), &call.args[..]) {
-                (name, _) if TOTAL_FUNCTIONS.contains(&name) => true,
+                (name, _) if TOTAL_FUNCTIONS.contains(&name) || JSON_TESTS.contains(&name) => true,
                 ("LIKE" | "ILIKE", [_, pattern, _]) => !pattern.any_column_refs(),
                 (cast, [value]) if cast.starts_with("::") => {
                     matches!((value.get_type(schema), expr.get_type(schema)), (Ok(from), Ok(to)) if widens(&from, &to))

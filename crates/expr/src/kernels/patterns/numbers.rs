@@ -92,7 +92,7 @@ impl NumberPattern {
         let kept = (sure.saturating_sub(format!("{size:.0}").len())).min(self.decimals);
         let text = format!("{size:.kept$}");
         let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
-        self.write(value < 0.0, whole, decimals, out);
+        self.write(value.is_sign_negative(), whole, decimals, out);
         Ok(())
     }
 

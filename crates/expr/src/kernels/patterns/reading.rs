@@ -23,7 +23,7 @@ enum Part {
     Micros,
 }
 
-type Parts = [i64; Part::Micros as usize + 1];
+type Parts = [Option<i64>; Part::Micros as usize + 1];
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -144,8 +144,9 @@ impl Reader {
     /// Microseconds since 1970 on the same clock.
     pub(super) fn read(&self, text: &str) -> Result<i128> {
         let parts = self.parts(text)?;
-        let hour = parts[Part::Hour as usize];
-        if self.has_twelve_hours && !(1..=12).contains(&hour) {
+        if self.has_twelve_hours
+            && let Some(hour @ (0 | 13..)) = parts[Part::Hour as usize]
+        {
             return Err(Error::new(format!(
                 "hour \"{hour}\" is invalid for the 12-hour clock"
             )));
@@ -188,7 +189,7 @@ impl Reader {
                         let (rest, text) = (quoted(rest), quoted(text));
                         Error::new(format!("invalid value {rest} for \"{keyword}\" in {text}"))
                     })?;
-                    (parts[part as usize], rest) = (value, &rest[length..]);
+                    (parts[part as usize], rest) = (Some(value), &rest[length..]);
                     skipped = skip_spaces(&mut rest);
                 }
             }
@@ -197,7 +198,7 @@ impl Reader {
     }
 
     fn day(&self, parts: &Parts) -> Option<i64> {
-        let given = |part: Part| Some(parts[part as usize]).filter(|&value| value != 0);
+        let given = |part: Part| parts[part as usize].filter(|&value| value != 0);
         if self.has_iso_weeks {
             let week = given(Part::IsoWeek).filter(|&week| week <= 53)?;
             let weekday = Some(given(Part::IsoWeekday).unwrap_or(1)).filter(|&day| day <= 7)?;
@@ -209,11 +210,13 @@ impl Reader {
     }
 
     fn time(&self, parts: &Parts) -> Option<i128> {
-        let below = |part: Part, end: i64| Some(parts[part as usize]).filter(|&value| value < end);
+        let below = |part: Part, end: i64| {
+            Some(parts[part as usize].unwrap_or(0)).filter(|&value| value < end)
+        };
         let hour = match self.has_twelve_hours {
             true => {
-                let is_afternoon = parts[Part::Afternoon as usize] == 2;
-                parts[Part::Hour as usize] % 12 + 12 * i64::from(is_afternoon)
+                let is_afternoon = parts[Part::Afternoon as usize] == Some(2);
+                below(Part::Hour, 13)? % 12 + 12 * i64::from(is_afternoon)
             }
             false => below(Part::Hour, 24)?,
         };

@@ -11,8 +11,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, Distinct, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArguments, GroupByExpr, Ident, NamedWindowExpr, OrderByKind, Query, Select, SelectItem,
-    Statement, UnaryOperator, Value, VisitMut, VisitorMut, WindowFrameBound, WindowFrameUnits,
-    WindowSpec, WindowType,
+    SetExpr, Statement, UnaryOperator, Value, Values, VisitMut, VisitorMut, WindowFrameBound,
+    WindowFrameUnits, WindowSpec, WindowType,
 };
 use sluicedb_rows::ColumnType;
 
@@ -23,7 +23,7 @@ use self::nodes::{as_cast, as_number, as_text, binary, call, cast_to, number, un
 pub(super) use self::nodes::{custom, text};
 use self::operations::{quantified, subscripted, with_normal_json};
 use super::frames::INTERVAL_MARK;
-use super::operators::{ALL, ANY, DISTINCT, NOT_DISTINCT, PARAMETER};
+use super::operators::{ALL, ANY, DISTINCT, NOT_DISTINCT, PARAMETER, UNTYPED};
 use super::udwf::is_window_function;
 use crate::coercion::in_queries;
 use crate::function_names::is_scalar_function;
@@ -134,6 +134,9 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        if let SetExpr::Values(values) = &mut *query.body {
+            untype_strings(values);
+        }
         if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|by| &mut by.kind)
         {
             keys.iter_mut().for_each(|key| untype_number(&mut key.expr));
@@ -146,6 +149,23 @@ impl VisitorMut for Preparer<'_> {
             untype_number(count);
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// DataFusion would take them for text, whatever type other rows give their column.
+fn untype_strings(values: &mut Values) {
+    let is_null = |value: &Expr| matches!(value, Expr::Value(own) if own.value == Value::Null);
+    for place in 0..values.rows.first().map_or(0, |row| row.content.len()) {
+        let column = values
+            .rows
+            .iter_mut()
+            .filter_map(|row| row.content.get_mut(place));
+        let (strings, others): (Vec<_>, Vec<_>) = column.partition(|own| as_text(own).is_some());
+        if !others.iter().all(|own| is_null(own)) {
+            for string in strings {
+                *string = custom(take(string), UNTYPED, Expr::value(Value::Null));
+            }
+        }
     }
 }
 
