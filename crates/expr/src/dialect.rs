@@ -71,6 +71,15 @@ impl Dialect for Postgres {
         BASE.is_reserved_for_identifier(keyword)
     }
 
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        match keyword {
+            // It starts `ON CONFLICT` after a select list.
+            Keyword::ON => false,
+            Keyword::TOP => true,
+            _ => BASE.is_column_alias(keyword, parser),
+        }
+    }
+
     fn prec_value(&self, precedence: Precedence) -> u8 {
         BASE.prec_value(precedence)
     }

@@ -75,17 +75,22 @@ fn execute(
     context: Arc<Context>,
     joins: Joins,
 ) -> Result<SendableRecordBatchStream> {
-    let mut session = match joins {
-        Joins::Swapped => large_joins::with_sides_swapped(base.clone()),
-        _ => base.clone(),
-    };
+    let mut session = base.clone();
     session.config_mut().set_extension(context.clone());
-    if joins == Joins::SortMerge {
-        let options = session.config_mut().options_mut();
-        options.optimizer.prefer_hash_join = false;
-        // DataFusion sorts and merges only where it has several partitions.
-        options.execution.target_partitions = options.execution.target_partitions.max(2);
+    // Each step is one batch. Dealt to several partitions, they would lose their order, and a
+    // `LIMIT` would no longer end them.
+    if recursive::is_in(&query.plan)? {
+        session
+            .config_mut()
+            .options_mut()
+            .execution
+            .target_partitions = 1;
     }
+    let mut session = match joins {
+        Joins::Hash => session,
+        Joins::Swapped => large_joins::with_sides_swapped(session),
+        Joins::SortMerge => large_joins::with_sorted_sides(session),
+    };
     session.mark_start_execution();
     let plan = with_arguments((*query.plan).clone(), &context.arguments)?;
     let plan = match query.ties_as_in_views {

@@ -25,6 +25,21 @@ pub(super) fn with_sides_swapped(session: SessionState) -> SessionState {
     builder.build()
 }
 
+/// One that sorts both sides of a join with an equality, and merges them.
+pub(super) fn with_sorted_sides(mut session: SessionState) -> SessionState {
+    let options = session.config_mut().options_mut();
+    options.optimizer.prefer_hash_join = false;
+    // DataFusion sorts and merges only where it has several partitions.
+    options.execution.target_partitions = options.execution.target_partitions.max(2);
+    let mut builder = SessionStateBuilder::new_from_existing(session);
+    let physical = builder.physical_optimizers().get_or_insert_default();
+    // It drops columns beneath such a join, whose condition then reads others in their place.
+    physical
+        .rules
+        .retain(|rule| rule.name() != "ProjectionPushdown");
+    builder.build()
+}
+
 #[derive(Debug)]
 struct SwapSides;
 

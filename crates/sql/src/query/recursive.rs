@@ -1,11 +1,19 @@
 //! The subqueries of a recursive query are left to DataFusion. This refuses those that it would answer
 //! wrongly, or fail on without naming the cause.
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Projection};
 
 use super::subqueries::subqueries;
 use crate::{Error, Result};
+
+pub(super) fn is_in(plan: &LogicalPlan) -> Result<bool> {
+    let walk = plan.apply_with_subqueries(|plan| match plan {
+        LogicalPlan::RecursiveQuery(_) => Ok(TreeNodeRecursion::Stop),
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    Ok(walk? == TreeNodeRecursion::Stop)
+}
 
 pub(super) fn prepare(plan: LogicalPlan) -> Result<LogicalPlan> {
     check_before_optimizing(&plan)?;

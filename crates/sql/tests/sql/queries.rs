@@ -184,3 +184,23 @@ fn a_large_side_joins_a_small_one_in_little_memory() {
         assert_eq!(rows[0][0], Some(count.to_string()), "{from}");
     }
 }
+
+#[test]
+fn a_join_that_spills_tests_the_columns_that_its_condition_names() {
+    const ROWS: i64 = 200_000;
+    let columns = (0..)
+        .zip(["n", "a", "b"])
+        .map(|(id, name)| Column::new(id, name, ColumnType::BigInt));
+    let relation = Relation::new(0, "public", "big", columns.collect());
+    let numbers = |value: fn(i64) -> i64| {
+        Arc::new(Int64Array::from_iter_values((0..ROWS).map(value))) as ArrayRef
+    };
+    let values = vec![numbers(|n| n), numbers(|n| n % 4), numbers(|_| 1)];
+    let big = Arc::new(Tables(vec![(relation, values)]));
+    let sql = "SELECT sum(p.b), sum(q.b), sum(p.n - q.n) FROM big p JOIN big q ON p.n = q.n AND p.a + q.a = 6";
+    let (_, rows) = answer_with(&Planner::new(4 << 20, 1), big, sql).unwrap();
+    assert_eq!(
+        rows,
+        [[ROWS / 4, ROWS / 4, 0].map(|own| Some(own.to_string()))]
+    );
+}
