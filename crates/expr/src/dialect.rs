@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::cell::Cell;
+use std::iter;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
@@ -10,6 +11,8 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 const BASE: PostgreSqlDialect = PostgreSqlDialect {};
+/// Deeper than any expression that can be planned.
+const CHAIN_MAX: usize = 256;
 
 /// The dialect for one text.
 #[derive(Debug)]
@@ -137,7 +140,7 @@ impl Dialect for Postgres {
         // `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
         if is_isnull(parser) {
             parser.advance_token();
-            return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+            return Some(copied(left).map(Expr::IsNull));
         }
         let build = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
@@ -147,7 +150,7 @@ impl Dialect for Postgres {
             return None;
         };
         let right = parser.parse_subexpr(precedence);
-        Some(right.map(|right| build(Box::new(left.clone()), Box::new(right))))
+        Some(right.and_then(|right| Ok(build(copied(left)?, Box::new(right)))))
     }
 
     // Not `supports_named_fn_args_with_expr_name`, which parses every argument twice.
@@ -189,10 +192,7 @@ fn key_test(parser: &mut Parser, left: &Expr, precedence: u8) -> Result<Expr, Pa
     } else {
         BinaryOperator::Question
     };
-    let (left, right) = (
-        Box::new(left.clone()),
-        Box::new(parser.parse_subexpr(precedence)?),
-    );
+    let (left, right) = (copied(left)?, Box::new(parser.parse_subexpr(precedence)?));
     Ok(Expr::BinaryOp { left, op, right })
 }
 
@@ -245,4 +245,19 @@ fn frame_offset(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         parser.advance_token();
         Ok(Expr::Value(text))
     })
+}
+
+/// The parser only lends a left operand, so a long chain of these operators would be copied at each.
+fn copied(left: &Expr) -> Result<Box<Expr>, ParserError> {
+    let mut chain = iter::successors(Some(left), |own| match own {
+        Expr::BinaryOp { left, .. }
+        | Expr::IsNull(left)
+        | Expr::IsDistinctFrom(left, _)
+        | Expr::IsNotDistinctFrom(left, _) => Some(left),
+        _ => None,
+    });
+    match chain.nth(CHAIN_MAX) {
+        Some(_) => Err(ParserError::RecursionLimitExceeded),
+        None => Ok(Box::new(left.clone())),
+    }
 }

@@ -1,6 +1,6 @@
 //! Reads JSON in place, so that numbers keep their digits and parts keep their form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
@@ -69,7 +69,7 @@ impl<'a> Json<'a> {
     pub(crate) fn contains(self, part: Self) -> Result<bool> {
         match (self.kind(), part.kind()) {
             (Kind::Array, Kind::Array | Kind::Object) => self.covers(part, 0),
-            (Kind::Array, _) => any_covers(&self.elements()?, part, 0),
+            (Kind::Array, _) => self.has_all(vec![part], 0),
             _ => self.covers(part, 0),
         }
     }
@@ -84,17 +84,37 @@ impl<'a> Json<'a> {
                     (members.get(&key)).map_or(Ok(false), |own| own.covers(wanted, depth + 1))
                 })
             }
-            Kind::Array => {
-                let elements = self.elements()?;
-                all(part.elements()?, |wanted| {
-                    any_covers(&elements, wanted, depth + 1)
-                })
-            }
-            _ if self.0 == part.0 => Ok(true),
-            Kind::String => Ok(self.characters()? == part.characters()?),
-            Kind::Number => Ok(shortest_number(self.0)? == shortest_number(part.0)?),
-            Kind::Boolean | Kind::Null => Ok(false),
+            Kind::Array => self.has_all(part.elements()?, depth),
+            _ => Ok(self.0 == part.0 || self.as_scalar()? == part.as_scalar()?),
         }
+    }
+
+    /// Whether an array has an element that covers each of these.
+    fn has_all(self, wanted: Vec<Self>, depth: usize) -> Result<bool> {
+        let (mut scalars, mut others) = (HashSet::new(), Vec::new());
+        for element in self.elements()? {
+            match element.as_scalar()? {
+                Some(scalar) => scalars.extend([scalar]),
+                None => others.push(element),
+            }
+        }
+        all(wanted, |part| match part.as_scalar()? {
+            Some(scalar) => Ok(scalars.contains(&scalar)),
+            None => Ok(!all(&others, |own| Ok(!own.covers(part, depth + 1)?))?),
+        })
+    }
+
+    /// The one text of all scalars that are equal to it.
+    fn as_scalar(self) -> Result<Option<String>> {
+        if matches!(self.kind(), Kind::Object | Kind::Array) {
+            return Ok(None);
+        }
+        let mut text = String::new();
+        write_value(self, 0, &mut text)?;
+        if self.kind() == Kind::Number && text.contains('.') {
+            trim_fraction(&mut text);
+        }
+        Ok(Some(text))
     }
 
     /// Of an array.
@@ -135,22 +155,6 @@ impl<'a> Visitor<'a> for WrittenMembers<'a> {
 fn all<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> Result<bool>) -> Result<bool> {
     let mut outcomes = items.into_iter().map(test);
     outcomes.find(|own| *own != Ok(true)).unwrap_or(Ok(true))
-}
-
-fn any_covers(elements: &[Json], part: Json, depth: usize) -> Result<bool> {
-    let none = all(elements, |own| {
-        own.covers(part, depth).map(|covers| !covers)
-    });
-    none.map(|none| !none)
-}
-
-fn shortest_number(written: &str) -> Result<String> {
-    let mut number = String::new();
-    write_number(written, &mut number)?;
-    if number.contains('.') {
-        trim_fraction(&mut number);
-    }
-    Ok(number)
 }
 
 fn check_depth(depth: usize) -> Result<()> {

@@ -22,6 +22,9 @@ use crate::series::Series;
 use crate::table::Table;
 use crate::{Error, Result, namesakes, recursive_types, session_bounds};
 
+/// One widened column of a recursive query can call for that of another.
+const WIDENINGS_MAX: usize = 64;
+
 /// The query as DataFusion first plans it, before types are coerced. It needs a deep stack.
 pub(crate) fn plan(
     session: &SessionState,
@@ -37,7 +40,7 @@ pub(crate) fn plan(
         SqlToRel::new(&names).sql_statement_to_plan(statement)
     };
     let mut query = query.clone();
-    loop {
+    for _ in 0..WIDENINGS_MAX {
         let planned = match attempt(query.clone()) {
             Err(error) if namesakes::are_the_cause(&error) => {
                 attempt(namesakes::told_apart(&query))
@@ -50,6 +53,9 @@ pub(crate) fn plan(
             return Ok(plan);
         }
     }
+    Err(Error::unsupported(
+        "a recursive query whose types do not settle",
+    ))
 }
 
 /// Points an error of planning or typing at the expression that causes it, if one does.

@@ -146,8 +146,8 @@ fn common_type(first: ColumnType, step: ColumnType) -> Option<ColumnType> {
         (Numeric { scale, .. }, _) => Some(Numeric {
             precision: ColumnType::PRECISION_MAX,
             scale: match step {
-                Numeric { scale: other, .. } => scale.max(other).max(SCALE_MIN),
-                _ => scale.max(SCALE_MIN),
+                Numeric { scale: more, .. } if more > scale => more.max(SCALE_MIN),
+                _ => scale,
             },
         }),
         _ => Some(first),

@@ -16,7 +16,8 @@ use crate::compare::{difference, misplaced};
 use crate::{Follower, Row};
 
 /// A query beyond one of these counts as refused.
-const STATED_LIMITS: [&str; 3] = [
+const STATED_LIMITS: [&str; 4] = [
+    "more than 250 SELECTs and tables",
     "more than 250 tables",
     "read tables more than 250 times",
     "more than 120 levels deep",

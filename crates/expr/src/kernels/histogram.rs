@@ -33,7 +33,10 @@ pub(super) fn width_bucket(call: &Call) -> Result<ArrayRef> {
         if !(to - from).is_finite() {
             return Err(Error::new("lower and upper bounds must be finite"));
         }
-        let before = || (count as f64 * (value - from) / (to - from)) as i128;
+        let before = || match count as f64 * (value - from) {
+            product if product.is_finite() => (product / (to - from)) as i128,
+            _ => ((value - from) / (to - from) * count as f64) as i128,
+        };
         bucket([value, from, to], count, before)
     })
 }

@@ -8,6 +8,9 @@ use crate::coercion::{Operand, common_type, is_accepted, is_exact, is_float, is_
 use crate::function::{Math, Rounding};
 use crate::numeric::{Digits, MAX_DIGITS, numeric_type, quotient_type};
 
+/// It leaves room for the whole digits of any natural logarithm.
+const SCALE_MAX: u8 = 36;
+
 pub(super) fn round(rounding: Rounding, operands: &[Operand]) -> Option<Signature> {
     let own = operands.first()?.column_type;
     let carry = u8::from(rounding != Rounding::Trunc);
@@ -30,7 +33,7 @@ pub(super) fn round(rounding: Rounding, operands: &[Operand]) -> Option<Signatur
 pub(super) fn mathematical(math: Math, operands: &[Operand]) -> Result<Option<Signature>> {
     let known = || operands.iter().filter_map(|operand| operand.column_type);
     let is_numeric = known().any(|own| matches!(own, Numeric { .. })) && !known().any(is_float);
-    let rounded = |first| Some(quotient_type(0, Digits::of(first)?.scale));
+    let rounded = |first| Some(quotient_type(0, Digits::of(first)?.scale.min(SCALE_MAX)));
     let only = known().next().filter(|_| operands.len() == 1);
     Ok(match (math, only, operands) {
         (Math::Pi, ..) => declared(operands, &[], 0, Double),

@@ -250,6 +250,13 @@ fn a_quotient_by_a_huge_constant_keeps_its_digits() {
 }
 
 #[test]
+fn extreme_numbers_do_not_overflow_on_the_way() {
+    let engine = Engine::with(&[("x", "numeric(38,38)", &["2e-37"])]);
+    let sql = "SELECT round(ln(x), 3), width_bucket('1.055e307'::float8, 0, '1e308', 1000) FROM t";
+    assert_eq!(engine.query(sql).unwrap(), ["-84.503|106"]);
+}
+
+#[test]
 fn floats_print_as_in_postgres() {
     let Some(mut judge) = Judge::start() else {
         return;

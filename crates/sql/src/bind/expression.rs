@@ -169,7 +169,8 @@ impl Visitor<'_, '_> {
             *expr = synonyms::collated(text, collation)?;
         }
         if let Expr::Function(call) = expr {
-            synonyms::make_plain(call);
+            synonyms::drop_schema(call);
+            synonyms::count_row_as_key(call);
             hide_distinct_order(call);
             if let Some(spelled) = ordered_set::over_array(call)?.or(synonyms::spelled_out(call)?) {
                 *expr = spelled;

@@ -64,7 +64,8 @@ pub(super) fn with_type(value: Expr, column_type: Option<ColumnType>) -> Expr {
     }
 }
 
-/// Casts what is compared with `JSONB`, and literals that stand in for it. The parts are bound.
+/// Casts what is compared with `JSONB`, and literals that stand in for it. Refuses what would
+/// still order it as text. The parts are bound.
 pub(super) fn mark_jsonb(expr: &mut Expr, scopes: &[Scope]) -> Result<()> {
     use BinaryOperator as Op;
     let is_jsonb = |own: &Expr| json_type(own, scopes) == Some(Jsonb);

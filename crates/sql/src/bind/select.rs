@@ -1,13 +1,13 @@
 //! One `SELECT`: its list, and the clauses that may refer to that list.
 
+use std::mem;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
 use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
     Spanned, Value, Visit, visit_expressions,
 };
-
-use std::mem;
-use std::ops::ControlFlow;
-use std::rc::Rc;
 
 use super::aggregates::{has_aggregate, refuse_aggregates, refuse_windows};
 use super::expression::Clause;

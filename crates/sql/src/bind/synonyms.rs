@@ -32,13 +32,18 @@ pub(super) fn collated(text: &Expr, collation: &ObjectName) -> Result<Expr> {
     }
 }
 
-/// Drops `pg_catalog` from a name, and gives `count(DISTINCT (a, b))` one value for its row.
-pub(super) fn make_plain(call: &mut Function) {
-    let is_named =
-        |part: &ObjectNamePart, name| part.as_ident().is_some_and(|own| fold(own) == name);
+fn is_named(part: &ObjectNamePart, name: &str) -> bool {
+    part.as_ident().is_some_and(|own| fold(own) == name)
+}
+
+pub(super) fn drop_schema(call: &mut Function) {
     if matches!(&call.name.0[..], [schema, _] if is_named(schema, "pg_catalog")) {
         call.name.0.remove(0);
     }
+}
+
+/// Gives `count(DISTINCT (a, b))` one value for its row.
+pub(super) fn count_row_as_key(call: &mut Function) {
     if matches!(&call.name.0[..], [name] if is_named(name, "count"))
         && let FunctionArguments::List(list) = &mut call.args
         && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &mut list.args[..]

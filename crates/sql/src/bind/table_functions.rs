@@ -129,6 +129,7 @@ impl Binder<'_> {
                     return Err(call.misused("arguments"));
                 }
                 refuse_aggregates(&call.arguments, "the arguments of a function in FROM")?;
+                let parts = self.parts;
                 self.within(before, |binder| {
                     binder.expression(&mut call.arguments, Clause::Other)
                 })?;
@@ -137,6 +138,8 @@ impl Binder<'_> {
                     Some(function) => function.arrays(&call.arguments, call.span)?,
                     None => call.arguments.clone(),
                 };
+                // Each column has its own copy of the arguments' subqueries.
+                self.add_parts((self.parts - parts) * (outputs.len() - 1))?;
                 // It streams, so it may be longer than any array.
                 if self.purpose == Purpose::OneOff
                     && self.open_arrays == 0

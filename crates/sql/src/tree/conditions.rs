@@ -19,7 +19,7 @@ const TOTAL_FUNCTIONS: [&str; 10] = [
 ];
 
 /// These fail only for text that is no JSON, which PostgreSQL would not let them have uncast. They
-/// are what guards a function that takes JSON apart.
+/// are what guards a function that takes JSON apart. On arrays, the last two never fail.
 const JSON_TESTS: [&str; 10] = [
     "json_typeof",
     "->",
@@ -66,6 +66,7 @@ pub(crate) fn can_fail(expr: &Expr, schema: &dyn ExprSchema) -> bool {
             let is_total = match (call.name(), &call.args[..]) {
                 (name, _) if TOTAL_FUNCTIONS.contains(&name) || JSON_TESTS.contains(&name) => true,
                 ("LIKE" | "ILIKE", [_, pattern, _]) => !pattern.any_column_refs(),
+                ("::json" | "::jsonb" | "::json[]" | "::jsonb[]", _) => false,
                 (cast, [value]) if cast.starts_with("::") => {
                     matches!((value.get_type(schema), expr.get_type(schema)), (Ok(from), Ok(to)) if widens(&from, &to))
                 }

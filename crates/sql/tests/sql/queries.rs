@@ -204,3 +204,14 @@ fn a_join_that_spills_tests_the_columns_that_its_condition_names() {
         [[ROWS / 4, ROWS / 4, 0].map(|own| Some(own.to_string()))]
     );
 }
+
+#[test]
+fn forms_that_would_be_copied_without_end_are_refused() {
+    let nest = |inner, _| format!("(SELECT max(value) FROM jsonb_each({inner}))");
+    let nested = (0..11).fold("'{}'".to_owned(), nest);
+    let chained = format!("'{{}}'{}", " ? 'a'".repeat(8000));
+    for (value, message) in [(nested, "more than 250"), (chained, "nested")] {
+        let error = answer(&format!("SELECT {value}")).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Tables, views that queries read, and indexes.
 
+use super::queries::fenced;
 use super::{Field, Generator, Table, TableKind};
 use crate::fuzz::tree::{Sql, sql};
 use crate::fuzz::types::Type;
@@ -102,7 +103,8 @@ impl Generator {
             self.pick(&[1, 1, 2])
         };
         let fields = self.fields(2, 3);
-        let query = self.query(&fields, &[]);
+        // In grouping sets, PostgreSQL 15 takes two columns of a view that select the same for one.
+        let query = fenced(self.query(&fields, &[]));
         let Table { id, name, .. } = self.add_table("v", fields, TableKind::View);
         let ordinary = sql!["CREATE VIEW ", &name];
         if self.chance(0.5) {
