@@ -272,7 +272,7 @@ impl Generator {
     fn with(&mut self, fields: &[Field], outer: &[Column]) -> Sql {
         let (own, reads_left) = (self.fields(2, 3), self.reads_left);
         self.reads_left = 1;
-        let definition = self.query(&own, outer);
+        let definition = fenced(self.query(&own, outer));
         self.reads_left = reads_left - 1;
         let table = self.add_table("w", own, TableKind::With);
         let body = match self.chance(0.3) {
@@ -319,13 +319,14 @@ impl Generator {
     }
 }
 
-/// PostgreSQL 15 does not sort by a key of grouping sets that a condition equates with a constant,
-/// though some sets have NULL for it. Behind this it has forgotten the condition.
+/// PostgreSQL 15 has two faults in grouping sets. It does not sort by a key that a condition equates
+/// with a constant, though some sets have NULL for it, and it takes two columns of a subquery that
+/// select the same for one key. Behind this it has forgotten both.
 pub(super) fn fenced(query: Sql) -> Sql {
     sql![
-        Sql::dialects("", "SELECT * FROM ("),
+        Sql::dialects("", "SELECT * FROM (SELECT * FROM ("),
         query,
-        Sql::dialects("", " OFFSET 0) sets")
+        Sql::dialects("", ") whole OFFSET 0) fence")
     ]
 }
 

@@ -1,5 +1,6 @@
 //! Items of `FROM`.
 
+use super::queries::fenced;
 use super::{Column, Field, Generator, Scope, Table, TableKind, columns_of, names};
 use crate::fuzz::tree::{Role, Sql, sql};
 use crate::fuzz::types::Type;
@@ -32,7 +33,7 @@ impl Generator {
         let (query, alias) = (self.query(fields, outer), self.name("r"));
         Relation {
             columns: columns_of(&alias, fields),
-            sql: sql!["(", query, ") ", alias],
+            sql: sql!["(", fenced(query), ") ", alias],
         }
     }
 

@@ -103,7 +103,6 @@ impl Generator {
             self.pick(&[1, 1, 2])
         };
         let fields = self.fields(2, 3);
-        // In grouping sets, PostgreSQL 15 takes two columns of a view that select the same for one.
         let query = fenced(self.query(&fields, &[]));
         let Table { id, name, .. } = self.add_table("v", fields, TableKind::View);
         let ordinary = sql!["CREATE VIEW ", &name];
