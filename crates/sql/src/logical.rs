@@ -1,5 +1,6 @@
 //! A bound query to DataFusion's logical plan.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
@@ -39,9 +40,9 @@ pub(crate) fn plan(
         let names = Names { session, tables };
         SqlToRel::new(&names).sql_statement_to_plan(statement)
     };
-    let mut query = query.clone();
+    let mut query = Cow::Borrowed(query);
     for _ in 0..WIDENINGS_MAX {
-        let planned = match attempt(query.clone()) {
+        let planned = match attempt(ast::Query::clone(&query)) {
             Err(error) if namesakes::are_the_cause(&error) => {
                 attempt(namesakes::told_apart(&query))
             }

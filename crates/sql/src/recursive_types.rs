@@ -1,6 +1,7 @@
 //! The types of a recursive query's columns. DataFusion casts each step to those of the first part,
 //! which would round a `NUMERIC` to the decimals that its first value happens to have.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -23,7 +24,11 @@ const PLAIN: ColumnType = Numeric {
 };
 
 /// Casts the first part of a recursive query, if one needs that. The query must then be planned again.
-pub(crate) fn widen(query: &mut Query, plan: &LogicalPlan, session: &SessionState) -> Result<bool> {
+pub(crate) fn widen(
+    query: &mut Cow<Query>,
+    plan: &LogicalPlan,
+    session: &SessionState,
+) -> Result<bool> {
     let mut all = Vec::new();
     plan.apply_with_subqueries(|plan| {
         if let LogicalPlan::RecursiveQuery(own) = plan {
@@ -40,7 +45,7 @@ pub(crate) fn widen(query: &mut Query, plan: &LogicalPlan, session: &SessionStat
                 casts,
                 is_done: false,
             };
-            let ControlFlow::Continue(()) = query.visit(&mut widener);
+            let ControlFlow::Continue(()) = query.to_mut().visit(&mut widener);
             return Ok(widener.is_done);
         }
     }

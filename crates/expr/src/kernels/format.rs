@@ -71,9 +71,13 @@ pub(super) fn compute(call: &Call) -> Result<ArrayRef> {
     let column = |value: &Value| TextColumn::in_zone(&value.array, call.zone);
     let columns = call.values.iter().map(column).collect::<Result<Vec<_>>>()?;
     let (pattern, mut text) = (call.values[0].texts(), String::new());
+    let mut pieces = Vec::new();
     call.strict_in(0..1).texts(|row, out| {
+        if pieces.is_empty() || !call.values[0].is_constant {
+            pieces = parse(pattern(row))?;
+        }
         let (start, mut position) = (out.len(), 0);
-        for (before, slot) in parse(pattern(row))? {
+        for (before, slot) in &pieces {
             out.push_str(before);
             let Some(slot) = slot else { continue };
             position = slot.position.unwrap_or(position + 1);

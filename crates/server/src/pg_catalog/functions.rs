@@ -221,10 +221,9 @@ fn call(name: &str, arguments: &[Expr]) -> Expr {
     )
 }
 
-fn format(pattern: &str, values: &[&Expr]) -> Result<Expr> {
+fn format(mut rest: &str, values: &[&Expr]) -> Result<Expr> {
     // The cast is there to fail.
     const NAME: &str = "CASE WHEN $1 IS NULL THEN CAST(CAST(concat('NULL for %I', $1) AS UUID) AS TEXT) ELSE concat($1) END";
-    let mut rest = pattern;
     let (mut pieces, mut values) = (Vec::new(), values.iter());
     let mut next = || {
         values

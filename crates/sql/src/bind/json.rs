@@ -2,14 +2,15 @@
 //! compare as JSON.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Spanned,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, SetExpr,
+    Spanned,
 };
 use sluicedb_expr::cast_type;
 use sluicedb_rows::ColumnType::{self, Json, Jsonb};
 
 use super::scope::Scope;
 use super::select::unparenthesized;
-use super::{names, rewrite};
+use super::{Output, names, rewrite};
 use crate::{Error, Result};
 
 /// `JSON` or `JSONB`, if it is either.
@@ -73,11 +74,16 @@ pub(super) fn mark_jsonb(expr: &mut Expr, scopes: &[Scope]) -> Result<()> {
     let call = gives_jsonb.then(|| (names::column_name(expr), results_of(expr)));
     let mut marked: Vec<&mut Expr> = match expr {
         Expr::BinaryOp {
-            op: Op::Arrow | Op::LongArrow | Op::HashArrow | Op::HashLongArrow,
-            ..
-        }
-        | Expr::BinaryOp {
-            op: Op::AtArrow | Op::ArrowAt | Op::Question | Op::QuestionPipe | Op::QuestionAnd,
+            op:
+                Op::Arrow
+                | Op::LongArrow
+                | Op::HashArrow
+                | Op::HashLongArrow
+                | Op::AtArrow
+                | Op::ArrowAt
+                | Op::Question
+                | Op::QuestionPipe
+                | Op::QuestionAnd,
             ..
         } => Vec::new(),
         Expr::BinaryOp { left, right, .. }
@@ -156,6 +162,20 @@ pub(super) fn mark_column(mut column: Vec<&mut Expr>, scopes: &[Scope]) -> Optio
         cast_if(found == Some(Jsonb), value);
     }
     found
+}
+
+/// Casts the columns of one side of a set operation that are `JSONB` only on the other.
+pub(super) fn mark_side(side: &mut SetExpr, outputs: &mut [Output], others: &[Output]) {
+    let mut casts = Vec::new();
+    for (place, output) in outputs.iter_mut().enumerate() {
+        let to = (others.get(place).and_then(|other| other.column_type))
+            .filter(|&own| own == Jsonb && output.column_type.is_none());
+        output.column_type = output.column_type.or(to);
+        casts.push((output.unique.clone(), to));
+    }
+    if casts.iter().any(|(_, to)| to.is_some()) {
+        *side = rewrite::with_casts(side, &casts);
+    }
 }
 
 fn is_literal(expr: &Expr) -> bool {

@@ -7,7 +7,6 @@ use datafusion::sql::sqlparser::ast::{
     Spanned, Values, With,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
-use sluicedb_rows::ColumnType;
 
 use super::aggregates::refuse_aggregates;
 use super::expression::Clause;
@@ -140,7 +139,7 @@ impl Binder<'_> {
                 self.with_queries.push(bound);
                 let mut step = self.set_expression(right)?;
                 bound = self.with_queries.pop().expect("pushed above");
-                cast_to_jsonb(right, &mut step, &bound.outputs);
+                json::mark_side(right, &mut step, &bound.outputs);
                 combine(SetOperator::Union, &mut bound.outputs, &step)?;
                 bound.is_recursive = mem::take(&mut bound.uses) > 0;
             }
@@ -228,8 +227,8 @@ impl Binder<'_> {
                 let mut outputs = self.set_expression(left)?;
                 let parts = self.parts;
                 let mut others = self.set_expression(right)?;
-                cast_to_jsonb(left, &mut outputs, &others);
-                cast_to_jsonb(right, &mut others, &outputs);
+                json::mark_side(left, &mut outputs, &others);
+                json::mark_side(right, &mut others, &outputs);
                 combine(op, &mut outputs, &others).map_err(|error| error.at(second))?;
                 // DataFusion would keep the types of the left side.
                 if op != SetOperator::Union
@@ -291,20 +290,6 @@ pub(super) fn start_of_body(body: &SetExpr) -> Span {
             (values.rows.first()).map_or(Span::empty(), |row| row.opening_token.0.span)
         }
         _ => Span::empty(),
-    }
-}
-
-/// Casts the columns of one side of a set operation that are `JSONB` only on the other.
-fn cast_to_jsonb(side: &mut SetExpr, outputs: &mut [Output], others: &[Output]) {
-    let mut casts = Vec::new();
-    for (place, output) in outputs.iter_mut().enumerate() {
-        let to = (others.get(place).and_then(|other| other.column_type))
-            .filter(|&own| own == ColumnType::Jsonb && output.column_type.is_none());
-        output.column_type = output.column_type.or(to);
-        casts.push((output.unique.clone(), to));
-    }
-    if casts.iter().any(|(_, to)| to.is_some()) {
-        *side = rewrite::with_casts(side, &casts);
     }
 }
 
